@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.25)
+project(keel VERSION 0.1.0 LANGUAGES CXX)
+
+option(KEEL_CUDA "Build the NVIDIA backend" OFF)
+option(KEEL_HIP "Build the AMD backend" OFF)
+option(KEEL_HUB "Download models from the Hugging Face hub (needs libcurl)" ON)
+option(KEEL_TESTS "Build the tests" OFF)
+option(KEEL_WERROR "Treat compiler warnings as errors" OFF)
+option(KEEL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layering.cmake)
+
+# A folder may use only those before it.
+foreach(folder base tensor runtime ops backends checkpoint text state layers models engine server
+               bench cli)
+  add_subdirectory(src/${folder})
+endforeach()
+
+if(KEEL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

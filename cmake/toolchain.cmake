@@ -1,0 +1,33 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_program(KEEL_CCACHE ccache)
+if(KEEL_CCACHE)
+  # Relative paths let presets and checkouts share cached objects.
+  foreach(language CXX CUDA HIP)
+    set(CMAKE_${language}_COMPILER_LAUNCHER
+        env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${KEEL_CCACHE})
+  endforeach()
+endif()
+
+# Contraction differs between code paths, so fused multiply-adds are always written out.
+string(APPEND CMAKE_CXX_FLAGS " -ffp-contract=off -fno-math-errno -Wall -Wextra")
+string(APPEND CMAKE_CXX_FLAGS " -Wno-missing-field-initializers")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # g++ 12 reports overlaps inside std::string::operator+ that cannot happen.
+  string(APPEND CMAKE_CXX_FLAGS " -Wno-restrict")
+endif()
+if(KEEL_WERROR)
+  string(APPEND CMAKE_CXX_FLAGS " -Werror")
+endif()
+
+if(KEEL_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS")
+  string(APPEND CMAKE_CXX_FLAGS " -fsanitize=address,undefined -fno-sanitize-recover=all")
+else()
+  add_link_options(-static-libstdc++ -static-libgcc)
+endif()

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+namespace keel {
+
+using Token = std::int32_t;
+
+// Distinct types, so that a batch row can never index a pool.
+enum class PageId : std::int32_t { none = -1 };
+enum class SlotId : std::int32_t { none = -1 };
+
+}  // namespace keel

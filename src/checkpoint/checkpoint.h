@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+
+namespace keel {
+
+enum class LoadFormat { stored, dummy };
+
+// A published model on disk: a folder of safetensors or one GGUF file. Safe to read from several
+// threads.
+class Checkpoint {
+ public:
+  virtual ~Checkpoint() = default;
+
+  virtual const std::string& path() const = 0;
+
+  // config.json, or its equivalent made from GGUF metadata.
+  virtual const Json& config() const = 0;
+
+  // generation_config.json, or the GGUF's equivalent. An empty object if there is none.
+  virtual const Json& generation_config() const = 0;
+
+  // A small file beside the weights, such as tokenizer.json. Always empty for GGUF.
+  virtual std::optional<std::string> read_text(std::string_view name) const = 0;
+
+  // A GGUF file's metadata under its own flat keys, or null for a folder.
+  virtual const Json* gguf_metadata() const = 0;
+};
+
+// `path` is a folder or a GGUF file. LoadFormat::dummy needs only the configuration.
+std::unique_ptr<Checkpoint> open_checkpoint(const std::string& path, LoadFormat format);
+
+}  // namespace keel

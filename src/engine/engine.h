@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include "engine/request.h"
+
+namespace keel {
+
+class Decoder;
+class Device;
+namespace ops {
+class Plan;
+}
+
+// What is left empty is sized to the machine. The most rows in a step is the plan's max_rows().
+struct EngineOptions {
+  std::optional<int> max_model_len;
+  std::optional<int> max_sequences;
+  std::optional<std::size_t> cache_bytes;
+  double gpu_memory_utilization = 0.9;
+  bool prefix_caching = true;
+  bool graphs = true;
+};
+
+// Rows in a step, for users who do not say.
+int default_max_rows(const Device& device);
+
+// Serves one model on a thread of its own. Every method is safe to call from any thread.
+class Engine {
+ public:
+  // Adds its own ops to `plan`, allocates the scratch and the cache, and starts the thread.
+  Engine(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options);
+  // Fails the requests that are still open.
+  ~Engine();
+
+  // The most that a prompt and its answer may add up to.
+  int max_model_len() const;
+  int vocabulary() const;
+
+  // Throws InvalidRequest for a request that could never run. submit() checks too.
+  void check(const Request& request) const;
+  RequestId submit(Request request, std::shared_ptr<RequestSink> sink);
+
+  // Frees one choice, or all. Events that were under way may still arrive. Does nothing for a
+  // request that has ended.
+  void cancel(RequestId id, std::optional<int> choice = std::nullopt);
+
+  // False once the device has failed for good.
+  bool healthy() const;
+
+ private:
+  class Loop;
+  std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace keel

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include "ops/plan.h"
+#include "state/decoder.h"
+
+namespace keel {
+
+class Checkpoint;
+
+struct ModelOptions {
+  std::optional<DType> dtype;                // empty: chosen from the checkpoint and the device
+  std::optional<DType> kv_cache_dtype;       // empty: the served dtype
+  std::optional<WeightFormat> quantization;  // int4 or int8
+};
+
+struct LoadedModel {
+  std::unique_ptr<Decoder> decoder;  // owns its weights and arena
+  DType dtype = DType::f32;
+  std::size_t weight_bytes = 0;
+  std::size_t arena_bytes = 0;
+};
+
+// Builds the family that the checkpoint names, selects its kernels in `plan` and loads its
+// weights. Throws, before any weight is read, if the checkpoint is inconsistent or cannot fit.
+LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const ModelOptions& options);
+
+}  // namespace keel

@@ -1,0 +1,86 @@
+#include "ops/attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "base/error.h"
+
+namespace keel::ops {
+namespace {
+
+std::string kind_of(const Attention::Spec& spec) {
+  switch (spec.kind) {
+    case AttentionKind::causal: return "causal";
+    case AttentionKind::windowed: return fmt::format("window {}", spec.window);
+    case AttentionKind::full: return "full";
+    case AttentionKind::cross: return "cross";
+    case AttentionKind::indexed: break;
+  }
+  return "indexed";
+}
+
+void attend(const Attention::Spec& spec, const Attention::Args& args, int row, int head,
+            const std::vector<Matrix>& entries) {
+  const int size = spec.heads.head_size;
+  const int kv_column = head / (spec.heads.query_heads / spec.heads.kv_heads) * size;
+  std::vector<double> weights;
+  for (const Matrix& entry : entries) {
+    double score = 0;
+    for (int i = 0; i < size; ++i) {
+      score += double{get(args.queries, row, head * size + i)} * get(entry, 0, kv_column + i);
+    }
+    weights.push_back(score * spec.scale);
+  }
+  const double largest = *std::ranges::max_element(weights);
+  double total = 0;
+  for (double& weight : weights) total += weight = std::exp(weight - largest);
+  for (int i = 0; i < size; ++i) {
+    double sum = 0;
+    for (std::size_t key = 0; key < entries.size(); ++key) {
+      sum += weights[key] * get(entries[key], 1, kv_column + i);
+    }
+    set(args.output, row, head * size + i, static_cast<float>(sum / total));
+  }
+}
+
+}  // namespace
+
+std::string Attention::describe(const Spec& spec) {
+  return fmt::format("{} {}/{}x{} {}", kind_of(spec), spec.heads.query_heads, spec.heads.kv_heads,
+                     spec.heads.head_size, name_of(spec.heads.cache));
+}
+
+void Attention::twin(const Spec& spec, const Args& args) {
+  require(spec.kind != AttentionKind::indexed, "indexed attention is not implemented");
+  const Batch& batch = args.batch;
+  for (int row = args.first_row; row < batch.rows; ++row) {
+    if (batch.row_segments[row] == kPaddingRow) continue;
+    const PageList list = spec.pages_of(batch.segments[batch.row_segments[row]]);
+    const KeyRange keys = spec.keys_of(list, batch.positions[row]);
+    std::vector<Matrix> entries;
+    for (int key = keys.first; key < keys.end; ++key) {
+      entries.push_back(twin_cache_entry(spec.heads, args.cache, batch, list, key));
+    }
+    for (int head = 0; head < spec.heads.query_heads; ++head) {
+      attend(spec, args, row, head, entries);
+    }
+  }
+}
+
+int Attention::rows_in(const Args& args, Lane lane) {
+  return lane == Lane::decode ? args.batch.decode_rows : args.batch.rows - args.batch.decode_rows;
+}
+
+Attention::Args Attention::only(const Args& args, Lane lane) {
+  Args part = args;
+  if (lane == Lane::prompt) {
+    part.first_row = args.batch.decode_rows;
+  } else {
+    part.batch.rows = args.batch.decode_rows;
+    part.batch.segment_count = args.batch.decode_segments;
+  }
+  return part;
+}
+
+}  // namespace keel::ops

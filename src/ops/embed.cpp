@@ -1,0 +1,27 @@
+#include "ops/embed.h"
+
+#include <fmt/core.h>
+
+#include <vector>
+
+namespace keel::ops {
+
+std::string Embed::describe(const Spec& spec) {
+  return fmt::format("{}x{} {}{}", spec.table.rows, spec.table.columns, name_of(spec.table.format),
+                     spec.accumulate ? " add" : "");
+}
+
+void Embed::twin(const Spec& spec, const Args& args) {
+  const std::size_t stride = row_bytes(spec.table.format, spec.table.columns);
+  std::vector<float> values(spec.table.columns);
+  for (int row = 0; row < args.output.rows; ++row) {
+    decode_row(spec.table.format,
+               static_cast<const std::byte*>(args.table) + args.ids[row] * stride, values);
+    auto* output = args.output.row<float>(row);
+    for (int i = 0; i < spec.table.columns; ++i) {
+      output[i] = spec.accumulate ? output[i] + values[i] : values[i];
+    }
+  }
+}
+
+}  // namespace keel::ops

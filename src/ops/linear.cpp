@@ -1,0 +1,86 @@
+#include "ops/linear.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <numbers>
+#include <vector>
+
+namespace keel::ops {
+namespace {
+
+std::string_view suffix_of(Epilogue epilogue) {
+  switch (epilogue) {
+    case Epilogue::none: return "";
+    case Epilogue::add: return " +add";
+    case Epilogue::gelu_tanh: return " +gelu";
+    case Epilogue::swiglu: break;
+  }
+  return " +swiglu";
+}
+
+double finish(Epilogue epilogue, const std::vector<double>& sums, int column, float residual) {
+  const double x = sums[column];
+  switch (epilogue) {
+    case Epilogue::none: return x;
+    case Epilogue::add: return x + residual;
+    case Epilogue::gelu_tanh:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Epilogue::swiglu: break;
+  }
+  const int gate = column + column / kGateRun * kGateRun;
+  return sums[gate] / (1 + std::exp(-sums[gate])) * sums[gate + kGateRun];
+}
+
+}  // namespace
+
+std::string Linear::describe(const Spec& spec) {
+  return fmt::format(
+      "{}x{} {}{}{}{}", spec.weight.rows, spec.weight.columns, name_of(spec.weight.format),
+      spec.norm.kind == NormKind::none ? "" : fmt::format(" +{}", name_of(spec.norm.kind)),
+      spec.has_bias ? " +bias" : "", suffix_of(spec.epilogue));
+}
+
+void Linear::twin(const Spec& spec, const Args& args) {
+  const auto [format, outputs, inputs] = spec.weight;
+  std::vector<std::vector<float>> rows(args.input.rows, std::vector<float>(inputs));
+  for (int row = 0; row < args.input.rows; ++row) {
+    for (int k = 0; k < inputs; ++k) rows[row][k] = get(args.input, row, k);
+    normalize(spec.norm, args.norm, rows[row]);
+  }
+
+  std::vector<std::vector<double>> sums(rows.size(), std::vector<double>(outputs));
+  std::vector<float> weights(inputs);
+  for (int n = 0; n < outputs; ++n) {
+    decode_row(format, static_cast<const std::byte*>(args.weight) + n * row_bytes(format, inputs),
+               weights);
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      double sum = spec.has_bias ? args.bias[n] : 0;
+      for (int k = 0; k < inputs; ++k) sum += double{weights[k]} * rows[row][k];
+      sums[row][n] = sum;
+    }
+  }
+
+  for (int row = 0; row < args.input.rows; ++row) {
+    for (int n = 0; n < spec.output_columns(); ++n) {
+      const double value = finish(spec.epilogue, sums[row], n, get(args.output, row, n));
+      set(args.output, row, n, static_cast<float>(value));
+    }
+  }
+}
+
+int Linear::rows_in(const Args& args, Lane lane) {
+  return lane == Lane::decode ? args.decode_rows : args.input.rows - args.decode_rows;
+}
+
+Linear::Args Linear::only(const Args& args, Lane lane) {
+  const int first = lane == Lane::decode ? 0 : args.decode_rows;
+  const int rows = rows_in(args, lane);
+  Args part = args;
+  part.input = args.input.slice_rows(first, rows);
+  part.output = args.output.slice_rows(first, rows);
+  part.decode_rows = lane == Lane::decode ? rows : 0;
+  return part;
+}
+
+}  // namespace keel::ops

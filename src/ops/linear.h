@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+
+#include "ops/batch.h"
+#include "ops/norm.h"
+#include "ops/weight.h"
+#include "tensor/matrix.h"
+
+namespace keel::ops {
+
+enum class Epilogue {
+  none,
+  add,  // add to the output, which is the residual stream
+  gelu_tanh,
+  swiglu,  // silu(gate) * up, so the output is half as wide as the weight is tall
+};
+
+// A swiglu weight and its bias alternate this many gate rows with as many up rows, which puts
+// both halves of an output in one kernel tile.
+inline constexpr int kGateRun = 8;
+
+// output = epilogue(weight * norm(input) + bias)
+struct Linear {
+  static constexpr std::string_view kName = "linear";
+
+  struct Spec {
+    WeightShape weight;
+    // In float32 nothing is rounded. Otherwise a kernel may round the normed input to this type,
+    // or to int8 groups if the weight is quantized.
+    DType served = DType::f32;
+    // With a norm the input is fp32; without, it has the backend's activation type.
+    NormSpec norm;
+    bool has_bias = false;
+    Epilogue epilogue = Epilogue::none;
+    DType output = DType::f32;  // fp32, or the backend's activation type; always fp32 for `add`
+
+    int output_columns() const {
+      return epilogue == Epilogue::swiglu ? weight.rows / 2 : weight.rows;
+    }
+  };
+
+  struct Args {
+    const void* weight;
+    const float* bias;
+    NormWeights norm;
+    Matrix input;
+    Matrix output;
+    int decode_rows = 0;
+  };
+
+  static std::string describe(const Spec& spec);
+  static void twin(const Spec& spec, const Args& args);
+
+  static int rows_in(const Args& args, Lane lane);
+  static Args only(const Args& args, Lane lane);
+};
+
+}  // namespace keel::ops

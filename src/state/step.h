@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "ops/batch.h"
+#include "state/state_spec.h"
+#include "tensor/matrix.h"
+
+namespace keel {
+
+// Where one declared state lives: page or slot `i` starts at base + i * stride.
+struct StateView {
+  std::byte* base = nullptr;
+  std::size_t stride = 0;
+};
+
+// Asks for a copy of the residual stream as it leaves a layer.
+struct Tap {
+  int layer = 0;
+  Matrix output;  // shaped as the residual stream, with no gap between rows
+};
+
+// All that a forward pass is told.
+struct Step {
+  ops::Batch batch;
+  std::span<const StateView> states;  // by StateId
+  std::span<const Tap> taps;
+
+  const StateView& state(StateId id) const { return states[static_cast<std::size_t>(id)]; }
+};
+
+}  // namespace keel

@@ -1,0 +1,1 @@
+keel_library(tensor USES base)

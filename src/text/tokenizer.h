@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+
+namespace keel {
+
+class Checkpoint;
+
+// Turns a growing sequence of tokens into text. Every piece is valid UTF-8, and the pieces join
+// to what Tokenizer::decode gives for the whole sequence.
+class Detokenizer {
+ public:
+  virtual ~Detokenizer() = default;
+  // The text that became final. Bytes of an unfinished character are held back.
+  virtual std::string push(Token token) = 0;
+  // What was held back, with U+FFFD for a character that was cut short.
+  virtual std::string finish() = 0;
+};
+
+// Immutable, and safe to share between threads. Ids that the vocabulary lacks decode to nothing:
+// a model's output is often wider than its tokenizer.
+class Tokenizer {
+ public:
+  virtual ~Tokenizer() = default;
+
+  // One more than the largest id.
+  virtual int size() const = 0;
+
+  // `add_special` applies the post-processor, which is what adds BOS.
+  // Throws InvalidRequest if `text` is not UTF-8.
+  virtual std::vector<Token> encode(std::string_view text, bool add_special) const = 0;
+  virtual std::string decode(std::span<const Token> tokens, bool skip_special) const = 0;
+
+  // Decodes what follows `context`, whose own text is left out. Context matters to vocabularies
+  // that drop the space before a text's first word.
+  virtual std::unique_ptr<Detokenizer> detokenizer(std::span<const Token> context,
+                                                   bool skip_special) const = 0;
+
+  // The bytes that a token stands for in the middle of a text; not always whole characters.
+  virtual std::string bytes_of(Token token) const = 0;
+  // The token as the vocabulary spells it.
+  virtual std::string spelling_of(Token token) const = 0;
+
+  // The end-of-text tokens that the tokenizer's own files name.
+  virtual std::vector<Token> end_tokens() const = 0;
+};
+
+// From tokenizer.json or GGUF metadata. Null if the checkpoint has neither.
+std::unique_ptr<Tokenizer> load_tokenizer(const Checkpoint& checkpoint);
+
+// Stands in where random weights come with no tokenizer: ids below 256 are bytes, and the rest
+// read as " t<id>".
+std::unique_ptr<Tokenizer> placeholder_tokenizer(int size);
+
+}  // namespace keel

@@ -1,0 +1,49 @@
+#include "support/twin_backend.h"
+
+#include "ops/attention.h"
+#include "ops/cache_write.h"
+#include "ops/embed.h"
+#include "ops/gather.h"
+#include "ops/linear.h"
+#include "ops/rope_angles.h"
+#include "ops/sample.h"
+#include "ops/score.h"
+#include "runtime/host_device.h"
+
+namespace keel::test {
+namespace {
+
+class TwinBackend final : public ops::Backend {
+ public:
+  TwinBackend() {
+    add_twins<ops::Attention, ops::CacheWrite, ops::Embed, ops::Gather, ops::Linear, ops::Norm,
+              ops::RopeAngles, ops::Sample, ops::Score>();
+  }
+
+  Device& device() override { return device_; }
+  DType activation_dtype(DType) const override { return DType::f32; }
+
+  std::size_t packed_bytes(const ops::WeightShape& shape) const override {
+    return shape.rows * row_bytes(shape.format, shape.columns);
+  }
+
+  void pack(const WeightSource& source, void* packed) override {
+    source.read(0, source.rows, static_cast<std::byte*>(packed));
+  }
+
+ private:
+  template <class... Ops>
+  void add_twins() {
+    (kernels().add<Ops>(
+         {"twin", [](const auto& spec, const auto& args, void*) { Ops::twin(spec, args); }}),
+     ...);
+  }
+
+  HostDevice device_{"twin"};
+};
+
+}  // namespace
+
+std::unique_ptr<ops::Backend> make_twin_backend() { return std::make_unique<TwinBackend>(); }
+
+}  // namespace keel::test
