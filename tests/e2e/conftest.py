@@ -1,0 +1,74 @@
+import contextlib
+import subprocess
+from pathlib import Path
+
+import pytest
+from launch import PATIENCE, Server
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--keel", default=ROOT / "build/release/keel", help="the program to test")
+    parser.addoption("--device", default="cpu", help="the device that it runs on")
+    parser.addoption("--real-gguf", help="a GGUF file of real weights")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "hub: needs a download from the Hugging Face hub")
+
+
+@pytest.fixture(scope="session")
+def keel(pytestconfig):
+    path = Path(pytestconfig.getoption("--keel")).resolve()
+    assert path.is_file(), f"{path} is not built"
+    return path
+
+
+@pytest.fixture(scope="session")
+def device(pytestconfig):
+    return pytestconfig.getoption("--device")
+
+
+@pytest.fixture(scope="session")
+def run_keel(keel, device):
+    """run_keel(command, model, *flags) runs to the end and returns the CompletedProcess."""
+
+    def run(*arguments, stdin="", env=None):
+        return subprocess.run(
+            [str(part) for part in (keel, *arguments, "--device", device)],
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=PATIENCE,
+            env=env,
+        )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def serve(keel, device):
+    """`with serve(model, *flags) as server:` gives a test a server of its own."""
+
+    def start(model, *flags, env=None):
+        # Several servers share a GPU, so none may size its cache to the whole card.
+        sized = {"--kv-cache-memory-bytes", "--gpu-memory-utilization"} & set(flags)
+        cache = () if device == "cpu" or sized else ("--kv-cache-memory-bytes", 2**31)
+        return Server(keel, model, "--device", device, *cache, *flags, env=env)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def shared_server(serve):
+    """shared_server(model, *flags) starts each distinct server once, for the whole session."""
+    servers = {}
+    with contextlib.ExitStack() as running:
+
+        def get(*arguments):
+            if arguments not in servers:
+                servers[arguments] = running.enter_context(serve(*arguments))
+            return servers[arguments]
+
+        yield get
