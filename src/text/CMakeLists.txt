@@ -1,0 +1,1 @@
+keel_library(text USES base checkpoint PRIVATE ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
