@@ -1,0 +1,5 @@
+keel_library(checkpoint USES tensor)
+if(KEEL_HUB)
+  target_link_libraries(keel_checkpoint PRIVATE CURL::libcurl)
+  target_compile_definitions(keel_checkpoint PRIVATE KEEL_HUB)
+endif()

@@ -9,6 +9,9 @@
 
 namespace keel {
 
+class Config;
+class TensorStore;
+
 enum class LoadFormat { stored, dummy };
 
 // A published model on disk: a folder of safetensors or one GGUF file. Safe to read from several
@@ -30,6 +33,11 @@ class Checkpoint {
 
   // A GGUF file's metadata under its own flat keys, or null for a folder.
   virtual const Json* gguf_metadata() const = 0;
+
+  // config() behind checked accessors.
+  virtual Config settings() const = 0;
+
+  virtual const TensorStore& tensors() const = 0;
 };
 
 // `path` is a folder or a GGUF file. LoadFormat::dummy needs only the configuration.

@@ -96,6 +96,13 @@ std::size_t row_bytes(WeightFormat format, int columns) {
   });
 }
 
+bool can_encode(WeightFormat format, std::span<const float> values) {
+  if (format == WeightFormat::f32 || format == WeightFormat::bf16) return true;
+  int misfits = 0;
+  for (const float value : values) misfits += std::abs(value) < 65520.0F ? 0 : 1;
+  return misfits == 0;
+}
+
 void decode_row(WeightFormat format, const std::byte* row, std::span<float> values) {
   visit_unit(format, [&]<class Unit>(Unit, int width) {
     const auto* units = reinterpret_cast<const Unit*>(row);

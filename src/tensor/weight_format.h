@@ -41,6 +41,10 @@ std::string_view name_of(WeightFormat format);
 // Quantized rows are whole groups.
 std::size_t row_bytes(WeightFormat format, int columns);
 
+// False if encoding would turn a value into another: past float16's range, which also bounds the
+// scales of quantized groups, or NaN.
+bool can_encode(WeightFormat format, std::span<const float> values);
+
 void decode_row(WeightFormat format, const std::byte* row, std::span<float> values);
 void encode_row(WeightFormat format, std::span<const float> values, std::byte* row);
 

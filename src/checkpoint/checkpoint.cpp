@@ -1,0 +1,103 @@
+#include "checkpoint/checkpoint.h"
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "checkpoint/config.h"
+#include "checkpoint/gguf/header.h"
+#include "checkpoint/gguf/translate.h"
+#include "checkpoint/random_tensors.h"
+#include "checkpoint/safetensors.h"
+
+namespace keel {
+namespace {
+
+namespace fs = std::filesystem;
+
+WeightFormat declared_format(const Config& config) {
+  const char* key = config.has("dtype") ? "dtype" : "torch_dtype";
+  const std::string name = config.text(key, name_of(DType::f32));
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    if (name == name_of(dtype)) return format_of(dtype);
+  }
+  config.reject(key, "but only float32, float16 and bfloat16 are supported");
+}
+
+// What both kinds of checkpoint hold once they are open.
+class Opened : public Checkpoint {
+ public:
+  explicit Opened(std::string path) : path_(std::move(path)) {}
+
+  const std::string& path() const final { return path_; }
+  const Json& config() const final { return *config_; }
+  const Json& generation_config() const final { return *generation_config_; }
+  const TensorStore& tensors() const final { return *tensors_; }
+
+ protected:
+  std::string path_;
+  std::shared_ptr<const Json> config_;
+  std::shared_ptr<const Json> generation_config_;
+  std::unique_ptr<TensorStore> tensors_;
+};
+
+class Folder final : public Opened {
+ public:
+  Folder(const std::string& path, LoadFormat format) : Opened(path) {
+    const std::optional<std::string> text = read_text("config.json");
+    require(text.has_value(), "{} has no config.json (for GGUF, name the file itself)", path);
+    config_ = parse_json_object(*text, file("config.json"));
+    generation_config_ = parse_json_object(read_text("generation_config.json").value_or("{}"),
+                                           file("generation_config.json"));
+    if (settings().has("quantization_config")) {
+      settings().reject("quantization_config",
+                        "which is not supported; use GGUF, or float weights with --quantization");
+    }
+    tensors_ = format == LoadFormat::dummy ? make_random_tensors(declared_format(settings()))
+                                           : open_safetensors(path);
+  }
+
+  std::optional<std::string> read_text(std::string_view name) const override {
+    std::error_code ignored;
+    // A link that leads nowhere is a broken file, not an absent one.
+    if (!fs::exists(fs::symlink_status(file(name), ignored))) return std::nullopt;
+    return read_file(file(name));
+  }
+
+  const Json* gguf_metadata() const override { return nullptr; }
+  Config settings() const override { return {*config_, file("config.json")}; }
+
+ private:
+  std::string file(std::string_view name) const { return fs::path(path_) / name; }
+};
+
+class GgufFile final : public Opened {
+ public:
+  GgufFile(const std::string& path, LoadFormat format) : Opened(path) {
+    gguf::Header header = gguf::read_header(path);
+    metadata_ = header.metadata;
+    const Config metadata(*metadata_, path);
+    auto stored = std::make_unique<gguf::Tensors>(metadata, std::move(header.tensors));
+    config_ = gguf::make_config(metadata, *stored);
+    generation_config_ = gguf::make_generation_config(metadata);
+    tensors_ = std::move(stored);
+    if (format == LoadFormat::dummy) tensors_ = make_random_tensors(tensors_->main_format());
+  }
+
+  std::optional<std::string> read_text(std::string_view) const override { return std::nullopt; }
+  const Json* gguf_metadata() const override { return metadata_.get(); }
+  Config settings() const override { return {*config_, path_}; }
+
+ private:
+  std::shared_ptr<const Json> metadata_;
+};
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> open_checkpoint(const std::string& path, LoadFormat format) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) return std::make_unique<Folder>(path, format);
+  return std::make_unique<GgufFile>(path, format);
+}
+
+}  // namespace keel

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "checkpoint/tensor_store.h"
+
+namespace keel {
+
+// Weights for timing, which depend on nothing but each tensor's name, shape and format. They keep
+// activations near 1 and logits far from flat, and come at the speed of a copy.
+std::unique_ptr<TensorStore> make_random_tensors(WeightFormat stored_format);
+
+}  // namespace keel

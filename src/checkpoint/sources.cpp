@@ -1,0 +1,208 @@
+#include "checkpoint/sources.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <mutex>
+
+#include "base/checked.h"
+#include "base/function_ref.h"
+#include "base/rounding.h"
+
+namespace keel {
+namespace {
+
+// Calls `use` with each of the rows, numbered from 0, reading no more at once than stays in cache.
+void for_each_row(const WeightSource& source, int first, int count,
+                  FunctionRef<void(int index, const std::byte* row)> use) {
+  constexpr std::size_t kBufferBytes = 128 << 10;
+  const std::size_t stride = source.row_bytes();
+  const int batch = std::min(count, static_cast<int>(ceil_div(kBufferBytes, stride)));
+  const auto buffer = std::make_unique_for_overwrite<std::byte[]>(batch * stride);
+  for (int done = 0; done < count; done += batch) {
+    const int rows = std::min(batch, count - done);
+    source.read(first + done, rows, buffer.get());
+    for (int row = 0; row < rows; ++row) use(done + row, buffer.get() + row * stride);
+  }
+}
+
+// Keeps each block's scale, so no value changes.
+void widen_codes(const std::byte* row, int columns, std::byte* into) {
+  const auto* narrow = reinterpret_cast<const Int4Block*>(row);
+  auto* wide = reinterpret_cast<Int8Block*>(into);
+  for (int block = 0; block < columns / kQuantGroup; ++block) {
+    wide[block].scale = narrow[block].scale;
+    for (int i = 0; i < kQuantGroup / 2; ++i) {
+      const int nibbles = narrow[block].nibbles[i];
+      wide[block].codes[i] = static_cast<std::int8_t>((nibbles & 15) - 8);
+      wide[block].codes[i + kQuantGroup / 2] = static_cast<std::int8_t>((nibbles >> 4) - 8);
+    }
+  }
+}
+
+template <class T>
+void gather_columns(const T* stored, int rows, int columns, int first, int count, T* into) {
+  constexpr int kTile = 16;
+  for (int top = 0; top < rows; top += kTile) {
+    for (std::size_t column = 0; column < static_cast<std::size_t>(count); ++column) {
+      for (std::size_t row = top; row < std::min<std::size_t>(top + kTile, rows); ++row) {
+        into[column * rows + row] = stored[row * columns + first + column];
+      }
+    }
+  }
+}
+
+WeightSource slice_rows(WeightSource source, int offset, int rows) {
+  source.rows = rows;
+  source.read = [offset, read = std::move(source.read)](int first, int count, std::byte* into) {
+    read(offset + first, count, into);
+  };
+  return source;
+}
+
+WeightSource slice_columns(const WeightSource& source, int offset, int columns) {
+  const std::size_t skipped = row_bytes(source.format, offset);
+  const std::size_t stride = row_bytes(source.format, columns);
+  return {source.format, source.rows, columns, [=](int first, int count, std::byte* into) {
+            for_each_row(source, first, count, [&](int index, const std::byte* row) {
+              std::memcpy(into + index * stride, row + skipped, stride);
+            });
+          }};
+}
+
+}  // namespace
+
+WeightSource concatenate(std::vector<WeightSource> parts) {
+  WeightSource whole{parts.at(0).format, 0, parts[0].columns};
+  for (const WeightSource& part : parts) {
+    require(part.format == whole.format && part.columns == whole.columns,
+            "joined weights differ in format or width");
+    whole.rows = checked_add(whole.rows, part.rows, "a joined weight");
+  }
+  whole.read = [parts = std::move(parts)](int first, int count, std::byte* into) {
+    for (const WeightSource& part : parts) {
+      const int rows = std::clamp(part.rows - first, 0, count);
+      if (rows > 0) part.read(first, rows, into);
+      into += rows * part.row_bytes();
+      count -= rows;
+      first = std::max(0, first - part.rows);
+    }
+  };
+  return whole;
+}
+
+WeightSource interleave(WeightSource first, WeightSource second, int run) {
+  require(first.rows == second.rows, "interleaved weights differ in height");
+  const int height = first.rows;
+  WeightSource both = concatenate({std::move(first), std::move(second)});
+  const std::size_t stride = both.row_bytes();
+  both.rows = 2 * round_up(height, run);
+  both.read = [=, read = std::move(both.read)](int row, int count, std::byte* into) {
+    while (count > 0) {
+      const int rows = std::min(count, run - row % run);
+      const int within = row / (2 * run) * run + row % run;
+      const int real = std::clamp(height - within, 0, rows);
+      if (real > 0) read(row / run % 2 * height + within, real, into);
+      std::memset(into + real * stride, 0, (rows - real) * stride);
+      into += rows * stride;
+      row += rows;
+      count -= rows;
+    }
+  };
+  return both;
+}
+
+WeightSource separate_pairs(WeightSource source, int head_size) {
+  const int half = head_size / 2;
+  require(head_size % 2 == 0 && source.rows % head_size == 0,
+          "{} rows are not whole heads of {} rotary pairs", source.rows, half);
+  const std::size_t stride = source.row_bytes();
+  source.read = [=, read = std::move(source.read)](int first, int count, std::byte* into) {
+    for (int row = first; row < first + count; ++row, into += stride) {
+      const int within = row % head_size;
+      read(row - within + within % half * 2 + within / half, 1, into);
+    }
+  };
+  return source;
+}
+
+WeightSource transpose(WeightSource source) {
+  require(!is_quantized(source.format), "a quantized weight cannot be transposed");
+  struct Copy {
+    std::mutex mutex;
+    std::unique_ptr<std::byte[]> bytes;
+
+    const std::byte* of(const WeightSource& source) {
+      const std::lock_guard lock(mutex);
+      if (!bytes) {
+        auto fresh = std::make_unique_for_overwrite<std::byte[]>(source.rows * source.row_bytes());
+        source.read(0, source.rows, fresh.get());
+        bytes = std::move(fresh);
+      }
+      return bytes.get();
+    }
+  };
+  WeightSource result{source.format, source.columns, source.rows};
+  result.read = [source = std::move(source), copy = std::make_shared<Copy>()](int first, int count,
+                                                                              std::byte* into) {
+    const auto gather = [&]<class T>(T) {
+      gather_columns(reinterpret_cast<const T*>(copy->of(source)), source.rows, source.columns,
+                     first, count, reinterpret_cast<T*>(into));
+    };
+    source.format == WeightFormat::f32 ? gather(std::uint32_t{}) : gather(std::uint16_t{});
+  };
+  return result;
+}
+
+WeightSource convert(WeightSource source, WeightFormat format, std::string label) {
+  if (source.format == format) return source;
+  WeightSource result{format, source.rows, source.columns};
+  result.read = [format, stride = result.row_bytes(), source = std::move(source),
+                 label = std::move(label)](int first, int count, std::byte* into) {
+    std::vector<float> values(source.columns);
+    for_each_row(source, first, count, [&](int index, const std::byte* row) {
+      if (source.format == WeightFormat::int4 && format == WeightFormat::int8) {
+        return widen_codes(row, source.columns, into + index * stride);
+      }
+      decode_row(source.format, row, values);
+      require(can_encode(format, values),
+              "{} has a value that {} cannot hold; try --dtype bfloat16 without --quantization",
+              label, name_of(format));
+      encode_row(format, values, into + index * stride);
+    });
+  };
+  return result;
+}
+
+WeightFormat promote(WeightFormat a, WeightFormat b) {
+  if (a == b) return a;
+  return is_quantized(a) && is_quantized(b) ? WeightFormat::int8 : WeightFormat::f32;
+}
+
+WeightSource shard(WeightSource source, Sharding sharding, int rank, int ranks) {
+  if (ranks == 1 || sharding == Sharding::none) return source;
+  // Experts are stacked, so a share of them is a share of the rows.
+  const bool by_columns = sharding == Sharding::columns;
+  const int size = by_columns ? source.columns : source.rows;
+  require(size % ranks == 0, "{} {} do not divide among {} ranks", size,
+          by_columns ? "columns" : "rows", ranks);
+  const int share = size / ranks;
+  return by_columns ? slice_columns(source, rank * share, share)
+                    : slice_rows(std::move(source), rank * share, share);
+}
+
+bool equal_values(const WeightSource& a, const WeightSource& b) {
+  constexpr int kBatch = 32;
+  if (a.format != b.format || a.rows != b.rows || a.columns != b.columns) return false;
+  std::vector<std::byte> left(kBatch * a.row_bytes());
+  std::vector<std::byte> right(left.size());
+  for (int first = 0; first < a.rows; first += kBatch) {
+    const int count = std::min(kBatch, a.rows - first);
+    a.read(first, count, left.data());
+    b.read(first, count, right.data());
+    if (std::memcmp(left.data(), right.data(), count * a.row_bytes()) != 0) return false;
+  }
+  return true;
+}
+
+}  // namespace keel

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tensor/weight_source.h"
+
+// Ways to make one weight source of others. None reads anything until it is read itself.
+namespace keel {
+
+// The parts' rows, one part after another. They must agree in format and width.
+WeightSource concatenate(std::vector<WeightSource> parts);
+
+// `run` rows of `first`, then as many of `second`, and so on. Zeros fill up the last two runs.
+WeightSource interleave(WeightSource first, WeightSource second, int run);
+
+// Puts the even rows of each head before its odd rows, which turns rotary pairs that are
+// neighbours into pairs that are half a head apart.
+WeightSource separate_pairs(WeightSource source, int head_size);
+
+// For float formats. Every row of the result crosses the whole of `source`, so this one holds a
+// copy of it, from the first read until it is destroyed.
+WeightSource transpose(WeightSource source);
+
+// Rounds or quantizes. A read fails, naming `label`, if a value does not fit the format.
+WeightSource convert(WeightSource source, WeightFormat format, std::string label);
+
+// The smallest format that holds every value of both.
+WeightFormat promote(WeightFormat a, WeightFormat b);
+
+// One rank's equal share.
+WeightSource shard(WeightSource source, Sharding sharding, int rank, int ranks);
+
+// Reads until it finds a value that differs.
+bool equal_values(const WeightSource& a, const WeightSource& b);
+
+}  // namespace keel

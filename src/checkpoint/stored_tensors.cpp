@@ -1,0 +1,118 @@
+#include "checkpoint/stored_tensors.h"
+
+#include <algorithm>
+
+#include "base/checked.h"
+#include "checkpoint/sources.h"
+
+namespace keel {
+namespace {
+
+std::string label_of(const StoredTensor& tensor) {
+  return fmt::format("{}: tensor {}", tensor.file->path(), tensor.name);
+}
+
+std::string spell(const std::vector<std::uint64_t>& shape) {
+  std::string text;
+  for (const std::uint64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "[" + text + "]";
+}
+
+}  // namespace
+
+std::uint64_t implied_bytes(const StoredTensor& tensor) {
+  const std::string label = label_of(tensor);
+  const int group = is_quantized(*tensor.format) ? kQuantGroup : 1;
+  require((tensor.shape.empty() ? 1 : tensor.shape.back()) % group == 0,
+          "{} is {}, but its rows are not whole groups of {}", label, tensor.type, group);
+  std::uint64_t values = 1;
+  for (const std::uint64_t size : tensor.shape) values = checked_mul(values, size, label);
+  return checked_mul<std::uint64_t>(values / group, row_bytes(*tensor.format, group), label);
+}
+
+void check_extents(std::span<const StoredTensor> tensors) {
+  std::vector<const StoredTensor*> ordered;
+  for (const StoredTensor& tensor : tensors) {
+    if (tensor.bytes > 0) ordered.push_back(&tensor);
+  }
+  std::ranges::stable_sort(ordered, {}, &StoredTensor::offset);
+  const StoredTensor* previous = nullptr;
+  for (const StoredTensor* tensor : ordered) {
+    const File& file = *tensor->file;
+    const std::uint64_t end = checked_add(tensor->offset, tensor->bytes, label_of(*tensor));
+    require(end <= file.size(), "{} is truncated: it has {} bytes, but tensor {} ends at {}",
+            file.path(), file.size(), tensor->name, end);
+    if (previous != nullptr && previous->offset + previous->bytes > tensor->offset) {
+      fail("{} overlaps tensor {}", label_of(*tensor), previous->name);
+    }
+    previous = tensor;
+  }
+}
+
+StoredTensors::StoredTensors(std::string origin, std::vector<StoredTensor> tensors)
+    : origin_(std::move(origin)) {
+  for (StoredTensor& tensor : tensors) {
+    const auto [entry, is_new] = tensors_.try_emplace(tensor.name);
+    require(is_new, "{} has two tensors named {}", origin_, tensor.name);
+    entry->second = std::move(tensor);
+  }
+}
+
+WeightFormat StoredTensors::main_format() const {
+  std::map<WeightFormat, double> values{{WeightFormat::f32, 0}};
+  for (const auto& [name, tensor] : tensors_) {
+    if (!tensor.format || tensor.shape.size() != 2) continue;
+    values[*tensor.format] += static_cast<double>(tensor.shape[0] * tensor.shape[1]);
+  }
+  return std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
+bool StoredTensors::contains(const std::string& name) const {
+  return tensors_.contains(stored_name(name));
+}
+
+const StoredTensor& StoredTensors::at(const std::string& stored_name) const {
+  const auto entry = tensors_.find(stored_name);
+  require(entry != tensors_.end(), "{} has no tensor {}", origin_, stored_name);
+  return entry->second;
+}
+
+WeightSource StoredTensors::arranged(const TensorSpec& spec) const {
+  const StoredTensor& tensor = at(stored_name(spec.name));
+  const int rows = spec.transposed ? spec.columns : spec.rows;
+  const int columns = spec.transposed ? spec.rows : spec.columns;
+  std::vector<std::uint64_t> shape{static_cast<std::uint64_t>(rows)};
+  if (!is_vector(spec.role)) shape.push_back(columns);
+  require(tensor.shape == shape, "{} has shape {}, but the configuration implies {}",
+          label_of(tensor), spell(tensor.shape), spell(shape));
+  require(tensor.format && !(is_vector(spec.role) && is_quantized(*tensor.format)),
+          "{} has type {}, which is not supported for it", label_of(tensor), tensor.type);
+
+  const std::size_t stride = row_bytes(*tensor.format, columns);
+  WeightSource source{*tensor.format, rows, columns,
+                      [&tensor, stride](int first, int count, std::byte* into) {
+                        tensor.file->read(tensor.offset + first * stride, {into, count * stride});
+                      }};
+  return spec.transposed ? transpose(std::move(source)) : source;
+}
+
+WeightFormat StoredTensors::stored_format(const TensorSpec& spec) const {
+  return arranged(spec).format;
+}
+
+WeightSource StoredTensors::open(const TensorSpec& spec, WeightFormat format) const {
+  return convert(arranged(spec), format, label_of(at(stored_name(spec.name))));
+}
+
+std::vector<std::string> StoredTensors::unused(const std::set<std::string>& used) const {
+  std::set<std::string> taken;
+  for (const std::string& name : used) taken.insert(stored_name(name));
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : tensors_) {
+    if (!taken.contains(name)) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace keel

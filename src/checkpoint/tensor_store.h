@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "tensor/weight_source.h"
+
+namespace keel {
+
+enum class TensorRole {
+  projection,
+  vocabulary,  // a row for each token: the embedding or the output head
+  positions,   // a row for each position
+  gain,        // these two are vectors
+  bias,
+};
+
+constexpr bool is_vector(TensorRole role) {
+  return role == TensorRole::gain || role == TensorRole::bias;
+}
+
+// A tensor as a model expects it, under the name that transformers gives it.
+struct TensorSpec {
+  std::string name;
+  int rows = 0;     // outputs, or a vector's length
+  int columns = 1;  // inputs
+  TensorRole role = TensorRole::projection;
+  bool transposed = false;  // transformers keeps it as inputs by outputs (Conv1D)
+};
+
+// A checkpoint's weights, whatever its file format. Sources must not outlive it.
+class TensorStore {
+ public:
+  virtual ~TensorStore() = default;
+
+  // The format of most of the weights.
+  virtual WeightFormat main_format() const = 0;
+
+  // For choosing among spellings. Random weights contain nothing, yet supply every tensor.
+  virtual bool contains(const std::string& name) const = 0;
+
+  // These two read nothing. They throw if the tensor is missing or has another shape.
+  virtual WeightFormat stored_format(const TensorSpec& spec) const = 0;
+  virtual WeightSource open(const TensorSpec& spec, WeightFormat format) const = 0;
+
+  // The tensors that `used` leaves over, under the names that the files give them.
+  virtual std::vector<std::string> unused(const std::set<std::string>& used) const = 0;
+};
+
+}  // namespace keel
