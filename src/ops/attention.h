@@ -29,6 +29,7 @@ struct Attention {
     HeadShape heads;
     float scale = 1;
     int window = 0;
+    DType served = DType::f32;  // a kernel may round softmax weights to it
 
     KEEL_HOST_DEVICE PageList pages_of(const Segment& segment) const {
       return kind == AttentionKind::cross ? segment.encoder : segment.own;
