@@ -13,6 +13,7 @@ struct DecoderInfo {
   int hidden = 0;
   int streams = 1;  // the residual stream is `streams * hidden` wide
   std::vector<StateSpec> states;
+  int encoder_context = 0;  // the most positions that an encoder state can take
 
   int residual_columns() const { return streams * hidden; }
 };
