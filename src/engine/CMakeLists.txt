@@ -1,0 +1,1 @@
+keel_library(engine USES state PRIVATE ${XXHASH_LIBRARY})

@@ -24,6 +24,8 @@ struct SamplingParams {
   std::uint64_t seed = 0;
 };
 
+inline constexpr int kMaxChoices = 1024;
+
 // What the engine is asked, in tokens: text is the caller's business.
 struct Request {
   std::vector<Token> prompt;
@@ -36,6 +38,8 @@ struct Request {
   std::optional<int> prompt_logprobs;
   std::string cache_salt;
   int priority = 0;  // lower goes first
+  // Room for an encoder's output, which the model fills in the step that holds position 0.
+  int encoder_tokens = 0;
 };
 
 struct Logprobs {
@@ -59,7 +63,7 @@ struct TokenDone {
   std::optional<Finish> finish;  // set on the choice's last token
 };
 
-// Receives a request's events on the engine's thread, so it must only hand them on.
+// Receives a request's events on the engine's thread, so it must only hand them on, and not throw.
 class RequestSink {
  public:
   virtual ~RequestSink() = default;

@@ -1,0 +1,186 @@
+#include "engine/cache_manager.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "base/rounding.h"
+#include "ops/batch.h"
+
+namespace keel::engine {
+namespace {
+
+using ops::kPageTokens;
+
+int pages_for(int tokens) { return ceil_div(tokens, kPageTokens); }
+
+std::span<const PageId> held_pages(const SequenceState& state) {
+  return std::span(state.pages).subspan(state.first_page);
+}
+
+// Swaps a block for a private copy of it.
+template <class Id>
+void make_private(Id& id, BlockPool<Id>& pool, std::vector<StateCopies::Copy<Id>>& copies) {
+  const Id copy = pool.take();
+  copies.push_back({id, copy});
+  if (id != Id::none) pool.release(id);
+  id = copy;
+}
+
+}  // namespace
+
+int CacheShape::peak_pages(int tokens) const {
+  if (window == 0 || window >= tokens) return pages_for(tokens);
+  return std::min(pages_for(tokens), pages_for(window - 1 + max_rows) + 1);
+}
+
+SequenceState CacheManager::share(const SequenceState& state) {
+  for (const PageId page : held_pages(state)) pages_.retain(page);
+  for (const PageId page : state.encoder) pages_.retain(page);
+  if (state.slot != SlotId::none) slots_.retain(state.slot);
+  return state;
+}
+
+SequenceState CacheManager::share_prefix(History& history, int limit) {
+  const int pages = longest_cached_prefix(history, limit);
+  if (pages == 0) return {};
+  SequenceState found{.tokens = pages * kPageTokens};
+  found.first_page = first_page_read(found.tokens);
+  found.pages.resize(pages, PageId::none);
+  for (int page = found.first_page; page < pages; ++page) {
+    found.pages[page] = pages_.find(history.key_of_page(page));
+  }
+  found.slot = slots_.find(history.key_of_page(pages - 1));
+  return share(found);
+}
+
+void CacheManager::rewind(SequenceState& state, History& history, int tokens) {
+  if (tokens > 0 && tokens >= state.tokens) return;
+  if (tokens > 0 && shape_.slots == 0 && first_page_read(tokens) >= state.first_page) {
+    return truncate(state, tokens);
+  }
+  release(state);
+  state = share_prefix(history, tokens);
+}
+
+void CacheManager::release(SequenceState& state) {
+  truncate(state, 0);
+  for (const PageId page : state.encoder) pages_.release(page);
+  if (state.slot != SlotId::none) slots_.release(state.slot);
+  state = {};
+}
+
+int CacheManager::next_stop(const SequenceState& state, const History& history) const {
+  const int position = snapshot_position(history);
+  return state.tokens < position ? position : history.size();
+}
+
+int CacheManager::pages_wanted(const SequenceState& state, const History& history, int rows) const {
+  const int end = state.tokens + rows;
+  const int held = static_cast<int>(held_pages(state).size());
+  const int own = std::min(pages_for(end) - state.first_page, shape_.peak_pages(end)) - held;
+  const int encoder = state.encoder.empty() ? pages_for(history.encoder_tokens()) : 0;
+  return own + encoder + (must_copy_last_page(state) ? 1 : 0);
+}
+
+bool CacheManager::has_room(const SequenceState& state, const History& history, int rows,
+                            int spare) const {
+  return pages_wanted(state, history, rows) + spare <= pages_.available() &&
+         (!wants_slot(state) || slots_.available() > 0);
+}
+
+void CacheManager::reserve(SequenceState& state, const History& history, int rows) {
+  if (must_copy_last_page(state)) make_private(state.pages.back(), pages_, copies_.pages);
+  if (wants_slot(state)) make_private(state.slot, slots_, copies_.slots);
+  const auto grow = [this](std::vector<PageId>& list, int tokens) {
+    while (std::ssize(list) < pages_for(tokens)) list.push_back(pages_.take());
+  };
+  grow(state.pages, state.tokens + rows);
+  grow(state.encoder, history.encoder_tokens());
+}
+
+void CacheManager::commit(SequenceState& state, History& history, int rows) {
+  const int first_written = state.tokens / kPageTokens;
+  state.tokens += rows;
+  snapshot(state, history, first_written);
+  for (; state.first_page < first_page_read(state.tokens); ++state.first_page) {
+    pages_.release(std::exchange(state.pages[state.first_page], PageId::none));
+  }
+}
+
+void CacheManager::clear_copies() {
+  copies_.pages.clear();
+  copies_.slots.clear();
+}
+
+void CacheManager::audit(std::span<const SequenceState* const> states) const {
+  std::vector<PageId> pages;
+  std::vector<SlotId> slots;
+  for (const SequenceState* state : states) {
+    std::ranges::copy(held_pages(*state), std::back_inserter(pages));
+    std::ranges::copy(state->encoder, std::back_inserter(pages));
+    if (state->slot != SlotId::none) slots.push_back(state->slot);
+  }
+  pages_.audit(pages);
+  slots_.audit(slots);
+}
+
+int CacheManager::first_page_read(int position) const {
+  return shape_.window == 0 ? 0 : std::max(position + 1 - shape_.window, 0) / kPageTokens;
+}
+
+// This bounds lookups too: another request's prompt may spell this one's generated tokens.
+int CacheManager::shareable_tokens(const History& history) const {
+  if (!shape_.share_prompts) return 0;
+  return shape_.share_generated ? history.size() : history.prompt_size();
+}
+
+// The last one that leaves a prompt token to compute, or 0 for none.
+int CacheManager::snapshot_position(const History& history) const {
+  if (shape_.slots == 0 || !shape_.share_prompts) return 0;
+  return (history.prompt_size() - 1) / kSnapshotTokens * kSnapshotTokens;
+}
+
+// In pages. A prefix counts if all that its next token reads is there.
+int CacheManager::longest_cached_prefix(History& history, int limit) const {
+  const int most = std::min(limit, shareable_tokens(history)) / kPageTokens;
+  int longest = 0;
+  int after_gap = 0;
+  for (int pages = 1; pages <= most && after_gap <= first_page_read(limit); ++pages) {
+    const PrefixKey key = history.key_of_page(pages - 1);
+    if (pages_.find(key) == PageId::none) after_gap = pages;
+    const bool has_pages = after_gap <= first_page_read(pages * kPageTokens);
+    if (has_pages && (shape_.slots == 0 || slots_.find(key) != SlotId::none)) longest = pages;
+  }
+  return longest;
+}
+
+bool CacheManager::must_copy_last_page(const SequenceState& state) const {
+  return state.tokens % kPageTokens != 0 && !pages_.is_private(state.pages.back());
+}
+
+bool CacheManager::wants_slot(const SequenceState& state) const {
+  return shape_.slots > 0 && (state.slot == SlotId::none || !slots_.is_private(state.slot));
+}
+
+// Freezes what is complete. Nothing is copied until its holder next writes to it.
+void CacheManager::snapshot(const SequenceState& state, History& history, int first_page) {
+  const int full_pages = std::min(state.tokens, shareable_tokens(history)) / kPageTokens;
+  for (int page = first_page; page < full_pages; ++page) {
+    pages_.publish(state.pages[page], history.key_of_page(page));
+  }
+  if (state.tokens == snapshot_position(history)) {
+    slots_.publish(state.slot, history.key_of_page(full_pages - 1));
+  }
+}
+
+// Last page first, so that eviction shortens a prefix and does not behead it.
+void CacheManager::truncate(SequenceState& state, int tokens) {
+  while (std::ssize(state.pages) > std::max(pages_for(tokens), state.first_page)) {
+    pages_.release(state.pages.back());
+    state.pages.pop_back();
+  }
+  state.tokens = tokens;
+}
+
+}  // namespace keel::engine

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/block_pool.h"
+#include "engine/history.h"
+
+namespace keel::engine {
+
+// Slots are snapshotted on multiples of this, where chunked recurrent kernels end their chunks.
+inline constexpr int kSnapshotTokens = 64;
+
+struct CacheShape {
+  int pages = 0;
+  int slots = 0;     // 0 if the model keeps none; otherwise at least 2
+  int window = 0;    // how far back any layer reads; 0 if one reads everything
+  int max_rows = 0;  // in a step
+  bool share_prompts = false;
+  bool share_generated = false;
+
+  // The most pages of its own that a sequence of this length holds at once.
+  int peak_pages(int tokens) const;
+};
+
+// What a sequence holds, of every kind of state, after its first `tokens` tokens.
+struct SequenceState {
+  int tokens = 0;
+  std::vector<PageId> pages;  // one id covers all paged and windowed layers
+  int first_page = 0;         // those before it are behind the window, and PageId::none
+  SlotId slot = SlotId::none;
+  std::vector<PageId> encoder;
+};
+
+// What the device must do before a step, in order. A copy from `none` fills with zeros.
+struct StateCopies {
+  template <class Id>
+  struct Copy {
+    Id from;
+    Id to;
+  };
+
+  std::vector<Copy<PageId>> pages;
+  std::vector<Copy<SlotId>> slots;
+};
+
+// Decides who holds which page and slot; StateMemory holds the bytes. All sharing is copy on
+// write, so a shared state that is set aside is a snapshot, whatever its kind.
+class CacheManager {
+ public:
+  explicit CacheManager(const CacheShape& shape)
+      : shape_(shape), pages_(shape.pages), slots_(shape.slots) {}
+
+  // A second holder of all that `state` holds.
+  SequenceState share(const SequenceState& state);
+  // A share of the longest cached prefix of at most `limit` tokens, which may be empty.
+  SequenceState share_prefix(History& history, int limit);
+  // Goes back to `tokens`. Where a slot or a window has moved on, goes back further, to a
+  // snapshot in the prefix cache or to the start.
+  void rewind(SequenceState& state, History& history, int tokens);
+  void release(SequenceState& state);
+
+  // Where the next chunk must end at the latest, for a snapshot to be taken there.
+  int next_stop(const SequenceState& state, const History& history) const;
+
+  // The pages that it takes to run `rows` more rows, in as many steps as they need.
+  int pages_wanted(const SequenceState& state, const History& history, int rows) const;
+  bool has_room(const SequenceState& state, const History& history, int rows, int spare) const;
+  // Makes the next rows of one step writable. Needs has_room().
+  void reserve(SequenceState& state, const History& history, int rows);
+  // Records that those rows have run, and offers them to the prefix cache.
+  void commit(SequenceState& state, History& history, int rows);
+
+  const StateCopies& copies() const { return copies_; }
+  void clear_copies();
+
+  int pages_in_use() const { return pages_.in_use(); }
+  // Throws unless these states account for every page and slot in use.
+  void audit(std::span<const SequenceState* const> states) const;
+
+ private:
+  int first_page_read(int position) const;
+  int shareable_tokens(const History& history) const;
+  int snapshot_position(const History& history) const;
+  int longest_cached_prefix(History& history, int limit) const;
+  bool must_copy_last_page(const SequenceState& state) const;
+  bool wants_slot(const SequenceState& state) const;
+  void snapshot(const SequenceState& state, History& history, int first_page);
+  void truncate(SequenceState& state, int tokens);
+
+  CacheShape shape_;
+  BlockPool<PageId> pages_;
+  BlockPool<SlotId> slots_;
+  StateCopies copies_;
+};
+
+}  // namespace keel::engine

@@ -1,0 +1,82 @@
+#include "engine/check_request.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "state/decoder.h"
+
+namespace keel::engine {
+namespace {
+
+template <class T>
+void check_range(const char* field, T value, T lowest, T highest) {
+  const bool within = value >= lowest && value <= highest;  // NaN is not
+  if (!within) refuse(field, "{} must be from {} to {}, not {}", field, lowest, highest, value);
+}
+
+template <class T>
+void check_not_negative(const char* field, T value) {
+  if (value < 0 || !std::isfinite(value)) {
+    refuse(field, "{} must be 0 or more, not {}", field, value);
+  }
+}
+
+void check_token(const char* field, Token token, int vocabulary) {
+  if (token < 0 || token >= vocabulary) {
+    refuse(field, "{} has token id {}, but the model's ids are 0 to {}", field, token,
+           vocabulary - 1);
+  }
+}
+
+void check_lengths(const Request& request, int max_model_len) {
+  const auto prompt = std::ssize(request.prompt);
+  if (prompt == 0) refuse("prompt", "the prompt is empty");
+  if (prompt > max_model_len) {
+    refuse("prompt", "the prompt has {} tokens, but the maximum context length is {}", prompt,
+           max_model_len);
+  }
+  check_not_negative("max_tokens", request.max_tokens);
+  if (prompt + request.max_tokens > max_model_len) {
+    refuse("max_tokens",
+           "the prompt's {} tokens and max_tokens of {} exceed the maximum context length of {}",
+           prompt, request.max_tokens, max_model_len);
+  }
+  check_range("min_tokens", request.min_tokens, 0, request.max_tokens);
+}
+
+void check_sampling(const SamplingParams& sampling, int vocabulary) {
+  check_not_negative("temperature", sampling.temperature);
+  check_not_negative("top_k", sampling.top_k);
+  check_range("top_p", sampling.top_p, 0.F, 1.F);
+  check_range("min_p", sampling.min_p, 0.F, 1.F);
+  check_range("presence_penalty", sampling.presence_penalty, -2.F, 2.F);
+  check_range("frequency_penalty", sampling.frequency_penalty, -2.F, 2.F);
+  if (sampling.repetition_penalty <= 0 || !std::isfinite(sampling.repetition_penalty)) {
+    refuse("repetition_penalty", "repetition_penalty must be above 0, not {}",
+           sampling.repetition_penalty);
+  }
+  for (const auto& [token, bias] : sampling.logit_bias) {
+    check_token("logit_bias", token, vocabulary);
+    check_range("logit_bias", bias, -100.F, 100.F);
+  }
+}
+
+}  // namespace
+
+void check_request(const Request& request, const DecoderInfo& model, int max_model_len) {
+  check_lengths(request, max_model_len);
+  for (const Token token : request.prompt) check_token("prompt", token, model.vocabulary);
+  for (const Token token : request.stop_tokens) {
+    check_token("stop_token_ids", token, model.vocabulary);
+  }
+  check_sampling(request.sampling, model.vocabulary);
+  check_range("n", request.choices, 1, kMaxChoices);
+  const int most_logprobs = std::min(ops::kMaxTopLogprobs, model.vocabulary);
+  check_range("logprobs", request.logprobs.value_or(0), 0, most_logprobs);
+  check_range("prompt_logprobs", request.prompt_logprobs.value_or(0), 0, most_logprobs);
+  check_range("encoder_tokens", request.encoder_tokens, std::min(1, model.encoder_context),
+              model.encoder_context);
+}
+
+}  // namespace keel::engine

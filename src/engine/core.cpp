@@ -1,0 +1,137 @@
+#include "engine/core.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/units.h"
+
+namespace keel::engine {
+namespace {
+
+Logprobs to_logprobs(const ops::RowScores& scores, int top) {
+  return {scores.logprob, scores.rank, {scores.top, scores.top + top}};
+}
+
+std::optional<Finish> finish_after(Token token, int generated, const Request& request) {
+  if (std::ranges::count(request.stop_tokens, token) > 0) return Finish::stop_token;
+  if (generated == request.max_tokens) return Finish::length;
+  return std::nullopt;
+}
+
+bool is_sound(const Work& work, const StepResults& results) {
+  return std::count(results.tokens, results.tokens + work.draws, ops::kNoToken) == 0 &&
+         std::none_of(results.prompt_scores, results.prompt_scores + work.scored,
+                      [](const ops::RowScores& scores) { return std::isnan(scores.logprob); });
+}
+
+}  // namespace
+
+Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options)
+    : device_(plan.backend().device()),
+      limits_(size_steps(decoder.info(), plan, options)),
+      runner_(decoder, plan, limits_, options.graphs),
+      layout_(decoder.info().states),
+      size_(size_cache(decoder.info(), layout_, plan, options)),
+      memory_(device_, layout_, size_.shape),
+      cache_(size_.shape),
+      scheduler_(limits_.budget, cache_) {
+  log::info("cache: {} for {} tokens; context: {}; a step: {} rows, {} sequences, {} of scratch",
+            format_bytes(size_.bytes), long{size_.shape.pages} * ops::kPageTokens,
+            size_.max_model_len, limits_.budget.rows, limits_.budget.sequences,
+            format_bytes(runner_.bytes()));
+}
+
+void Core::fail_all(const std::string& message) {
+  scheduler_.remove_if([&](Sequence& sequence) {
+    fail_job(*sequence.job, message);
+    return true;
+  });
+}
+
+void Core::step() {
+  const std::span<const Work> step = scheduler_.schedule();
+  require(!step.empty(), "the scheduler found nothing that it could run");
+  if (std::optional<StepResults> results = run(step)) {
+    for (const Work& work : step) {
+      deliver(work, *results);
+      results->tokens += work.draws;
+      results->token_scores += work.draws;
+      results->prompt_scores += work.scored;
+    }
+  }
+  if (std::exchange(some_ended_, false)) {
+    scheduler_.remove_if(
+        [](Sequence& sequence) { return sequence.choices.empty() || sequence.job->failed; });
+  }
+}
+
+std::optional<StepResults> Core::run(std::span<const Work> step) {
+  try {
+    memory_.apply(cache_.copies());
+    return runner_.run(step, memory_.views());
+  } catch (const std::exception& error) {
+    device_.synchronize();
+    log::error("a step failed: {}", error.what());
+    for (const Work& work : step) fail_job(*work.sequence->job, error.what());
+    return std::nullopt;
+  }
+}
+
+void Core::deliver(const Work& work, const StepResults& results) {
+  Sequence& sequence = *work.sequence;
+  Job& job = *sequence.job;
+  if (!is_sound(work, results)) {
+    fail_job(job, "the model's logits are not finite, or no token is allowed");
+  }
+  if (job.failed) return;
+
+  cache_.commit(sequence.state, sequence.history, work.rows);
+  for (const ops::RowScores& scores : std::span(results.prompt_scores, work.scored)) {
+    job.prompt_logprobs.push_back(to_logprobs(scores, *job.request.prompt_logprobs));
+  }
+  if (sequence.pending() > 0) return;
+  if (sequence.history.generated() == 0) {
+    job.sink->on_prompt({*job.cached_tokens, std::move(job.prompt_logprobs)});
+  }
+  if (work.draws == 0) {
+    sequence.choices.clear();
+    some_ended_ = true;
+    return;
+  }
+
+  // Each choice but the first goes on in a copy. The first comes last, as it changes the original.
+  for (int draw = work.draws - 1; draw > 0; --draw) {
+    const int choice = sequence.choices[draw];
+    auto fork = std::make_unique<Sequence>(sequence);
+    extend(*fork, choice, results.tokens[draw], results.token_scores[draw]);
+    if (fork->choices.empty()) continue;
+    fork->state = cache_.share(sequence.state);
+    scheduler_.add(std::move(fork));
+  }
+  extend(sequence, sequence.choices[0], results.tokens[0], results.token_scores[0]);
+}
+
+// Leaves the sequence standing for this choice alone, or for none if the token ends it.
+void Core::extend(Sequence& sequence, int choice, Token token, const ops::RowScores& scores) {
+  const Request& request = sequence.request();
+  sequence.choice = choice;
+  sequence.history.append(token);
+  sequence.adjustments.count(token, sequence.history.generated());
+
+  TokenDone event{choice, token};
+  if (request.logprobs) event.logprobs = to_logprobs(scores, *request.logprobs);
+  event.finish = finish_after(token, sequence.history.generated(), request);
+  sequence.choices.assign(event.finish ? 0 : 1, choice);
+  some_ended_ |= event.finish.has_value();
+  sequence.job->sink->on_token(std::move(event));
+}
+
+void Core::fail_job(Job& job, const std::string& message) {
+  some_ended_ = true;
+  if (!std::exchange(job.failed, true)) job.sink->on_failure(message);
+}
+
+}  // namespace keel::engine

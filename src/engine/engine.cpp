@@ -1,0 +1,119 @@
+#include "engine/engine.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "base/log.h"
+#include "engine/check_request.h"
+#include "engine/core.h"
+
+namespace keel {
+
+// Carries requests and cancellations over to the thread that owns the core.
+class Engine::Loop {
+ public:
+  Loop(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options)
+      : model_(decoder.info()), core_(decoder, plan, options), thread_([this] { run(); }) {}
+
+  ~Loop() {
+    post([](Inbox& inbox) { inbox.stop = true; });
+    thread_.join();
+  }
+
+  const DecoderInfo& model() const { return model_; }
+  int max_model_len() const { return core_.max_model_len(); }
+  bool healthy() const { return healthy_; }
+
+  RequestId submit(Request request, std::shared_ptr<RequestSink> sink) {
+    const RequestId id{next_id_++};
+    auto sequence = std::make_unique<engine::Sequence>(id, std::move(request), std::move(sink));
+    post([&](Inbox& inbox) { inbox.arrivals.push_back(std::move(sequence)); });
+    return id;
+  }
+
+  void cancel(RequestId id, std::optional<int> choice) {
+    post([&](Inbox& inbox) { inbox.cancellations.emplace_back(id, choice); });
+  }
+
+ private:
+  struct Inbox {
+    std::vector<std::unique_ptr<engine::Sequence>> arrivals;
+    std::vector<std::pair<RequestId, std::optional<int>>> cancellations;
+    bool stop = false;
+  };
+
+  void post(FunctionRef<void(Inbox&)> change) {
+    const std::lock_guard lock(mutex_);
+    change(inbox_);
+    posted_.notify_one();
+  }
+
+  // Sleeps while there is nothing to do.
+  Inbox collect() {
+    std::unique_lock lock(mutex_);
+    posted_.wait(lock, [this] {
+      return !core_.idle() || !inbox_.arrivals.empty() || !inbox_.cancellations.empty() ||
+             inbox_.stop;
+    });
+    return std::exchange(inbox_, {});
+  }
+
+  void run() {
+    while (true) {
+      Inbox inbox = collect();
+      for (auto& sequence : inbox.arrivals) core_.add(std::move(sequence));
+      for (const auto& [id, choice] : inbox.cancellations) core_.cancel(id, choice);
+      if (inbox.stop) return core_.fail_all("the server is shutting down");
+      if (healthy_ && !core_.idle()) step();
+      if (!healthy_) core_.fail_all(failure_);
+    }
+  }
+
+  void step() {
+    try {
+      core_.step();
+    } catch (const std::exception& error) {
+      failure_ = fmt::format("the engine has stopped: {}", error.what());
+      log::error("{}", failure_);
+      healthy_ = false;
+    }
+  }
+
+  const DecoderInfo& model_;
+  engine::Core core_;
+  std::atomic<std::uint64_t> next_id_ = 0;
+  std::atomic<bool> healthy_ = true;
+  std::string failure_;
+  std::mutex mutex_;
+  std::condition_variable posted_;
+  Inbox inbox_;
+  std::thread thread_;
+};
+
+Engine::Engine(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options)
+    : loop_(std::make_unique<Loop>(decoder, plan, options)) {}
+
+Engine::~Engine() = default;
+
+int Engine::max_model_len() const { return loop_->max_model_len(); }
+
+int Engine::vocabulary() const { return loop_->model().vocabulary; }
+
+void Engine::check(const Request& request) const {
+  engine::check_request(request, loop_->model(), max_model_len());
+}
+
+RequestId Engine::submit(Request request, std::shared_ptr<RequestSink> sink) {
+  check(request);
+  return loop_->submit(std::move(request), std::move(sink));
+}
+
+void Engine::cancel(RequestId id, std::optional<int> choice) { loop_->cancel(id, choice); }
+
+bool Engine::healthy() const { return loop_->healthy(); }
+
+}  // namespace keel

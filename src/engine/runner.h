@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/step_input.h"
+#include "ops/gather.h"
+#include "ops/plan.h"
+#include "ops/sample.h"
+#include "ops/score.h"
+#include "state/decoder.h"
+
+namespace keel::engine {
+
+// In the order of the step's work, and good until the next step.
+struct StepResults {
+  const Token* tokens = nullptr;
+  const ops::RowScores* token_scores = nullptr;  // one for each token, but set only where wanted
+  const ops::RowScores* prompt_scores = nullptr;
+};
+
+// Runs steps on the device: one upload, one download and one wait each, on fixed buffers.
+class Runner {
+ public:
+  // Selects its ops, which must be the plan's last, and allocates the plan's scratch.
+  Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits, bool graphs);
+
+  StepResults run(std::span<const Work> step, std::span<const StateView> states);
+
+  // Of device memory.
+  std::size_t bytes() const { return bytes_; }
+  long graph_steps() const { return graph_steps_; }
+
+ private:
+  using Input = StepInput::Uploaded;
+
+  int graph_rows(std::span<const Work> step) const;
+  void run_eagerly(const Input& input, const Step& step);
+  void replay(const Input& input, const Step& step);
+  void forward(const Step& step);
+  Matrix logits_of(const Input& input, int first, int count);
+  void sample(const Input& input, int first, Matrix logits);
+  void score(const Input& input, int first, Matrix logits, const Token* targets);
+  StepResults download(const Input& input);
+  Matrix allocate(Buffer& buffer, int rows, int columns);
+
+  const Decoder& decoder_;
+  ops::Plan& plan_;
+  Device& device_;
+  bool use_graphs_;
+  ops::Planned<ops::Gather> gather_;
+  ops::Planned<ops::Sample> sample_;
+  ops::Planned<ops::Score> score_;
+
+  StepInput input_;
+  std::size_t bytes_;
+  Buffer residual_buffer_, gathered_buffer_, logits_buffer_;
+  Matrix residual_, gathered_, logits_;
+  Buffer results_, results_staging_;  // the tokens, then the scores
+
+  std::vector<std::unique_ptr<Graph>> graphs_;  // by rows
+  long graph_steps_ = 0;
+};
+
+}  // namespace keel::engine

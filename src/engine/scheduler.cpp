@@ -1,0 +1,161 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+
+namespace keel::engine {
+namespace {
+
+template <class Queue>
+void insert_by_rank(Queue& queue, std::unique_ptr<Sequence> sequence) {
+  const auto place = std::ranges::upper_bound(queue, sequence->rank(), {}, &Sequence::rank);
+  queue.insert(place, std::move(sequence));
+}
+
+}  // namespace
+
+void Scheduler::add(std::unique_ptr<Sequence> sequence) {
+  insert_by_rank(waiting_, std::move(sequence));
+}
+
+void Scheduler::cancel(RequestId id, std::optional<int> choice) {
+  remove_if([&](Sequence& sequence) {
+    if (sequence.job->id != id) return false;
+    if (choice) std::erase(sequence.choices, *choice);
+    return !choice || sequence.choices.empty();
+  });
+}
+
+void Scheduler::remove_if(FunctionRef<bool(Sequence&)> gone) {
+  for (Queue* queue : {&running_, &waiting_}) {
+    for (auto& sequence : *queue) {
+      if (!gone(*sequence)) continue;
+      cache_.release(sequence->state);
+      sequence.reset();
+    }
+    std::erase(*queue, nullptr);
+  }
+}
+
+std::span<const Work> Scheduler::schedule() {
+  step_.clear();
+  left_ = budget_;
+  cache_.clear_copies();
+  // A grant may preempt from the back, which would spoil an iterator.
+  for (std::size_t next = 0; next != running_.size();) {
+    Sequence& sequence = *running_[next++];
+    if (sequence.decoding()) grant(sequence);
+  }
+  fill_with_chunks();
+  std::ranges::partition(step_, [](const Work& work) { return work.lane == ops::Lane::decode; });
+  return step_;
+}
+
+// Walks both queues as one, by rank. Nobody is admitted past one that found no room.
+void Scheduler::fill_with_chunks() {
+  bool admitting = true;
+  int promised_pages = 0;
+  for (std::size_t next = 0; left_.rows > 0; ++next) {
+    bool admitted = false;
+    if (admitting && !waiting_.empty() &&
+        (next == running_.size() || waiting_.front()->rank() < running_[next]->rank())) {
+      admitted = admitting = admit(promised_pages);
+    }
+    if (next == running_.size()) break;
+    Sequence& sequence = *running_[next];
+    if ((admitted || !sequence.decoding()) && !grant(sequence)) admitting = false;
+    // What it needs for the tokens that it has, and a page to grow into.
+    promised_pages += cache_.pages_wanted(sequence.state, sequence.history, sequence.pending()) + 1;
+  }
+}
+
+// Starts the first in line if all its tokens fit, since half a prompt would only be preempted.
+bool Scheduler::admit(int spare_pages) {
+  if (std::ssize(running_) == budget_.sequences) return false;
+  Sequence& sequence = *waiting_.front();
+  const bool from_start = sequence.state.tokens == 0;
+  if (from_start) sequence.state = cache_.share_prefix(sequence.history, sequence.first_wanted());
+  if (!make_room(sequence, sequence.pending(), spare_pages)) {
+    if (from_start) cache_.release(sequence.state);
+    return false;
+  }
+  if (!sequence.job->cached_tokens) sequence.job->cached_tokens = sequence.state.tokens;
+  insert_by_rank(running_, std::move(waiting_.front()));
+  waiting_.pop_front();
+  return true;
+}
+
+// A chunk ends with the prompt, so that replayed tokens keep their lane and their order.
+Work Scheduler::next_work(Sequence& sequence) const {
+  const History& history = sequence.history;
+  const int start = sequence.state.tokens;
+  const int lane_end = sequence.in_prompt() ? history.prompt_size() : history.size();
+  const int end =
+      std::min({lane_end, cache_.next_stop(sequence.state, history), start + left_.rows});
+
+  Work work{&sequence, sequence.in_prompt() ? ops::Lane::prompt : ops::Lane::decode, end - start};
+  work.first_scored = sequence.first_wanted();
+  work.scored = std::max(std::min(end, history.size() - 1) - work.first_scored, 0);
+  if (end == history.size() && sequence.request().max_tokens > 0) {
+    work.draws = static_cast<int>(sequence.choices.size());
+    work.adjustments = static_cast<int>(sequence.adjustments.list().size());
+  }
+  return work;
+}
+
+// One that is refused sits the step out, and keeps its state.
+bool Scheduler::grant(Sequence& sequence) {
+  const Work work = next_work(sequence);
+  if (work.rows == 0 || work.draws > left_.draws || work.adjustments > left_.adjustments ||
+      !make_room(sequence, work.rows, 0)) {
+    return false;
+  }
+  cache_.reserve(sequence.state, sequence.history, work.rows);
+  spend(work, 1);
+  step_.push_back(work);
+  return true;
+}
+
+void Scheduler::spend(const Work& work, int sign) {
+  left_.rows -= sign * work.rows;
+  left_.draws -= sign * work.draws;
+  left_.adjustments -= sign * work.adjustments;
+}
+
+bool Scheduler::make_room(const Sequence& sequence, int rows, int spare_pages) {
+  while (!cache_.has_room(sequence.state, sequence.history, rows, spare_pages)) {
+    if (!preempt_behind(sequence)) return false;
+  }
+  return true;
+}
+
+// Takes the state of the last that holds any, be it running or a fork that waits for its turn.
+bool Scheduler::preempt_behind(const Sequence& sequence) {
+  const auto fork = std::find_if(waiting_.rbegin(), waiting_.rend(),
+                                 [](const auto& waiting) { return waiting->state.tokens > 0; });
+  Sequence* victim = fork == waiting_.rend() ? nullptr : fork->get();
+  const bool runs = !running_.empty() && (!victim || victim->rank() < running_.back()->rank());
+  if (runs) victim = running_.back().get();
+  if (!victim || victim->rank() <= sequence.rank()) return false;
+
+  ++preemptions_;
+  cache_.rewind(victim->state, victim->history, 0);
+  if (!runs) return true;
+  const auto granted = std::ranges::find(step_, victim, &Work::sequence);
+  if (granted != step_.end()) {
+    spend(*granted, -1);
+    step_.erase(granted);
+  }
+  insert_by_rank(waiting_, std::move(running_.back()));
+  running_.pop_back();
+  return true;
+}
+
+void Scheduler::audit() const {
+  std::vector<const SequenceState*> states;
+  for (const Queue* queue : {&running_, &waiting_}) {
+    for (const auto& sequence : *queue) states.push_back(&sequence->state);
+  }
+  cache_.audit(states);
+}
+
+}  // namespace keel::engine

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "engine/sequence.h"
+
+namespace keel::engine {
+
+// The most that one step may hold. Any one sequence must fit.
+struct StepBudget {
+  int sequences = 0;
+  int rows = 0;
+  int draws = 0;
+  int adjustments = 0;
+};
+
+// Picks each step's rows from its queues, its budget and the cache's room, and from nothing else.
+// Sequences rank by priority and then arrival. One may take memory only from those behind it, and
+// any one fits an empty cache, so the first always finishes.
+class Scheduler {
+ public:
+  Scheduler(const StepBudget& budget, CacheManager& cache) : budget_(budget), cache_(cache) {}
+
+  // Queues a new sequence, or a fork that holds a share of its parent's state.
+  void add(std::unique_ptr<Sequence> sequence);
+  void cancel(RequestId id, std::optional<int> choice);
+  // Drops sequences and frees their state.
+  void remove_if(FunctionRef<bool(Sequence&)> gone);
+
+  // Reserves the next step, decode lane first. It is empty only if idle(). Each of its sequences
+  // must be committed or removed before the next call.
+  std::span<const Work> schedule();
+
+  bool idle() const { return running_.empty() && waiting_.empty(); }
+  long preemptions() const { return preemptions_; }
+  // Throws unless the sequences account for all of the cache that is in use.
+  void audit() const;
+
+ private:
+  using Queue = std::deque<std::unique_ptr<Sequence>>;  // by rank
+
+  void fill_with_chunks();
+  bool admit(int spare_pages);
+  Work next_work(Sequence& sequence) const;
+  bool grant(Sequence& sequence);
+  void spend(const Work& work, int sign);
+  bool make_room(const Sequence& sequence, int rows, int spare_pages);
+  bool preempt_behind(const Sequence& sequence);
+
+  StepBudget budget_;
+  CacheManager& cache_;
+  Queue running_;
+  Queue waiting_;
+  std::vector<Work> step_;
+  StepBudget left_;
+  long preemptions_ = 0;
+};
+
+}  // namespace keel::engine

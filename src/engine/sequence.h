@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "engine/adjustments.h"
+#include "engine/cache_manager.h"
+#include "engine/request.h"
+#include "ops/batch.h"
+
+namespace keel::engine {
+
+// What the choices of one request share.
+struct Job {
+  RequestId id;  // grows with arrival
+  Request request;
+  std::shared_ptr<RequestSink> sink;
+  std::optional<int> cached_tokens;  // known once it has been admitted
+  std::vector<Logprobs> prompt_logprobs;
+  bool failed = false;
+};
+
+// One line of tokens. A request starts as one, and forks when its first tokens are drawn.
+struct Sequence {
+  Sequence(RequestId id, Request request, std::shared_ptr<RequestSink> sink)
+      : job(std::make_shared<Job>(Job{id, std::move(request), std::move(sink)})),
+        choices(job->request.choices),
+        history(job->request.prompt, job->request.cache_salt, job->request.encoder_tokens),
+        adjustments(job->request) {
+    std::iota(choices.begin(), choices.end(), 0);
+  }
+
+  const Request& request() const { return job->request; }
+  int pending() const { return history.size() - state.tokens; }
+  bool in_prompt() const { return state.tokens < history.prompt_size(); }
+  bool decoding() const { return !in_prompt() && pending() == 1; }
+
+  // The first position whose logits are still wanted. No prefix hit may pass it.
+  int first_wanted() const {
+    const bool scoring = request().prompt_logprobs && history.generated() == 0;
+    return scoring ? static_cast<int>(job->prompt_logprobs.size()) : history.size() - 1;
+  }
+
+  // Lower goes first.
+  auto rank() const { return std::tuple(request().priority, job->id, choice); }
+
+  std::shared_ptr<Job> job;
+  std::vector<int> choices;  // those that it stands for: one after the fork, none once it has ended
+  int choice = 0;            // the one that it became at the fork
+  History history;
+  Adjustments adjustments;
+  SequenceState state;
+};
+
+// One sequence's part of a step: its next rows, all in one lane.
+struct Work {
+  Sequence* sequence = nullptr;
+  ops::Lane lane = ops::Lane::decode;
+  int rows = 0;
+  int first_scored = 0;  // a position; it and those after it give prompt logprobs
+  int scored = 0;
+  int draws = 0;        // tokens to draw from the last row, one for each choice
+  int adjustments = 0;  // that those draws share
+};
+
+}  // namespace keel::engine

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/cache_manager.h"
+#include "runtime/device.h"
+#include "state/step.h"
+
+namespace keel::engine {
+
+// How a model's states make up a page and a slot. Each is a row of columns, one for each state.
+// A page holds a sequence's own rows or an encoder's, never both, so those two overlay each other.
+struct StateLayout {
+  explicit StateLayout(std::span<const StateSpec> states);
+
+  struct Place {
+    bool in_slot;
+    std::size_t column;
+  };
+
+  std::vector<Place> places;              // by StateId
+  std::vector<std::size_t> page_columns;  // these two in bytes
+  std::vector<std::size_t> slot_columns;
+  std::size_t page_bytes = 0;
+  std::size_t slot_bytes = 0;
+  int window = 0;  // as in CacheShape
+  bool has_encoder = false;
+};
+
+// The bytes behind the cache manager's pages and slots.
+class StateMemory {
+ public:
+  StateMemory(Device& device, const StateLayout& layout, const CacheShape& shape);
+
+  std::span<const StateView> views() const { return views_; }
+  // Queues them on the device.
+  void apply(const StateCopies& copies) const;
+
+ private:
+  class Table {
+   public:
+    Table(Device& device, std::span<const std::size_t> columns, int blocks, bool by_column);
+
+    const StateView& column(std::size_t index) const { return columns_[index]; }
+    // A negative `from` fills with zeros.
+    void copy(int from, int to) const;
+
+   private:
+    Device& device_;
+    Buffer buffer_;
+    std::vector<StateView> columns_;
+    std::vector<StateView> runs_;  // a block's contiguous parts, each as long as its stride
+  };
+
+  Table pages_;
+  Table slots_;
+  std::vector<StateView> views_;
+};
+
+}  // namespace keel::engine
