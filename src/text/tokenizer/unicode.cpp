@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 namespace keel::tokenizer {
@@ -74,6 +75,11 @@ Character last_character(std::string_view text) {
   return first_character(text.substr(start));
 }
 
+std::size_t character_boundary(std::string_view text, std::size_t offset) {
+  while (offset < text.size() && (text[offset] & 0xC0) == 0x80) ++offset;
+  return std::min(offset, text.size());
+}
+
 void append_character(std::string& text, char32_t code) {
   std::array<utf8proc_uint8_t, 4> bytes{};
   const auto size = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
@@ -90,7 +96,8 @@ std::size_t valid_prefix(std::string_view bytes) {
   return valid;
 }
 
-void Utf8Repair::push(std::string_view bytes, std::string& text) {
+std::string Utf8Repair::push(std::string_view bytes) {
+  std::string text;
   unfinished_ += bytes;
   std::string_view rest = unfinished_;
   while (!rest.empty()) {
@@ -100,11 +107,11 @@ void Utf8Repair::push(std::string_view bytes, std::string& text) {
     rest.remove_prefix(std::max<std::size_t>(next.size, 1));
   }
   unfinished_.erase(0, unfinished_.size() - rest.size());
+  return text;
 }
 
-void Utf8Repair::finish(std::string& text) {
-  if (!unfinished_.empty()) text += kReplacementCharacter;
-  unfinished_.clear();
+std::string Utf8Repair::finish() {
+  return std::string(std::exchange(unfinished_, {}).empty() ? "" : kReplacementCharacter);
 }
 
 bool is_space(char32_t code) {

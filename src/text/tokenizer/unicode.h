@@ -24,6 +24,9 @@ inline Character first_character(std::string_view text) {
 }
 Character last_character(std::string_view text);
 
+// The first offset from `offset` on that is not inside a character.
+std::size_t character_boundary(std::string_view text, std::size_t offset);
+
 void append_character(std::string& text, char32_t code);
 
 // The length of the longest prefix that is well-formed.
@@ -33,8 +36,8 @@ inline bool is_utf8(std::string_view bytes) { return valid_prefix(bytes) == byte
 // Makes text of a stream of bytes. Each maximal ill-formed part becomes one U+FFFD.
 class Utf8Repair {
  public:
-  void push(std::string_view bytes, std::string& text);
-  void finish(std::string& text);
+  std::string push(std::string_view bytes);
+  std::string finish();
 
  private:
   std::string unfinished_;

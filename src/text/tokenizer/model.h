@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "text/tokenizer/vocabulary.h"
+
+namespace keel::tokenizer {
+
+// The algorithm that turns one word into tokens.
+class Model {
+ public:
+  explicit Model(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary)) {}
+  virtual ~Model() = default;
+
+  const Vocabulary& vocabulary() const { return vocabulary_; }
+
+  // Appends to `tokens`. `word` is valid UTF-8 and not empty.
+  virtual void tokenize(std::string_view word, std::vector<Token>& tokens) const = 0;
+
+ private:
+  Vocabulary vocabulary_;
+};
+
+}  // namespace keel::tokenizer

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "text/tokenizer/pattern.h"
+#include "text/tokenizer/piece.h"
+#include "text/tokenizer/unicode.h"
+
+namespace keel::tokenizer {
+
+using Normalizer = std::function<OwnedPiece(Piece)>;
+
+namespace normalizers {
+
+Normalizer unicode(NormalForm form);
+Normalizer lowercase();
+Normalizer prepend(std::string prefix);
+Normalizer replace(Pattern pattern, std::string with);
+Normalizer strip(bool left, bool right);
+
+}  // namespace normalizers
+}  // namespace keel::tokenizer

@@ -1,0 +1,147 @@
+#include "text/tokenizer/pipeline.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "base/error.h"
+
+namespace keel::tokenizer {
+namespace {
+
+class PipelineTokenizer final : public Tokenizer {
+ public:
+  explicit PipelineTokenizer(Pipeline pipeline)
+      : pipeline_(std::move(pipeline)),
+        stateless_steps_(pipeline_.decoder.start()),
+        size_(pipeline_.model->vocabulary().size()) {
+    for (AddedToken& token : std::exchange(pipeline_.added_tokens, {})) {
+      if (token.normalized) token.content = normalize({token.content}).text;
+      (token.normalized ? normalized_tokens_ : raw_tokens_).add(token);
+      size_ = std::max(size_, token.id + 1);
+      added_[token.id] = token;
+    }
+    for (const auto* tokens : {&pipeline_.prefix, &pipeline_.suffix, &pipeline_.end_tokens}) {
+      for (const Token token : *tokens) {
+        require(token >= 0 && token < size_, "the special token {} is outside the vocabulary of {}",
+                token, size_);
+      }
+    }
+  }
+
+  int size() const override { return size_; }
+
+  std::vector<Token> encode(std::string_view text, bool add_special) const override {
+    if (const std::size_t valid = valid_prefix(text); valid < text.size()) {
+      refuse("", "the text is not valid UTF-8 at byte {}", valid);
+    }
+    std::vector<Token> tokens;
+    if (add_special) tokens = pipeline_.prefix;
+    const auto on_token = [&](Token token) { tokens.push_back(token); };
+    const auto on_text = [&](Piece piece) { tokenize(piece, 0, tokens); };
+    raw_tokens_.split({text, character_boundary(text, 1)}, on_token, [&](Piece piece) {
+      normalized_tokens_.split(normalize(piece).view(), on_token, on_text);
+    });
+    if (add_special) tokens.insert(tokens.end(), pipeline_.suffix.begin(), pipeline_.suffix.end());
+    return tokens;
+  }
+
+  std::string decode(std::span<const Token> tokens, bool skip_special) const override {
+    Stream stream(*this, {}, skip_special);
+    std::string text;
+    for (const Token token : tokens) text += stream.push(token);
+    return text += stream.finish();
+  }
+
+  std::unique_ptr<Detokenizer> detokenizer(std::span<const Token> context,
+                                           bool skip_special) const override {
+    return std::make_unique<Stream>(*this, context, skip_special);
+  }
+
+  std::string bytes_of(Token token) const override {
+    std::string bytes = spelling_of(token);
+    for (const auto& step : stateless_steps_) bytes = step->bytes_of(bytes);
+    return bytes;
+  }
+
+  std::string spelling_of(Token token) const override {
+    return std::string(spelling(token, false).value_or(""));
+  }
+
+  std::vector<Token> end_tokens() const override { return pipeline_.end_tokens; }
+
+ private:
+  class Stream final : public Detokenizer {
+   public:
+    Stream(const PipelineTokenizer& owner, std::span<const Token> context, bool skip_special)
+        : owner_(owner), steps_(owner.pipeline_.decoder.start()), skip_special_(skip_special) {
+      for (const Token token : context) push(token);
+      drain(&DecodeStep::end_context);
+    }
+
+    std::string push(Token token) override {
+      if (const auto spelling = owner_.spelling(token, skip_special_)) feed(0, *spelling);
+      return std::exchange(text_, {});
+    }
+
+    std::string finish() override { return drain(&DecodeStep::finish); }
+
+   private:
+    void feed(std::size_t step, std::string_view piece) {
+      if (step == steps_.size()) {
+        text_ += piece;
+      } else {
+        steps_[step]->push(piece, [&](std::string_view out) { feed(step + 1, out); });
+      }
+    }
+
+    std::string drain(void (DecodeStep::*release)(TextSink)) {
+      for (std::size_t step = 0; step < steps_.size(); ++step) {
+        (*steps_[step].*release)([&](std::string_view out) { feed(step + 1, out); });
+      }
+      return std::exchange(text_, {});
+    }
+
+    const PipelineTokenizer& owner_;
+    DecodeSteps steps_;
+    bool skip_special_;
+    std::string text_;
+  };
+
+  OwnedPiece normalize(Piece piece) const {
+    OwnedPiece normal = copy_of(piece);
+    for (const Normalizer& normalizer : pipeline_.normalizers) normal = normalizer(normal.view());
+    return normal;
+  }
+
+  void tokenize(Piece piece, std::size_t stage, std::vector<Token>& tokens) const {
+    if (stage == pipeline_.pre_tokenizers.size()) {
+      pipeline_.model->tokenize(piece.text, tokens);
+    } else {
+      pipeline_.pre_tokenizers[stage](piece,
+                                      [&](Piece part) { tokenize(part, stage + 1, tokens); });
+    }
+  }
+
+  std::optional<std::string_view> spelling(Token token, bool skip_special) const {
+    const auto added = added_.find(token);
+    if (added == added_.end()) return pipeline_.model->vocabulary().spelling(token);
+    if (skip_special && added->second.special) return std::nullopt;
+    return added->second.content;
+  }
+
+  Pipeline pipeline_;
+  DecodeSteps stateless_steps_;
+  int size_;
+  AddedTokenFinder raw_tokens_;
+  AddedTokenFinder normalized_tokens_;
+  std::unordered_map<Token, AddedToken> added_;
+};
+
+}  // namespace
+
+std::unique_ptr<Tokenizer> make_tokenizer(Pipeline pipeline) {
+  return std::make_unique<PipelineTokenizer>(std::move(pipeline));
+}
+
+}  // namespace keel::tokenizer
