@@ -1,0 +1,119 @@
+#include "checkpoint/hub/cache.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "checkpoint/hub/output_file.h"
+#include "checkpoint/hub/selection.h"
+
+namespace keel::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string read_if_present(const fs::path& path) {
+  return fs::is_regular_file(path) ? read_file(path) : "";
+}
+
+// A link whose blob is gone does not count.
+Names files_in(const fs::path& folder) {
+  Names names;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file()) names.insert(entry.path().lexically_relative(folder));
+  }
+  return names;
+}
+
+std::optional<std::string> missing_weights(const fs::path& folder, const Names& present) {
+  if (present.contains(kWeights)) return std::nullopt;
+  if (!present.contains(kWeightIndex)) return "the weights";
+  for (const std::string& shard : read_shard_names(folder / kWeightIndex)) {
+    if (!present.contains(shard)) return shard;
+  }
+  return std::nullopt;
+}
+
+fs::path temporary_beside(const fs::path& path) {
+  return fmt::format("{}.{}.tmp", path.string(), ::getpid());
+}
+
+}  // namespace
+
+RepoCache::RepoCache(const fs::path& root, const std::string& model) {
+  std::string name = "models--" + model;
+  if (const std::size_t slash = name.find('/'); slash != std::string::npos) {
+    name.replace(slash, 1, "--");
+  }
+  folder_ = root / name;
+}
+
+std::optional<Cached> RepoCache::look_up(HubFiles files) const {
+  std::string commit = read_if_present(folder_ / "refs/main");
+  commit.erase(commit.find_last_not_of("\r\n") + 1);
+  const fs::path folder = snapshot(commit);
+  if (!is_hash(commit) || !fs::is_directory(folder)) return std::nullopt;
+
+  const Names present = files_in(folder);
+  const Names listed = parse_cached_tree(read_if_present(folder_ / "trees" / (commit + ".json")));
+  const std::vector<std::string> ggufs = gguf_files(present);
+  if (ggufs.size() == 1 && !has_safetensors(present) && !has_safetensors(listed)) {
+    return Cached{folder / ggufs[0], std::nullopt, true};
+  }
+
+  if (!present.contains(kConfig)) return Cached{folder, kConfig};
+  for (const char* name : kSmallFiles) {
+    const bool exists = listed.contains(name) || fs::is_symlink(folder / name);
+    if (exists && !present.contains(name)) return Cached{folder, name};
+  }
+  if (files == HubFiles::all) {
+    if (const auto missing = missing_weights(folder, present)) return Cached{folder, missing};
+  }
+  // transformers keeps no listing, and may have fetched the model without its tokenizer.
+  for (const char* name : {"tokenizer.json", "tokenizer_config.json"}) {
+    if (listed.empty() && !present.contains(name) && !fs::exists(absence_mark(commit, name))) {
+      return Cached{folder, name, true};
+    }
+  }
+  return Cached{folder, std::nullopt, true};
+}
+
+fs::path RepoCache::snapshot(const std::string& commit) const {
+  return folder_ / "snapshots" / commit;
+}
+
+fs::path RepoCache::blob(const std::string& hash) const { return folder_ / "blobs" / hash; }
+
+fs::path RepoCache::lock_file(const std::string& hash) const {
+  return folder_.parent_path() / ".locks" / folder_.filename() / (hash + ".lock");
+}
+
+fs::path RepoCache::absence_mark(const std::string& commit, const std::string& name) const {
+  return folder_ / ".no_exist" / commit / name;
+}
+
+void RepoCache::link(const std::string& commit, const std::string& name,
+                     const std::string& hash) const {
+  const fs::path path = snapshot(commit) / name;
+  const fs::path temporary = temporary_beside(path);
+  fs::create_directories(path.parent_path());
+  fs::remove(temporary);
+  std::error_code no_links;
+  fs::create_symlink(blob(hash).lexically_relative(path.parent_path()), temporary, no_links);
+  if (no_links) fs::copy_file(blob(hash), temporary);
+  fs::rename(temporary, path);
+}
+
+void RepoCache::mark_absent(const std::string& commit, const std::string& name) const {
+  const OutputFile mark(absence_mark(commit, name));
+}
+
+void RepoCache::set_main(const std::string& commit) const {
+  // Not in refs/, where every file is taken for a branch.
+  const OutputFile file(temporary_beside(folder_ / "main"));
+  file.write(0, commit);
+  fs::create_directories(folder_ / "refs");
+  file.publish(folder_ / "refs/main");
+}
+
+}  // namespace keel::hub

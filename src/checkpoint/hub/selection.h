@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "checkpoint/hub/listing.h"
+
+// Which of a repository's files are needed.
+namespace keel::hub {
+
+inline constexpr const char* kConfig = "config.json";
+inline constexpr const char* kWeights = "model.safetensors";
+inline constexpr const char* kWeightIndex = "model.safetensors.index.json";
+
+// In the order of download. With config.json last, a snapshot that has it has the others.
+inline constexpr std::array kSmallFiles = {"generation_config.json",
+                                           "chat_template.jinja",
+                                           "chat_template.json",
+                                           "special_tokens_map.json",
+                                           "tokenizer_config.json",
+                                           "tokenizer.json",
+                                           kConfig};
+
+inline bool has_safetensors(const Names& names) {
+  return names.contains(kWeights) || names.contains(kWeightIndex);
+}
+
+inline std::vector<std::string> gguf_files(const Names& names) {
+  std::vector<std::string> found;
+  for (const std::string& name : names) {
+    if (name.ends_with(".gguf") && is_safe_name(name)) found.push_back(name);
+  }
+  return found;
+}
+
+}  // namespace keel::hub
