@@ -1,0 +1,1 @@
+keel_library(layers USES checkpoint state)

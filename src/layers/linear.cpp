@@ -1,0 +1,46 @@
+#include "layers/linear.h"
+
+namespace keel::layers {
+namespace {
+
+WeightSpec weight_of(const Linear::Spec& spec) {
+  WeightSpec weight{{}, spec.sharding, spec.epilogue == ops::Epilogue::swiglu};
+  for (const auto& [name, outputs] : spec.parts) {
+    weight.parts.push_back(
+        {name + ".weight", outputs, spec.inputs, TensorRole::projection, spec.transposed});
+  }
+  return weight;
+}
+
+WeightSpec bias_of(const Linear::Spec& spec) {
+  WeightSpec bias{{},
+                  spec.sharding == Sharding::columns ? Sharding::none : spec.sharding,
+                  spec.epilogue == ops::Epilogue::swiglu};
+  for (const auto& [name, outputs] : spec.parts) {
+    bias.parts.push_back({name + ".bias", outputs, 1, TensorRole::bias});
+  }
+  return bias;
+}
+
+}  // namespace
+
+Linear::Linear(Loader& load, const Spec& spec)
+    : norm_(spec.norm),
+      weight_(&load.matrix(weight_of(spec))),
+      bias_(spec.bias ? load.vector(bias_of(spec)) : Vector()),
+      op_(load.select<ops::Linear>({
+          .weight = weight_->shape,
+          .served = load.precision().served,
+          .norm = norm_.spec(),
+          .has_bias = spec.bias,
+          .epilogue = spec.epilogue,
+          .output = spec.epilogue == ops::Epilogue::add ? DType::f32 : load.activation_dtype(),
+      })) {}
+
+void Linear::operator()(const Step& step, Matrix input, Matrix output) const {
+  const ops::Batch& batch = step.batch;
+  op_({weight_->data, bias_.data(), norm_.weights(), input.top(batch.rows), output.top(batch.rows),
+       batch.decode_rows});
+}
+
+}  // namespace keel::layers

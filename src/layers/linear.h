@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "layers/norm.h"
+#include "ops/linear.h"
+#include "state/step.h"
+
+namespace keel::layers {
+
+// One or more projections of the same input as a single op, whatever their weights' format.
+class Linear {
+ public:
+  struct Part {
+    std::string name;  // without ".weight"
+    int outputs;
+  };
+
+  struct Spec {
+    Norm norm;
+    int inputs = 0;
+    std::vector<Part> parts;  // for swiglu, the gate and then the up projection
+    bool bias = false;
+    ops::Epilogue epilogue = ops::Epilogue::none;
+    Sharding sharding = Sharding::none;
+    bool transposed = false;
+  };
+
+  Linear(Loader& load, const Spec& spec);
+
+  int inputs() const { return op_.spec().weight.columns; }
+  // With swiglu, this may end in a few columns of zeros.
+  int outputs() const { return op_.spec().output_columns(); }
+
+  // Takes the step's rows from the top of each matrix.
+  void operator()(const Step& step, Matrix input, Matrix output) const;
+
+ private:
+  Norm norm_;
+  const Weight* weight_;
+  Vector bias_;
+  ops::Planned<ops::Linear> op_;
+};
+
+}  // namespace keel::layers

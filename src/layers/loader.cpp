@@ -1,0 +1,90 @@
+#include "layers/loader.h"
+
+#include <cstring>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "checkpoint/sources.h"
+#include "ops/linear.h"
+
+namespace keel::layers {
+namespace {
+
+// The only layout so far.
+constexpr int kRank = 0;
+constexpr int kRanks = 1;
+
+}  // namespace
+
+Loader::Loader(const TensorStore& tensors, ops::Plan& plan, const Precision& precision)
+    : tensors_(tensors),
+      plan_(plan),
+      precision_(precision),
+      resources_(std::make_unique<Resources>(plan)) {}
+
+WeightSource Loader::join(const WeightSpec& spec, WeightFormat format) {
+  std::vector<WeightSource> parts;
+  for (const TensorSpec& part : spec.parts) {
+    parts.push_back(shard(tensors_.open(part, format), spec.sharding, kRank, kRanks));
+    used_.insert(part.name);
+  }
+  if (spec.gated) return interleave(std::move(parts.at(0)), std::move(parts.at(1)), ops::kGateRun);
+  return concatenate(std::move(parts));
+}
+
+const Weight& Loader::matrix(const WeightSpec& spec) {
+  std::optional<WeightFormat> format;
+  for (const TensorSpec& part : spec.parts) {
+    const WeightFormat own = precision_.format_for(part, tensors_.stored_format(part));
+    format = precision_.format_for_both(format.value_or(own), own);
+    if (precision_.quantization && !is_quantized(own)) left_as_float_.push_back(part.name);
+  }
+  return resources_->weights.add_matrix(join(spec, *format));
+}
+
+Vector Loader::vector(const WeightSpec& spec) {
+  return resources_->weights.add_vector(join(spec, WeightFormat::f32));
+}
+
+Vector Loader::constants(std::vector<float> values) {
+  WeightSource source{WeightFormat::f32, static_cast<int>(values.size()), 1};
+  source.read = [values = std::move(values)](int first, int count, std::byte* into) {
+    std::memcpy(into, &values[first], count * sizeof(float));
+  };
+  return resources_->weights.add_vector(std::move(source));
+}
+
+bool Loader::is_copy(const TensorSpec& copy, const TensorSpec& original) {
+  const WeightFormat format =
+      promote(tensors_.stored_format(copy), tensors_.stored_format(original));
+  if (!equal_values(tensors_.open(copy, format), tensors_.open(original, format))) return false;
+  used_.insert(copy.name);
+  return true;
+}
+
+StateId Loader::declare(const StateSpec& state) {
+  resources_->states.push_back(state);
+  return static_cast<StateId>(resources_->states.size() - 1);
+}
+
+std::unique_ptr<Resources> Loader::finish() {
+  const std::size_t needed = resources_->weights.bytes();
+  const std::size_t available = device().memory().available;
+  require(needed <= available,
+          "the model's weights need {}, but {} has {} of memory available; try {}",
+          format_bytes(needed), device().name(), format_bytes(available),
+          precision_.quantization == WeightFormat::int4 || is_quantized(tensors_.main_format())
+              ? "a smaller model"
+              : "--quantization int4");
+  if (!left_as_float_.empty()) {
+    log::info(
+        "position tables and widths that are no multiple of {} stay float: {}{}", kQuantGroup,
+        left_as_float_[0],
+        left_as_float_.size() > 1 ? fmt::format(" and {} more", left_as_float_.size() - 1) : "");
+  }
+  resources_->weights.load();
+  return std::move(resources_);
+}
+
+}  // namespace keel::layers

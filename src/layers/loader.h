@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "layers/precision.h"
+#include "layers/weights.h"
+#include "ops/plan.h"
+#include "state/arena.h"
+#include "state/state_spec.h"
+
+namespace keel::layers {
+
+// One weight, joined from tensors of the same width. Each part is sharded on its own.
+struct WeightSpec {
+  std::vector<TensorSpec> parts;
+  Sharding sharding = Sharding::none;
+  bool gated = false;  // the parts are a gate and an up projection, for Epilogue::swiglu
+};
+
+// What a model's layers point into.
+struct Resources {
+  explicit Resources(const ops::Plan& plan)
+      : weights(plan.backend()), arena(plan.backend().device(), plan.max_rows()) {}
+
+  Weights weights;
+  Arena arena;
+  std::vector<StateSpec> states;
+};
+
+// What layers ask for as they are built: weights, kernels, rows and state. Requests are checked
+// against the checkpoint at once, but no weight is loaded before finish().
+class Loader {
+ public:
+  Loader(const TensorStore& tensors, ops::Plan& plan, const Precision& precision);
+
+  const TensorStore& tensors() const { return tensors_; }
+  const Precision& precision() const { return precision_; }
+  DType activation_dtype() const { return plan_.backend().activation_dtype(precision_.served); }
+  Device& device() const { return plan_.backend().device(); }
+
+  const Weight& matrix(const WeightSpec& spec);
+  Vector vector(const WeightSpec& spec);
+  Vector constants(std::vector<float> values);
+
+  // True if `copy` has the values of `original`. It then counts as used.
+  bool is_copy(const TensorSpec& copy, const TensorSpec& original);
+
+  template <class Op>
+  ops::Planned<Op> select(const typename Op::Spec& spec, ops::Lanes lanes = ops::Lanes::apart) {
+    return plan_.select<Op>(spec, lanes);
+  }
+
+  Matrix rows(const std::string& name, int columns, DType dtype) {
+    return resources_->arena.rows(name, columns, dtype);
+  }
+
+  StateId declare(const StateSpec& state);
+
+  // The checkpoint's tensors that no layer asked for.
+  std::vector<std::string> unused() const { return tensors_.unused(used_); }
+
+  // Loads the weights, or throws before reading any if the device has no room for them.
+  std::unique_ptr<Resources> finish();
+
+ private:
+  WeightSource join(const WeightSpec& spec, WeightFormat format);
+
+  const TensorStore& tensors_;
+  ops::Plan& plan_;
+  Precision precision_;
+  std::unique_ptr<Resources> resources_;
+  std::set<std::string> used_;
+  std::vector<std::string> left_as_float_;
+};
+
+}  // namespace keel::layers

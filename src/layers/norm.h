@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "layers/loader.h"
+#include "ops/norm.h"
+
+namespace keel::layers {
+
+// A norm's settings and weights, for the op that it is fused into.
+class Norm {
+ public:
+  Norm() = default;
+  Norm(Loader& load, const std::string& name, ops::NormSpec spec, int width)
+      : spec_(spec), gain_(load.vector({{{name + ".weight", width, 1, TensorRole::gain}}})) {
+    if (spec.kind == ops::NormKind::layer) {
+      bias_ = load.vector({{{name + ".bias", width, 1, TensorRole::bias}}});
+    }
+  }
+
+  const ops::NormSpec& spec() const { return spec_; }
+  ops::NormWeights weights() const { return {gain_.data(), bias_.data()}; }
+
+ private:
+  ops::NormSpec spec_;
+  Vector gain_;
+  Vector bias_;
+};
+
+}  // namespace keel::layers

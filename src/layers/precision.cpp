@@ -1,0 +1,33 @@
+#include "layers/precision.h"
+
+#include "checkpoint/sources.h"
+
+namespace keel::layers {
+namespace {
+
+// Kernels decode any format exactly, so float32 has no need to widen a weight.
+WeightFormat as_served(WeightFormat format, DType served) {
+  return is_quantized(format) || served == DType::f32 ? format : format_of(served);
+}
+
+}  // namespace
+
+WeightFormat Precision::format_for(const TensorSpec& tensor, WeightFormat stored) const {
+  if (!quantization || is_quantized(stored) || tensor.role == TensorRole::positions ||
+      tensor.columns % kQuantGroup != 0) {
+    return as_served(stored, served);
+  }
+  // An error in the head lands on the logits directly.
+  return tensor.role == TensorRole::vocabulary ? WeightFormat::int8 : *quantization;
+}
+
+WeightFormat Precision::format_for_both(WeightFormat a, WeightFormat b) const {
+  return as_served(promote(a, b), served);
+}
+
+DType default_dtype(WeightFormat stored, bool quantizing, bool on_host) {
+  if (stored == WeightFormat::bf16) return DType::bf16;
+  return stored == WeightFormat::f32 && on_host && !quantizing ? DType::f32 : DType::f16;
+}
+
+}  // namespace keel::layers

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "checkpoint/tensor_store.h"
+
+namespace keel::layers {
+
+// The types that a model is served in, and what follows from them for each weight.
+struct Precision {
+  DType served = DType::f32;
+  DType cache = DType::f32;
+  std::optional<WeightFormat> quantization;
+
+  WeightFormat format_for(const TensorSpec& tensor, WeightFormat stored) const;
+
+  // For a weight joined from parts that would each have a format of their own.
+  WeightFormat format_for_both(WeightFormat a, WeightFormat b) const;
+};
+
+// For users who name no dtype.
+DType default_dtype(WeightFormat stored, bool quantizing, bool on_host);
+
+}  // namespace keel::layers

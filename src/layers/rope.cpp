@@ -1,0 +1,163 @@
+#include "layers/rope.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace keel::layers {
+namespace {
+
+constexpr double kTurn = 2 * std::numbers::pi;
+
+// The settings as one model has them, and the rotations that they are turned into.
+class RopeReader {
+ public:
+  RopeReader(const Config& config, int head_size, int max_positions)
+      : config_(config),
+        rope_(config.section(config.section("rope_scaling").empty() ? "rope_parameters"
+                                                                    : "rope_scaling")),
+        theta_(holder_of("rope_theta").positive("rope_theta", 10000)),
+        head_size_(head_size),
+        spec_{.context = max_positions} {}
+
+  RopeSpec read() && {
+    refuse_variants();
+    // Rounded to fp32 where transformers rounds: far positions magnify any difference.
+    for (int i = 0; i < head_size_; i += 2) {
+      const float exponent = static_cast<float>(i) / static_cast<float>(head_size_);
+      spec_.frequencies.push_back(1 / std::pow(static_cast<float>(theta_), exponent));
+    }
+    const char* key = rope_.has("rope_type") ? "rope_type" : "type";
+    const std::string type = rope_.text(key, "default");
+    if (type == "linear") {
+      scale_linear();
+    } else if (type == "llama3") {
+      scale_llama3();
+    } else if (type == "yarn") {
+      scale_yarn();
+    } else if (type != "default") {
+      rope_.reject(key, "but only default, linear, llama3 and yarn are supported");
+    }
+    if (rope_.has("frequency_divisors")) divide(rope_.positives("frequency_divisors"));
+    return std::move(spec_);
+  }
+
+ private:
+  Config holder_of(std::string_view key) const {
+    if (rope_.has(key)) return rope_;
+    return config_.has(key) ? config_ : config_.section("rope_parameters");
+  }
+
+  void refuse_variants() const {
+    for (const char* key : {"full_attention", "sliding_attention"}) {
+      if (rope_.has(key)) rope_.reject(key, "but all layers must have the same RoPE settings");
+    }
+    const char* share = "partial_rotary_factor";
+    if (holder_of(share).number(share, 1) != 1) {
+      holder_of(share).reject(share, "but this model rotates whole heads");
+    }
+  }
+
+  int original_positions() const {
+    const char* key = "original_max_position_embeddings";
+    return config_.size(key, rope_.size(key, spec_.context));
+  }
+
+  void extend_context(double positions) {
+    spec_.context =
+        static_cast<int>(std::clamp<double>(positions, spec_.context, Config::kLargest));
+  }
+
+  // Slows the share `slowed(pair)` of each frequency by `factor`.
+  void interpolate(double factor, FunctionRef<double(int)> slowed) {
+    for (int pair = 0; pair < head_size_ / 2; ++pair) {
+      const double share = std::clamp(slowed(pair), 0.0, 1.0);
+      float& frequency = spec_.frequencies[pair];
+      frequency = static_cast<float>(frequency * (share / factor + (1 - share)));
+    }
+  }
+
+  void scale_linear() {
+    const double factor = rope_.positive("factor");
+    interpolate(factor, [](int) { return 1.0; });
+    extend_context(spec_.context * factor);
+  }
+
+  void scale_llama3() {
+    const double low = rope_.positive("low_freq_factor");
+    const double high = rope_.positive("high_freq_factor");
+    if (high < low) rope_.reject("high_freq_factor", "which is below low_freq_factor");
+    const int original = original_positions();
+    interpolate(rope_.positive("factor"), [&](int pair) {
+      const double turns = original * double{spec_.frequencies[pair]} / kTurn;
+      return turns >= high ? 0 : (high - turns) / (high - low);
+    });
+  }
+
+  void scale_yarn() {
+    if (theta_ <= 1) holder_of("rope_theta").reject("rope_theta", "but YaRN needs more than 1");
+    const int original = original_positions();
+    const double factor = rope_.positive("factor", static_cast<double>(spec_.context) / original);
+    // The pair that turns this many times over the original context. As in transformers, 0 is
+    // unset.
+    const auto pair_turning = [&](const char* key, double usual) {
+      const double turns = rope_.number(key, 0) == 0 ? usual : rope_.positive(key);
+      return head_size_ * std::log(original / (turns * kTurn)) / (2 * std::log(theta_));
+    };
+    const double fast = pair_turning("beta_fast", 32);
+    const double slow = pair_turning("beta_slow", 1);
+    const bool truncate = rope_.flag("truncate", true);
+    const double low = std::max(truncate ? std::floor(fast) : fast, 0.0);
+    const double high = std::min(truncate ? std::ceil(slow) : slow, head_size_ - 1.0);
+    interpolate(factor,
+                [&](int pair) { return (pair - low) / (high == low ? 0.001 : high - low); });
+    spec_.magnitude =
+        static_cast<float>(rope_.positive("attention_factor", yarn_magnitude(factor)));
+    extend_context(original * factor);
+  }
+
+  double yarn_magnitude(double factor) const {
+    const double growth = 0.1 * std::log(std::max(factor, 1.0));
+    const double mscale = rope_.number("mscale", 0);
+    const double all_dim = rope_.number("mscale_all_dim", 0);
+    return mscale != 0 && all_dim != 0 ? (1 + growth * mscale) / (1 + growth * all_dim)
+                                       : 1 + growth;
+  }
+
+  void divide(const std::vector<double>& divisors) {
+    if (divisors.size() != spec_.frequencies.size()) {
+      rope_.reject("frequency_divisors", fmt::format("but a head has {} pairs", head_size_ / 2));
+    }
+    for (std::size_t i = 0; i < divisors.size(); ++i) {
+      spec_.frequencies[i] /= static_cast<float>(divisors[i]);
+    }
+  }
+
+  Config config_;
+  Config rope_;
+  double theta_;
+  int head_size_;
+  RopeSpec spec_;
+};
+
+}  // namespace
+
+RopeSpec read_rope(const Config& config, int head_size, int max_positions) {
+  return RopeReader(config, head_size, max_positions).read();
+}
+
+Rope::Rope(Loader& load, const RopeSpec& spec)
+    : frequencies_(load.constants(spec.frequencies)),
+      op_(load.select<ops::RopeAngles>(
+          {static_cast<int>(spec.frequencies.size()), spec.magnitude})),
+      angles_(load.rows("rope", 2 * pairs(), DType::f32)) {}
+
+Matrix Rope::operator()(const Step& step) const {
+  const Matrix angles = angles_.top(step.batch.rows);
+  op_({frequencies_.data(), step.batch.positions, angles});
+  return angles;
+}
+
+}  // namespace keel::layers

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "checkpoint/config.h"
+#include "layers/loader.h"
+#include "ops/rope_angles.h"
+#include "state/step.h"
+
+namespace keel::layers {
+
+struct RopeSpec {
+  std::vector<float> frequencies;  // radians for each position, one for each pair of a head
+  float magnitude = 1;
+  int context = 0;  // the positions that the model can take, once scaled
+};
+
+// Reads default, linear, llama3 and YaRN settings in any of the layouts transformers has used.
+RopeSpec read_rope(const Config& config, int head_size, int max_positions);
+
+// Computes a step's rotations once for all layers.
+class Rope {
+ public:
+  Rope(Loader& load, const RopeSpec& spec);
+
+  int pairs() const { return op_.spec().pairs; }
+
+  Matrix operator()(const Step& step) const;
+
+ private:
+  Vector frequencies_;
+  ops::Planned<ops::RopeAngles> op_;
+  Matrix angles_;
+};
+
+}  // namespace keel::layers

@@ -1,0 +1,45 @@
+#include "layers/vocabulary.h"
+
+#include "base/log.h"
+
+namespace keel::layers {
+
+// As in transformers, a tied table may be stored under either name or both, and two that differ
+// are not tied after all.
+Vocabulary::Tables Vocabulary::load_tables(Loader& load, const Spec& spec) {
+  const TensorSpec embedding{spec.embedding, spec.size, spec.hidden, TensorRole::vocabulary};
+  const TensorSpec head{spec.head, spec.size, spec.hidden, TensorRole::vocabulary};
+  const auto table = [&](const TensorSpec& tensor) {
+    return &load.matrix({{tensor}, Sharding::rows});
+  };
+  if (spec.tied) {
+    const bool has_head = load.tensors().contains(head.name);
+    const bool only_head = has_head && !load.tensors().contains(embedding.name);
+    if (!has_head || only_head || load.is_copy(head, embedding)) {
+      const Weight* shared = table(only_head ? head : embedding);
+      return {shared, shared};
+    }
+    log::warning("tie_word_embeddings is set, but {} differs from {}, so both are loaded",
+                 head.name, embedding.name);
+  }
+  return {table(embedding), table(head)};
+}
+
+Vocabulary::Vocabulary(Loader& load, const Spec& spec)
+    : tables_(load_tables(load, spec)),
+      embedding_(load, *tables_.embedding),
+      final_norm_(spec.final_norm),
+      normalize_(load.select<ops::Norm>({final_norm_.spec(), spec.hidden})),
+      project_(load.select<ops::Linear>(
+          {tables_.head->shape, load.precision().served, final_norm_.spec()},
+          ops::Lanes::together)) {}
+
+void Vocabulary::last_hidden(Matrix residual, Matrix output) const {
+  normalize_({final_norm_.weights(), residual, output});
+}
+
+void Vocabulary::logits(Matrix residual, Matrix output) const {
+  project_({tables_.head->data, nullptr, final_norm_.weights(), residual, output, residual.rows});
+}
+
+}  // namespace keel::layers

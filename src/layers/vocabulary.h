@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+
+#include "base/ids.h"
+#include "layers/embedding.h"
+#include "layers/norm.h"
+#include "ops/linear.h"
+
+namespace keel::layers {
+
+// The two ends of a language model: tokens to the residual stream, and that back to logits.
+class Vocabulary {
+ public:
+  struct Spec {
+    std::string embedding;  // tensor names
+    std::string head;
+    bool tied = false;
+    int size = 0;
+    int hidden = 0;
+    Norm final_norm;
+  };
+
+  Vocabulary(Loader& load, const Spec& spec);
+
+  void embed(const Token* tokens, Matrix residual) const { embedding_(tokens, residual); }
+  void last_hidden(Matrix residual, Matrix output) const;
+  void logits(Matrix residual, Matrix output) const;
+
+ private:
+  struct Tables {
+    const Weight* embedding;
+    const Weight* head;
+  };
+
+  static Tables load_tables(Loader& load, const Spec& spec);
+
+  Tables tables_;
+  Embedding embedding_;
+  Norm final_norm_;
+  ops::Planned<ops::Norm> normalize_;
+  ops::Planned<ops::Linear> project_;
+};
+
+}  // namespace keel::layers

@@ -1,0 +1,52 @@
+#include "layers/weights.h"
+
+#include <utility>
+
+#include "base/checked.h"
+#include "base/rounding.h"
+
+namespace keel::layers {
+namespace {
+
+constexpr std::size_t kAlignment = 256;
+
+}  // namespace
+
+Weights::Pending Weights::reserve(WeightSource source, std::size_t bytes, std::size_t& total) {
+  Weight& weight = weights_.emplace_back(Weight{{source.format, source.rows, source.columns}});
+  const std::size_t end = checked_add(total, round_up(bytes, kAlignment), "the model");
+  return {std::move(source), &weight, std::exchange(total, end)};
+}
+
+const Weight& Weights::add_matrix(WeightSource source) {
+  const std::size_t bytes = backend_.packed_bytes({source.format, source.rows, source.columns});
+  return *matrices_.emplace_back(reserve(std::move(source), bytes, matrix_bytes_)).weight;
+}
+
+Vector Weights::add_vector(WeightSource source) {
+  const std::size_t bytes = source.rows * sizeof(float);
+  return Vector(*vectors_.emplace_back(reserve(std::move(source), bytes, vector_bytes_)).weight);
+}
+
+void Weights::load() {
+  Device& device = backend_.device();
+  memory_ = device.allocate(bytes());
+
+  std::vector<std::byte> staged(vector_bytes_);
+  for (const auto& [source, weight, offset] : std::exchange(vectors_, {})) {
+    source.read(0, source.rows, &staged[offset]);
+    weight->data = memory_.get() + offset;
+  }
+  device.upload(memory_.get(), staged.data(), staged.size());
+  device.synchronize();
+
+  for (auto& [source, weight, offset] : std::exchange(matrices_, {})) {
+    std::byte* packed = memory_.get() + vector_bytes_ + offset;
+    // A source may hold a copy of its tensor, so each one ends as soon as it is packed.
+    backend_.pack(std::exchange(source, {}), packed);
+    weight->data = packed;
+  }
+  device.synchronize();
+}
+
+}  // namespace keel::layers

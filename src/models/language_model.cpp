@@ -1,0 +1,58 @@
+#include "models/language_model.h"
+
+#include "base/error.h"
+
+namespace keel::models {
+
+LanguageModel::LanguageModel(layers::Loader& load, const layers::Vocabulary::Spec& vocabulary,
+                             int layers, int context)
+    : device_(load.device()),
+      info_{vocabulary.size, context, layers, vocabulary.hidden},
+      vocabulary_(load, vocabulary) {}
+
+void LanguageModel::adopt(std::unique_ptr<layers::Resources> resources) {
+  info_.states = resources->states;
+  resources_ = std::move(resources);
+}
+
+void LanguageModel::embed(const Step& step, Matrix residual) const {
+  vocabulary_.embed(step.batch.tokens, residual.top(step.batch.rows));
+}
+
+void LanguageModel::last_hidden(Matrix residual, Matrix output) const {
+  vocabulary_.last_hidden(residual, output.top(residual.rows));
+}
+
+void LanguageModel::logits(Matrix residual, Matrix output) const {
+  vocabulary_.logits(residual, output.top(residual.rows));
+}
+
+void LanguageModel::run_layers(const Step& step, Matrix residual,
+                               FunctionRef<void(int)> layer) const {
+  for (const Tap& tap : step.taps) {
+    require(tap.layer >= 0 && tap.layer < info_.layers, "a model of {} layers has no layer {}",
+            info_.layers, tap.layer);
+  }
+  const std::size_t bytes = sizeof(float) * step.batch.rows * info_.residual_columns();
+  for (int index = 0; index < info_.layers; ++index) {
+    layer(index);
+    for (const Tap& tap : step.taps) {
+      if (tap.layer == index) device_.copy(tap.output.data, residual.data, bytes);
+    }
+  }
+}
+
+int read_layer_count(const Config& config, std::string_view key) {
+  // Layers are planned before the weights are totalled, which must not itself exhaust memory.
+  constexpr int kMostLayers = 4096;
+  const int layers = config.size(key);
+  if (layers > kMostLayers) config.reject(key, fmt::format("but the limit is {}", kMostLayers));
+  return layers;
+}
+
+std::string prefix_in_use(const layers::Loader& load, const std::string& prefix,
+                          const std::string& probe) {
+  return load.tensors().contains(probe) ? "" : prefix;
+}
+
+}  // namespace keel::models

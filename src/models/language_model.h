@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "checkpoint/config.h"
+#include "layers/vocabulary.h"
+#include "state/decoder.h"
+
+namespace keel::models {
+
+// What text families share: a vocabulary at both ends, taps between the layers, and ownership of
+// the memory. A family adds its layers and forward().
+class LanguageModel : public Decoder {
+ public:
+  const DecoderInfo& info() const final { return info_; }
+
+  void embed(const Step& step, Matrix residual) const final;
+  void last_hidden(Matrix residual, Matrix output) const final;
+  void logits(Matrix residual, Matrix output) const final;
+
+  // Takes what the loader made for the layers. The model can run from then on.
+  void adopt(std::unique_ptr<layers::Resources> resources);
+
+ protected:
+  LanguageModel(layers::Loader& load, const layers::Vocabulary::Spec& vocabulary, int layers,
+                int context);
+
+  // Calls `layer` for each index in turn, and serves the step's taps.
+  void run_layers(const Step& step, Matrix residual, FunctionRef<void(int)> layer) const;
+
+ private:
+  Device& device_;
+  DecoderInfo info_;
+  layers::Vocabulary vocabulary_;
+  std::unique_ptr<layers::Resources> resources_;
+};
+
+// Builds one family's layers from a configuration.
+using Builder = std::unique_ptr<LanguageModel> (*)(const Config&, layers::Loader&);
+
+int read_layer_count(const Config& config, std::string_view key);
+
+// `prefix`, or nothing if the checkpoint was saved from the bare model and has `probe` without it.
+std::string prefix_in_use(const layers::Loader& load, const std::string& prefix,
+                          const std::string& probe);
+
+}  // namespace keel::models

@@ -1,0 +1,106 @@
+#include "models/registry.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/checkpoint.h"
+#include "models/gpt2.h"
+#include "models/llama.h"
+#include "models/qwen.h"
+
+namespace keel {
+namespace {
+
+struct Family {
+  std::string_view architecture;
+  std::string_view model_type;
+  models::Builder build;
+};
+
+constexpr Family kFamilies[] = {
+    {"LlamaForCausalLM", "llama", models::build_llama},
+    {"MistralForCausalLM", "mistral", models::build_mistral},
+    {"Qwen2ForCausalLM", "qwen2", models::build_qwen2},
+    {"Qwen3ForCausalLM", "qwen3", models::build_qwen3},
+    {"GPT2LMHeadModel", "gpt2", models::build_gpt2},
+};
+
+// transformers goes by model_type. `architectures` tells a language model from, say, a classifier.
+const Family& family_of(const Config& config) {
+  const std::vector<std::string> architectures = config.texts("architectures");
+  const bool by_type = architectures.empty();
+  std::string known;
+  for (const Family& family : kFamilies) {
+    if (by_type ? config.text("model_type") == family.model_type
+                : std::ranges::count(architectures, family.architecture) > 0) {
+      if (config.text("model_type", family.model_type) == family.model_type) return family;
+      config.reject("model_type", fmt::format("which is not that of {}", family.architecture));
+    }
+    known += fmt::format("{}{}", known.empty() ? "" : ", ",
+                         by_type ? family.model_type : family.architecture);
+  }
+  config.reject(by_type ? "model_type" : "architectures",
+                "which is not a supported architecture (" + known + ")");
+}
+
+layers::Precision choose_precision(WeightFormat stored, const Device& device,
+                                   const ModelOptions& options) {
+  const DType served = options.dtype.value_or(
+      layers::default_dtype(stored, options.quantization.has_value(), device.is_host()));
+  if (!options.dtype && stored == WeightFormat::f32 && served != DType::f32) {
+    log::info("serving this float32 checkpoint in {}; --dtype chooses otherwise", name_of(served));
+  }
+  return {served, options.kv_cache_dtype.value_or(served), options.quantization};
+}
+
+// The first number among a tensor name's parts, or -1.
+int layer_of(std::string_view name) {
+  for (std::size_t dot = name.find('.'); dot != name.npos; dot = name.find('.', dot + 1)) {
+    int layer = 0;
+    if (std::from_chars(name.data() + dot + 1, name.data() + name.size(), layer).ec ==
+        std::errc()) {
+      return layer;
+    }
+  }
+  return -1;
+}
+
+// Values that older savers stored although they follow from the configuration.
+bool is_derived(std::string_view name) {
+  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
+         name.ends_with(".inv_freq") || name == "rope_freqs.weight";
+}
+
+void review_unused(const Checkpoint& checkpoint, std::vector<std::string> names, int layers) {
+  std::erase_if(names, is_derived);
+  for (const std::string& name : names) {
+    require(layer_of(name) < layers, "{} has tensor {}, but its configuration has only {} layers",
+            checkpoint.path(), name, layers);
+  }
+  if (names.empty()) return;
+  log::warning("{} of the checkpoint's tensors are not part of the configured model, such as {}",
+               names.size(), names[0]);
+}
+
+}  // namespace
+
+LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const ModelOptions& options) {
+  const Config config = checkpoint.settings();
+  const Family& family = family_of(config);
+  const layers::Precision precision =
+      choose_precision(checkpoint.tensors().main_format(), plan.backend().device(), options);
+  layers::Loader loader(checkpoint.tensors(), plan, precision);
+  std::unique_ptr<models::LanguageModel> model = family.build(config, loader);
+  review_unused(checkpoint, loader.unused(), model->info().layers);
+
+  std::unique_ptr<layers::Resources> resources = loader.finish();
+  LoadedModel loaded{nullptr, precision.served, resources->weights.bytes(),
+                     resources->arena.bytes()};
+  model->adopt(std::move(resources));
+  loaded.decoder = std::move(model);
+  return loaded;
+}
+
+}  // namespace keel
