@@ -1,5 +1,7 @@
 #include "support/backends.h"
 
+#include "backends/cpu/backend.h"
+
 namespace keel::test {
 
 const char* name_of(Target target) {
@@ -12,6 +14,8 @@ const char* name_of(Target target) {
   return "gpu";
 }
 
-std::unique_ptr<ops::Backend> open_target(Target, ThreadPool&) { return nullptr; }
+std::unique_ptr<ops::Backend> open_target(Target target, ThreadPool& pool) {
+  return target == Target::cpu ? cpu::make_backend(pool) : nullptr;
+}
 
 }  // namespace keel::test

@@ -1,0 +1,8 @@
+keel_library(cpu USES ops)
+
+# Vectors wider than the target's cross no interface, so their calling convention does not matter.
+set_source_files_properties(simd/portable.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
+if(NOT KEEL_SANITIZE)
+  # These leave their plain loops to the compiler's vectorizer.
+  set_source_files_properties(attention.cpp score.cpp PROPERTIES COMPILE_OPTIONS -O3)
+endif()

@@ -1,0 +1,93 @@
+#include "backends/cpu/backend.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+#include "backends/cpu/kernels.h"
+#include "ops/gather.h"
+#include "ops/rope_angles.h"
+#include "runtime/host_device.h"
+
+namespace keel::cpu {
+namespace {
+
+struct InstructionSet {
+  const char* name;
+  const Routines& routines;
+  std::string_view objection;  // empty if this processor can run it
+};
+
+#if defined(__x86_64__)
+InstructionSet avx2() {
+  // Not every compiler's __builtin_cpu_supports knows F16C.
+  unsigned int unused = 0;
+  unsigned int features = 0;
+  __get_cpuid(1, &unused, &unused, &features, &unused);
+  const bool usable =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (features & bit_F16C) != 0;
+  return {"avx2", kAvx2Routines, usable ? "" : "this processor lacks AVX2, FMA or F16C"};
+}
+#endif
+
+// For ops too light to gain from threads or vectors.
+template <class Op>
+ops::Kernel<Op> twin_kernel() {
+  return {.run = [](const auto& spec, const auto& args, void*) { Op::twin(spec, args); }};
+}
+
+class CpuBackend final : public ops::Backend {
+ public:
+  explicit CpuBackend(ThreadPool& pool) : pool_(pool) {
+#if defined(__x86_64__)
+    add_vector_kernels(avx2());
+#endif
+    const InstructionSet portable{"portable", kPortableRoutines};
+    add_vector_kernels(portable);
+    add(portable, embed_kernel(pool));
+    add(portable, twin_kernel<ops::Gather>());
+    add(portable, twin_kernel<ops::RopeAngles>());
+  }
+
+  Device& device() override { return device_; }
+  DType activation_dtype(DType) const override { return DType::f32; }
+
+  std::size_t packed_bytes(const ops::WeightShape& shape) const override {
+    return panel_count(shape) * panel_bytes(shape);
+  }
+
+  void pack(const WeightSource& source, void* packed) override {
+    pack_weight(pool_, source, packed);
+  }
+
+ private:
+  void add_vector_kernels(const InstructionSet& set) {
+    const Machine machine{pool_, set.routines};
+    add(set, attention_kernel(machine));
+    add(set, cache_write_kernel(machine));
+    add(set, linear_kernel(machine));
+    add(set, norm_kernel(machine));
+    add(set, sample_kernel(machine));
+    add(set, score_kernel(machine));
+  }
+
+  template <class Op>
+  void add(const InstructionSet& set, ops::Kernel<Op> kernel) {
+    kernel.name = set.name;
+    if (!set.objection.empty()) {
+      kernel.objection = [why = set.objection](const auto&, ops::Lane) { return why; };
+    }
+    kernels().add(std::move(kernel));
+  }
+
+  ThreadPool& pool_;
+  HostDevice device_{"cpu"};
+};
+
+}  // namespace
+
+std::unique_ptr<ops::Backend> make_backend(ThreadPool& pool) {
+  return std::make_unique<CpuBackend>(pool);
+}
+
+}  // namespace keel::cpu

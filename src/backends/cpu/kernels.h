@@ -1,0 +1,29 @@
+#pragma once
+
+#include "backends/cpu/routines.h"
+#include "base/thread_pool.h"
+#include "ops/embed.h"
+#include "ops/kernel.h"
+#include "ops/sample.h"
+#include "ops/score.h"
+#include "tensor/weight_source.h"
+
+namespace keel::cpu {
+
+// What a kernel runs on. The backend names the kernels that these functions make.
+struct Machine {
+  ThreadPool& pool;
+  const Routines& routines;
+};
+
+ops::Kernel<ops::Attention> attention_kernel(Machine machine);
+ops::Kernel<ops::CacheWrite> cache_write_kernel(Machine machine);
+ops::Kernel<ops::Embed> embed_kernel(ThreadPool& pool);
+ops::Kernel<ops::Linear> linear_kernel(Machine machine);
+ops::Kernel<ops::Norm> norm_kernel(Machine machine);
+ops::Kernel<ops::Sample> sample_kernel(Machine machine);
+ops::Kernel<ops::Score> score_kernel(Machine machine);
+
+void pack_weight(ThreadPool& pool, const WeightSource& source, void* packed);
+
+}  // namespace keel::cpu

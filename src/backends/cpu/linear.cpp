@@ -1,0 +1,98 @@
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/parallel.h"
+
+namespace keel::cpu {
+namespace {
+
+using ops::Linear;
+
+// A block of inputs should stay in a core's own cache while the panels stream past it.
+constexpr std::size_t kBlockBytes = std::size_t{256} << 10;
+// Whole register tiles, of floats and of integers alike.
+constexpr int kBlockRowStep = 12;
+// With fewer rows in a block, fetching and unpacking the weights would show.
+constexpr int kMinBlockRows = 36;
+// The least weight, times rows, that a thread claims at once.
+constexpr std::size_t kGrainBytes = std::size_t{32} << 10;
+
+// A call's input rows, prepared in scratch memory.
+class Inputs {
+ public:
+  Inputs(const Linear::Spec& spec, int rows, int threads, Carver& scratch)
+      : quantized_(is_quantized(spec.weight.format) && spec.served != DType::f32),
+        rows_(rows),
+        row_bytes_(panel_tiles(spec.weight) *
+                   (quantized_ ? sizeof(Int8Group) : sizeof(FloatGroup))),
+        normed_stride_(round_up(spec.weight.columns, kLineValues)),
+        normed_(scratch.take<float>(threads * normed_stride_)),
+        groups_(scratch.take<std::byte>(rows * row_bytes_)) {
+    const int most =
+        std::clamp(static_cast<int>(kBlockBytes / row_bytes_) / kBlockRowStep * kBlockRowStep,
+                   kMinBlockRows, InputBlock::kMaxRows);
+    block_rows_ = round_up(ceil_div(rows, ceil_div(rows, most)), kBlockRowStep);
+  }
+
+  int block_rows() const { return block_rows_; }
+  int block_count() const { return ceil_div(rows_, block_rows_); }
+
+  InputBlock block(int index) const {
+    const int first = index * block_rows_;
+    return {groups_ + first * row_bytes_, quantized_, first, std::min(block_rows_, rows_ - first)};
+  }
+
+  float* normed_row(int worker) const { return normed_ + worker * normed_stride_; }
+
+ private:
+  bool quantized_;
+  int rows_;
+  std::size_t row_bytes_;
+  std::size_t normed_stride_;
+  float* normed_;
+  std::byte* groups_;
+  int block_rows_;
+};
+
+void run(Machine machine, const Linear::Spec& spec, const Linear::Args& args, void* scratch) {
+  const int rows = args.input.rows;
+  const int columns = spec.weight.columns;
+  if (rows == 0) return;
+  Carver carver(scratch);
+  const Inputs inputs(spec, rows, machine.pool.size(), carver);
+
+  for_each_in_runs(machine.pool, rows, rows_worth_a_thread(columns), [&](int row, int worker) {
+    const float* values = args.input.row<float>(row);
+    if (spec.norm.kind != ops::NormKind::none) {
+      machine.routines.normalize(spec.norm, args.norm, values, columns, inputs.normed_row(worker));
+      values = inputs.normed_row(worker);
+    }
+    const InputBlock block = inputs.block(row / inputs.block_rows());
+    machine.routines.prepare_input(values, columns, block, row - block.first_row);
+  });
+
+  const int panels = panel_count(spec.weight);
+  const auto grain = static_cast<int>(ceil_div(kGrainBytes, panel_bytes(spec.weight) * rows));
+  for_each_in_runs(machine.pool, inputs.block_count() * panels, grain, [&](int index, int) {
+    machine.routines.multiply_panel(spec, args, inputs.block(index / panels), index % panels);
+  });
+}
+
+}  // namespace
+
+ops::Kernel<Linear> linear_kernel(Machine machine) {
+  return {.run = std::bind_front(run, machine),
+          .objection = [](const Linear::Spec& spec, ops::Lane) -> std::string_view {
+            if (spec.output != DType::f32) return "writes only float32";
+            const bool ragged = spec.weight.rows % (2 * ops::kGateRun) != 0;
+            return spec.epilogue == ops::Epilogue::swiglu && ragged
+                       ? "needs whole runs of gate and up rows"
+                       : "";
+          },
+          .scratch_bytes =
+              [machine](const Linear::Spec& spec, int max_rows) {
+                Carver carver;
+                const Inputs inputs(spec, std::max(max_rows, 1), machine.pool.size(), carver);
+                return carver.used();
+              }};
+}
+
+}  // namespace keel::cpu

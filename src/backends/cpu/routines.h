@@ -1,0 +1,69 @@
+#pragma once
+
+#include "backends/cpu/layout.h"
+#include "ops/attention.h"
+#include "ops/cache_write.h"
+#include "ops/linear.h"
+
+// The inner loops, which simd/ compiles once for each instruction set. They run on one thread;
+// the kernels in this folder divide an op's work and call them.
+namespace keel::cpu {
+
+// Some rows of a Linear's input, normed and perhaps quantized. Their groups are ordered by tile
+// and then by row, which is the order in which a panel reads them.
+struct InputBlock {
+  static constexpr int kMaxRows = 96;
+
+  void* groups;  // Int8Group if `quantized`, else FloatGroup
+  bool quantized;
+  int first_row;
+  int rows;
+};
+
+// Attention takes keys in spans that start at multiples of this, and merges the spans in order.
+inline constexpr int kSpanKeys = 256;
+
+// A query's softmax over some keys, before the division.
+struct PartialSoftmax {
+  float* sums;  // of weight * value; there is room for whole lines
+  float largest;
+  float total;  // of weight = exp(score - largest); 0 if there were no keys
+};
+
+// A few queries that read one head of one sequence, within one span.
+struct SpanQueries {
+  static constexpr int kMax = 6;
+
+  ops::KvPages cache;
+  const PageId* pages;  // from the span's first
+  int kv_head;
+  int count;
+  const float* queries[kMax];
+  ops::KeyRange keys[kMax];  // counted from the span's start; both bounds rise with the index
+};
+
+struct Routines {
+  void (*normalize)(const ops::NormSpec&, const ops::NormWeights&, const float* input, int count,
+                    float* output);
+
+  // Fills in one row of `block`.
+  void (*prepare_input)(const float* values, int count, const InputBlock& block, int row);
+  // Computes and stores the outputs of one panel for the rows of `block`.
+  void (*multiply_panel)(const ops::Linear::Spec&, const ops::Linear::Args&,
+                         const InputBlock& block, int panel);
+
+  void (*write_cache_row)(const ops::CacheWrite::Spec&, const ops::CacheWrite::Args&, int row);
+  void (*attend_span)(const ops::Attention::Spec&, const SpanQueries&, PartialSoftmax* results);
+
+  // NaN if any value is.
+  float (*largest)(const float* values, int count);
+  // Sets score = (logit - largest) / temperature and weight = exp(score), and sums the weights.
+  // `scores` may be `logits`.
+  double (*weigh)(const float* logits, int count, float largest, float temperature, float* scores,
+                  float* weights);
+};
+
+extern const Routines kAvx2Routines;  // only on x86-64
+extern const Routines kPortableRoutines;
+
+}  // namespace keel::cpu

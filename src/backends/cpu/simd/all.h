@@ -1,0 +1,22 @@
+#pragma once
+
+#include "backends/cpu/simd/attention.h"
+#include "backends/cpu/simd/linear.h"
+#include "backends/cpu/simd/rows.h"
+
+namespace keel::cpu {
+namespace {
+
+// The routines as the including file compiles them.
+inline constexpr Routines kRoutines{
+    .normalize = normalize,
+    .prepare_input = prepare_input,
+    .multiply_panel = multiply_panel,
+    .write_cache_row = write_cache_row,
+    .attend_span = attend_span,
+    .largest = largest,
+    .weigh = weigh,
+};
+
+}  // namespace
+}  // namespace keel::cpu

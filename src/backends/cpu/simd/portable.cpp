@@ -1,0 +1,66 @@
+#include "backends/cpu/simd/all.h"
+
+// The vector layer in the compiler's own vector types, which it maps to whatever the target has.
+namespace keel::cpu {
+namespace {
+
+using I16 = std::int16_t __attribute__((vector_size(4 * kLanes)));
+using U16 = std::uint16_t __attribute__((vector_size(4 * kLanes)));
+
+inline F32 multiply_add(F32 a, F32 b, F32 c) {
+#if defined(FP_FAST_FMAF)
+  for (int i = 0; i < kLanes; ++i) c[i] = std::fma(a[i], b[i], c[i]);
+  return c;
+#else
+  return a * b + c;
+#endif
+}
+
+inline F32 widen(const F16* values) {
+  using Halves = std::uint16_t __attribute__((vector_size(2 * kLanes)));
+  const U32 bits = __builtin_convertvector(load<Halves>(values), U32);
+  const U32 magnitude = (bits & 0x7fff) << 13;
+  // The product corrects the exponent, of subnormals too. Infinity and NaN get all of its bits.
+  const F32 finite = reinterpret_cast<F32>(magnitude) * 0x1p112F;
+  const U32 special = ((magnitude + (1U << 23)) >> 28) * 0x7f800000U;
+  return reinterpret_cast<F32>(reinterpret_cast<U32>(finite) | special | (bits & 0x8000) << 16);
+}
+
+inline F16 narrow_to_half(float value) { return from_float<F16>(value); }
+
+inline void store_bytes(const I32 (&lanes)[4], std::int8_t* bytes) {
+  for (int i = 0; i < 4 * kLanes; ++i) {
+    bytes[i] = static_cast<std::int8_t>(lanes[i / kLanes][i % kLanes]);
+  }
+}
+
+inline U32 splat_quad(const void* bytes) { return U32{} + load<std::uint32_t>(bytes); }
+
+inline I16 even_bytes(U32 bytes) {
+  return reinterpret_cast<I16>(reinterpret_cast<U16>(bytes) << 8) >> 8;
+}
+
+inline I16 odd_bytes(U32 bytes) { return reinterpret_cast<I16>(bytes) >> 8; }
+
+// A lane is two 16-bit sums, which also hold one quad's products of whole bytes.
+inline std::int32_t nibble_start(int value) { return value & 0xffff; }
+
+inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {
+  const I16 products =
+      even_bytes(weights) * even_bytes(inputs) + odd_bytes(weights) * odd_bytes(inputs);
+  return reinterpret_cast<U32>(reinterpret_cast<U16>(sums) + reinterpret_cast<U16>(products));
+}
+
+inline I32 nibble_total(U32 sums) {
+  return (reinterpret_cast<I32>(sums << 16) >> 16) + (reinterpret_cast<I32>(sums) >> 16);
+}
+
+inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs) {
+  return sums + nibble_total(add_nibble_products(U32{}, weights, inputs));
+}
+
+}  // namespace
+
+constinit const Routines kPortableRoutines = kRoutines;
+
+}  // namespace keel::cpu

@@ -1,0 +1,129 @@
+#pragma once
+
+#include "backends/cpu/simd/lines.h"
+
+// The product of one weight tile and a few input rows. Each overload of add_tile() adds it to
+// the rows' running sums, and does the same arithmetic for a row whatever kRows is.
+namespace keel::cpu {
+namespace {
+
+// An Int4Tile with a byte for each code.
+struct NibbleTile {
+  U32 codes[kTileQuads][2];
+  Pair scales;
+};
+
+// Four columns of the panel's first or second eight rows.
+inline U32 quad_of(const Int8Tile& tile, int quad, int half) {
+  return load<U32>(tile.codes[quad][half * kLanes]);
+}
+
+inline U32 quad_of(const Int4Tile& tile, int quad, int half) {
+  constexpr int kStored = kTileQuads / 2;
+  return load<U32>(tile.codes[quad % kStored][half * kLanes]) >> quad / kStored * 4 & 0x0f0f0f0fU;
+}
+
+inline U32 quad_of(const NibbleTile& tile, int quad, int half) { return tile.codes[quad][half]; }
+
+inline Pair scales_of(const QuantizedTile auto& tile) { return load_line(tile.scales); }
+inline Pair scales_of(const NibbleTile& tile) { return tile.scales; }
+
+// Unpacking a tile once pays when several calls of add_tile() follow.
+inline void unpack(const Int4Tile& tile, NibbleTile& unpacked) {
+#pragma GCC unroll 8
+  for (int quad = 0; quad < kTileQuads; ++quad) {
+    unpacked.codes[quad][0] = quad_of(tile, quad, 0);
+    unpacked.codes[quad][1] = quad_of(tile, quad, 1);
+  }
+  unpacked.scales = scales_of(tile);
+}
+
+template <class T>
+inline void unpack(const FloatTile<T>& tile, FloatTile<float>& unpacked) {
+  for (int i = 0; i < kTileColumns; ++i) {
+    store_line(load_line(tile.columns[i]), unpacked.columns[i].values);
+  }
+}
+
+// Exact, since a code times a half fits in a float.
+template <QuantizedTile Tile>
+inline void unpack(const Tile& tile, FloatTile<float>& unpacked) {
+  constexpr int kZero = std::is_same_v<Tile, Int4Tile> ? 8 : 0;
+  const Pair scales = scales_of(tile);
+  for (int i = 0; i < kTileColumns; ++i) {
+    for (int half = 0; half < 2; ++half) {
+      const U32 on_top = quad_of(tile, i / kQuad, half) << (24 - i % kQuad * 8);
+      const F32 codes = to_floats((reinterpret_cast<I32>(on_top) >> 24) - kZero);
+      store(codes * (half == 0 ? scales.low : scales.high),
+            unpacked.columns[i].values + half * kLanes);
+    }
+  }
+}
+
+template <int kRows, class T>
+inline void add_tile(const FloatTile<T>& tile, const FloatGroup* inputs, Pair* sums) {
+  const float* factors[kRows];
+  Pair products[kRows];
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+    factors[row] = inputs[row].values;
+    products[row] = Pair{};
+  }
+  add_line_products<kRows>(tile.columns, 0, kTileColumns, factors, products);
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+    sums[row].low += products[row].low;
+    sums[row].high += products[row].high;
+  }
+}
+
+inline constexpr int kIntegerRows = 4;
+
+template <int kRows, class Tile>
+[[gnu::always_inline]] inline void add_tile(const Tile& tile, const Int8Group* inputs, Pair* sums) {
+  constexpr bool kBytes = std::is_same_v<Tile, Int8Tile>;
+  std::conditional_t<kBytes, I32, U32> dots[kRows][2];
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+    if constexpr (kBytes) {
+      dots[row][0] = dots[row][1] = I32{};
+    } else {
+      dots[row][0] = dots[row][1] = splat_quad(&inputs[row].nibble_start);
+    }
+  }
+#pragma GCC unroll 8
+  for (int quad = 0; quad < kTileQuads; ++quad) {
+    const U32 weights[2] = {quad_of(tile, quad, 0), quad_of(tile, quad, 1)};
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+      const U32 codes = splat_quad(inputs[row].codes + quad * kQuad);
+#pragma GCC unroll 2
+      for (int half = 0; half < 2; ++half) {
+        if constexpr (kBytes) {
+          dots[row][half] = add_byte_products(dots[row][half], weights[half], codes);
+        } else {
+          dots[row][half] = add_nibble_products(dots[row][half], weights[half], codes);
+        }
+      }
+    }
+  }
+  const Pair scales = scales_of(tile);
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+    I32 low;
+    I32 high;
+    if constexpr (kBytes) {
+      low = dots[row][0];
+      high = dots[row][1];
+    } else {
+      low = nibble_total(dots[row][0]);
+      high = nibble_total(dots[row][1]);
+    }
+    const F32 scale = splat(inputs[row].scale);
+    sums[row].low = multiply_add(to_floats(low), scales.low * scale, sums[row].low);
+    sums[row].high = multiply_add(to_floats(high), scales.high * scale, sums[row].high);
+  }
+}
+
+}  // namespace
+}  // namespace keel::cpu

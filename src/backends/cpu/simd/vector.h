@@ -1,0 +1,105 @@
+#pragma once
+
+#include "backends/cpu/simd/prelude.h"
+
+// The vector layer. Operators come from the compiler's vector types; each instruction set's source
+// file defines the functions that are only declared here.
+namespace keel::cpu {
+namespace {
+
+inline constexpr int kLanes = 8;
+
+using F32 = float __attribute__((vector_size(4 * kLanes)));
+using I32 = std::int32_t __attribute__((vector_size(4 * kLanes)));
+using U32 = std::uint32_t __attribute__((vector_size(4 * kLanes)));
+
+// a * b + c, fused wherever the processor can.
+inline F32 multiply_add(F32 a, F32 b, F32 c);
+inline F32 widen(const F16* values);
+inline F16 narrow_to_half(float value);
+// Stores the 32 lanes, which lie within -127..127, as bytes.
+inline void store_bytes(const I32 (&lanes)[4], std::int8_t* bytes);
+
+// Integer dot products, in which a lane holds four bytes. This repeats four in every lane.
+inline U32 splat_quad(const void* bytes);
+// Adds each lane's four products of signed bytes. No input is -128.
+inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs);
+// The same for weights within 0..15, at most eight times over, into sums whose form is the
+// instruction set's own. They begin as nibble_start(x), for x within +-32512, and
+// nibble_total() gives x plus all the products.
+inline std::int32_t nibble_start(int value);
+inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs);
+inline I32 nibble_total(U32 sums);
+
+template <class Vector = F32>
+inline Vector load(const void* from) {
+  Vector vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+inline void store(F32 vector, float* to) { std::memcpy(to, &vector, sizeof vector); }
+
+inline F32 splat(float x) { return F32{x, x, x, x, x, x, x, x}; }
+inline F32 to_floats(I32 vector) { return __builtin_convertvector(vector, F32); }
+inline I32 lane_numbers() { return I32{0, 1, 2, 3, 4, 5, 6, 7}; }
+
+// These two touch only the first `count` values, which may be more than a vector or below zero.
+inline F32 load_first(const float* from, int count, float others = 0) {
+  if (count >= kLanes) [[likely]] {
+    return load(from);
+  }
+  F32 vector = splat(others);
+  for (int i = 0; i < count; ++i) vector[i] = from[i];
+  return vector;
+}
+
+inline void store_first(F32 vector, float* to, int count) {
+  if (count >= kLanes) [[likely]] {
+    return store(vector, to);
+  }
+  for (int i = 0; i < count; ++i) to[i] = vector[i];
+}
+
+// Gives `b` if either is NaN.
+template <class Vector>
+inline Vector max(Vector a, Vector b) {
+  return a > b ? a : b;
+}
+
+template <class Vector>
+inline auto largest_lane(Vector v) {
+  v = max(v, __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3));
+  v = max(v, __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5));
+  return max(v, __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6))[0];
+}
+
+template <class Vector>
+inline auto sum_of_lanes(Vector v) {
+  v += __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3);
+  v += __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5);
+  return (v + __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6))[0];
+}
+
+// Adding this to a small float rounds it to an integer, which is left in the low bits.
+inline constexpr float kRounder = 0x1.8p23F;
+
+// Within 2 ulp from -80 to 88. Below that it is 0, which keeps slow subnormals out of products.
+inline F32 exp(F32 x) {
+  const F32 bounded = x > 88 ? splat(88) : x;
+  const F32 rounded = multiply_add(bounded, splat(1.44269504F), splat(kRounder));
+  const F32 twos = rounded - kRounder;
+  // ln 2 comes in two parts, the first so short that its product is exact.
+  F32 rest = multiply_add(twos, splat(-0x1.63p-1F), bounded);
+  rest = multiply_add(twos, splat(2.12194440e-4F), rest);
+  F32 series = splat(1.0F / 5040);
+#pragma GCC unroll 7
+  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    series = multiply_add(series, rest, splat(term));
+  }
+  const auto power = reinterpret_cast<F32>((reinterpret_cast<U32>(rounded) + 127) << 23);
+  return x < -80 ? F32{} : series * power;
+}
+
+}  // namespace
+}  // namespace keel::cpu
