@@ -1,0 +1,1 @@
+keel_test(engine keel_engine twin_backend)

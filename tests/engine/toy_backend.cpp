@@ -1,0 +1,127 @@
+#include "engine/toy_backend.h"
+
+#include <cstring>
+#include <new>
+#include <utility>
+
+#include "base/error.h"
+#include "ops/gather.h"
+#include "ops/sample.h"
+#include "ops/score.h"
+
+namespace keel::test {
+namespace {
+
+using Queue = std::vector<std::function<void()>>;
+
+class ToyGraph final : public Graph {
+ public:
+  ToyGraph(ToyDevice& device, Queue recorded) : device_(device), recorded_(std::move(recorded)) {}
+
+  void launch() override {
+    for (const auto& work : recorded_) device_.enqueue(work);
+  }
+
+ private:
+  ToyDevice& device_;
+  Queue recorded_;
+};
+
+template <class Op>
+ops::Kernel<Op> queued_twin(ToyDevice& device) {
+  return {"twin", [&device](const auto& spec, const auto& args, void*) {
+            device.enqueue([spec, args] { Op::twin(spec, args); });
+          }};
+}
+
+ops::Kernel<ToyOp> toy_kernel(Device& device, int flavour) {
+  return {fmt::format("flavour{}", flavour),
+          [toy = dynamic_cast<ToyDevice*>(&device), flavour](const auto&, const auto& args, void*) {
+            const auto work = [args, flavour] {
+              for (int row = args.first_row; row < args.rows; ++row) args.body(row, flavour);
+            };
+            toy ? toy->enqueue(work) : work();
+          }};
+}
+
+}  // namespace
+
+Buffer ToyDevice::allocate(std::size_t bytes) {
+  used_bytes += bytes;
+  return allocate_staging(bytes);
+}
+
+Buffer ToyDevice::allocate_staging(std::size_t bytes) {
+  constexpr std::align_val_t kAlignment{256};
+  ++calls.allocations;
+  return {static_cast<std::byte*>(std::memset(::operator new(bytes, kAlignment), 0xff, bytes)),
+          [](std::byte* data) { ::operator delete(data, kAlignment); }};
+}
+
+void ToyDevice::upload(void* to, const void* from, std::size_t bytes) {
+  ++calls.uploads;
+  copy(to, from, bytes);
+}
+
+void ToyDevice::download(void* to, const void* from, std::size_t bytes) {
+  ++calls.downloads;
+  copy(to, from, bytes);
+}
+
+void ToyDevice::copy(void* to, const void* from, std::size_t bytes) {
+  enqueue([=] { std::memcpy(to, from, bytes); });
+}
+
+void ToyDevice::fill(void* to, std::byte value, std::size_t bytes) {
+  enqueue([=] { std::memset(to, static_cast<int>(value), bytes); });
+}
+
+void ToyDevice::synchronize() {
+  ++calls.synchronizations;
+  const Queue queued = std::exchange(queue_, {});
+  require(!lost, "the device is lost");
+  for (const auto& work : queued) work();
+}
+
+std::unique_ptr<Graph> ToyDevice::capture(FunctionRef<void()> work) {
+  ++calls.captures;
+  Queue before = std::exchange(queue_, {});
+  work();
+  return std::make_unique<ToyGraph>(*this, std::exchange(queue_, std::move(before)));
+}
+
+int ToyOp::rows_in(const Args& args, ops::Lane lane) {
+  return lane == ops::Lane::decode ? args.decode_rows : args.rows - args.decode_rows;
+}
+
+ToyOp::Args ToyOp::only(const Args& args, ops::Lane lane) {
+  Args part = args;
+  (lane == ops::Lane::decode ? part.rows : part.first_row) = args.decode_rows;
+  return part;
+}
+
+void add_toy_kernels(ops::Backend& backend, bool two_lanes) {
+  if (two_lanes) {
+    ops::Kernel<ToyOp> for_prompts = toy_kernel(backend.device(), 1);
+    for_prompts.objection = [](const ToyOp::Spec&, ops::Lane lane) {
+      return std::string_view(lane == ops::Lane::prompt ? "" : "prompts only");
+    };
+    backend.kernels().add(std::move(for_prompts));
+  }
+  backend.kernels().add(toy_kernel(backend.device(), 0));
+}
+
+ToyBackend::ToyBackend(bool two_lanes) {
+  kernels().add(queued_twin<ops::Gather>(device_));
+  kernels().add(queued_twin<ops::Sample>(device_));
+  kernels().add(queued_twin<ops::Score>(device_));
+  add_toy_kernels(*this, two_lanes);
+}
+
+std::size_t ToyBackend::packed_bytes(const ops::WeightShape&) const {
+  fail("toy models have no weights");
+}
+
+void ToyBackend::pack(const WeightSource&, void*) { fail("toy models have no weights"); }
+
+}  // namespace keel::test
