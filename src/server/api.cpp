@@ -1,0 +1,112 @@
+#include "server/api.h"
+
+#include <algorithm>
+#include <cctype>
+#include <utility>
+
+#include "base/host_limits.h"
+#include "base/log.h"
+#include "server/errors.h"
+#include "server/json/parse.h"
+#include "server/routes/routes.h"
+
+namespace keel {
+namespace {
+
+// Quick enough for the I/O thread, so that a health check never waits behind a long prompt.
+struct Query {
+  std::string_view path;  // one that ends in a slash takes a name after it
+  std::string (*answer)(const ServedModel& model, std::string_view name);
+  bool needs_key = true;
+};
+
+struct Action {
+  std::string_view path;
+  void (*run)(Call& call);
+};
+
+constexpr Query kQueries[] = {{"/health", routes::health, false},
+                              {"/version", routes::version, false},
+                              {"/v1/models", routes::list_models},
+                              {"/v1/models/", routes::show_model}};
+
+constexpr Action kActions[] = {{"/v1/completions", routes::completions},
+                               {"/v1/chat/completions", routes::chat_completions},
+                               {"/tokenize", routes::tokenize},
+                               {"/detokenize", routes::detokenize}};
+
+// Takes a time that does not depend on where the two differ.
+bool same_secret(std::string_view offered, std::string_view secret) {
+  std::size_t difference = offered.size() ^ secret.size();
+  for (std::size_t i = 0; i < offered.size(); ++i) {
+    difference |= static_cast<unsigned char>(offered[i] ^ secret[i % secret.size()]);
+  }
+  return difference == 0;
+}
+
+std::string_view bearer_of(std::string_view authorization) {
+  constexpr std::string_view kScheme = "bearer ";
+  const bool is_bearer =
+      std::ranges::equal(authorization.substr(0, kScheme.size()), kScheme,
+                         [](unsigned char sent, char own) { return std::tolower(sent) == own; });
+  return is_bearer ? authorization.substr(kScheme.size()) : "";
+}
+
+void expect_method(const http::Request& request, std::string_view method) {
+  if (request.method == method) return;
+  throw ApiError(405, fmt::format("{} takes {}, not {}", request.path, method, request.method));
+}
+
+void perform(const Action& action, ServedModel& model, std::string_view body,
+             const std::shared_ptr<http::Responder>& responder) {
+  const auto json = parse_json(body);
+  Call call{model, Fields(*json), responder};
+  if (const Field name = call.fields["model"]) routes::expect_model(model, name.text());
+  action.run(call);
+  if (const auto unknown = call.fields.unread()) {
+    log::warning("{}: ignored the unknown fields {}", action.path, *unknown);
+  }
+}
+
+}  // namespace
+
+Api::Api(ServedModel& model, std::vector<std::string> keys)
+    : model_(model), keys_(std::move(keys)), intake_(std::clamp(usable_cores(), 2, 8)) {
+  require(std::ranges::count(keys_, "") == 0, "an API key must not be empty");
+}
+
+void Api::handle(http::Request request, std::shared_ptr<http::Responder> responder) {
+  answer_errors(*responder, [&] { route(std::move(request), responder); });
+}
+
+void Api::reject(int status, const std::string& reason, http::Responder& responder) {
+  responder.send(status, error_json(ApiError(status, reason)));
+}
+
+void Api::route(http::Request request, const std::shared_ptr<http::Responder>& responder) {
+  const std::string_view path = request.path;
+  for (const Query& query : kQueries) {
+    if (query.path.ends_with('/') ? !path.starts_with(query.path) : path != query.path) continue;
+    if (query.needs_key) authorize(request.authorization);
+    expect_method(request, "GET");
+    return responder->send(200, query.answer(model_, path.substr(query.path.size())));
+  }
+  authorize(request.authorization);
+  const Action* action = std::ranges::find(kActions, path, &Action::path);
+  if (action == std::end(kActions)) throw ApiError(404, fmt::format("there is no route {}", path));
+  expect_method(request, "POST");
+  intake_.post([this, action, body = std::move(request.body), responder] {
+    if (responder->abandoned()) return;
+    answer_errors(*responder, [&] { perform(*action, model_, body, responder); });
+  });
+}
+
+void Api::authorize(std::string_view authorization) const {
+  const std::string_view offered = bearer_of(authorization);
+  const auto fits = [&](const std::string& key) { return same_secret(offered, key); };
+  if (keys_.empty() || std::ranges::any_of(keys_, fits)) return;
+  throw ApiError(401, "the API key is missing or wrong: send \"Authorization: Bearer KEY\"", "",
+                 "invalid_api_key");
+}
+
+}  // namespace keel

@@ -1,0 +1,135 @@
+#include "server/http_wire.h"
+
+#include <charconv>
+#include <iterator>
+#include <utility>
+
+namespace keel::http {
+namespace {
+
+std::string_view reason_of(int status) {
+  switch (status) {
+    case 200: return "OK";
+    case 400: return "Bad Request";
+    case 401: return "Unauthorized";
+    case 404: return "Not Found";
+    case 405: return "Method Not Allowed";
+    case 413: return "Content Too Large";
+    case 431: return "Request Header Fields Too Large";
+    case 503: return "Service Unavailable";
+    default: return "Internal Server Error";
+  }
+}
+
+}  // namespace
+
+std::string path_of(std::string_view target) {
+  target = target.substr(0, target.find('?'));
+  std::string path;
+  for (std::size_t at = 0; at < target.size(); ++at) {
+    auto byte = static_cast<unsigned char>(target[at]);
+    if (byte == '%' && at + 2 < target.size()) {
+      const char* digits = &target[at + 1];
+      unsigned char escaped = 0;
+      if (std::from_chars(digits, digits + 2, escaped, 16).ptr == digits + 2) {
+        byte = escaped;
+        at += 2;
+      }
+    }
+    path += static_cast<char>(byte);
+  }
+  return path;
+}
+
+template <class Change>
+void Outbox::update(const Change& change) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (ended_ || abandoned_) return;
+    change();
+    if (std::exchange(woken_, true)) return;
+  }
+  wake_();
+}
+
+void Outbox::write_head(int status, std::string_view fields) {
+  bytes_ += fmt::format("HTTP/1.1 {} {}\r\n{}{}Connection: {}\r\n\r\n", status, reason_of(status),
+                        fields, status == 401 ? "WWW-Authenticate: Bearer\r\n" : "",
+                        framing_.keep_alive ? "keep-alive" : "close");
+}
+
+void Outbox::write_event(std::string_view data) {
+  events_.append("data: ").append(data).append("\n\n");
+}
+
+void Outbox::send(int status, std::string_view json) {
+  update([&] {
+    ended_ = true;
+    if (streaming_) return write_event(json);
+    write_head(status, fmt::format("Content-Type: application/json\r\nContent-Length: {}\r\n",
+                                   json.size()));
+    if (!framing_.head_only) bytes_ += json;
+  });
+}
+
+void Outbox::begin_events() {
+  update([&] {
+    streaming_ = true;
+    framing_.keep_alive &= framing_.chunks;
+    write_head(200, fmt::format("Content-Type: text/event-stream; charset=utf-8\r\n"
+                                "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n{}",
+                                framing_.chunks ? "Transfer-Encoding: chunked\r\n" : ""));
+  });
+}
+
+void Outbox::send_event(std::string_view data) {
+  update([&] { write_event(data); });
+}
+
+void Outbox::end_events() {
+  update([&] { ended_ = true; });
+}
+
+Outbox::Next Outbox::take(std::string& bytes) {
+  const std::lock_guard lock(mutex_);
+  woken_ = false;
+  bytes += std::exchange(bytes_, {});
+  if (!framing_.chunks) {
+    bytes += events_;
+  } else if (!events_.empty()) {
+    fmt::format_to(std::back_inserter(bytes), "{:x}\r\n{}\r\n", events_.size(), events_);
+  }
+  events_.clear();
+  if (!ended_) return Next::more;
+  if (streaming_ && framing_.chunks) bytes += "0\r\n\r\n";
+  return framing_.keep_alive ? Next::new_request : Next::close;
+}
+
+bool Outbox::abandoned() const {
+  const std::lock_guard lock(mutex_);
+  return abandoned_;
+}
+
+void Outbox::on_abandoned(std::function<void()> action) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!abandoned_) {
+      on_abandoned_ = std::move(action);
+      return;
+    }
+  }
+  action();
+}
+
+void Outbox::abandon() {
+  std::function<void()> action;
+  {
+    const std::lock_guard lock(mutex_);
+    if (ended_) return;
+    abandoned_ = true;
+    action = std::exchange(on_abandoned_, nullptr);
+  }
+  if (action) action();
+}
+
+}  // namespace keel::http

@@ -1,0 +1,86 @@
+#include <utility>
+
+#include "base/error.h"
+#include "server/routes/reply.h"
+#include "server/text/messages.h"
+#include "server/text/options.h"
+
+namespace keel::routes {
+namespace {
+
+std::optional<int> read_logprobs(Fields& fields) {
+  const int top = fields["top_logprobs"].integer(0, ops::kMaxTopLogprobs).value_or(0);
+  if (fields["logprobs"].boolean().value_or(false)) return top;
+  if (top > 0) refuse("top_logprobs", "top_logprobs needs logprobs to be true");
+  return std::nullopt;
+}
+
+TextRequest read_request(Fields& fields, const ServedModel& model) {
+  TextRequest request = read_text_options(fields, model);
+  if (fields["echo"].boolean().value_or(false)) refuse("echo", "echo is not supported in chat");
+  const std::optional<int> older = fields["max_tokens"].integer(1, kAnyCount);
+  const std::optional<int> newer = fields["max_completion_tokens"].integer(1, kAnyCount);
+  request.max_tokens = newer ? newer : older;
+  request.each.logprobs = read_logprobs(fields);
+  request.continues_prompt = fields["continue_final_message"].boolean().value_or(false);
+  request.prompts.push_back({read_chat_prompt(fields, model)});
+  return request;
+}
+
+// The engine knows a prompt and max_tokens, which chat calls otherwise.
+std::shared_ptr<Generation> prepare(Call& call) {
+  TextRequest request = read_request(call.fields, call.model);
+  try {
+    return std::make_shared<Generation>(call.model, std::move(request));
+  } catch (const InvalidRequest& error) {
+    if (error.field() == "prompt") throw InvalidRequest("messages", error.what());
+    if (error.field() == "max_tokens" && call.fields["max_completion_tokens"]) {
+      throw InvalidRequest("max_completion_tokens", error.what());
+    }
+    throw;
+  }
+}
+
+class ChatReply final : public Reply {
+ public:
+  ChatReply(Call& call, const TextRequest& request)
+      : Reply(call, request, {"chatcmpl", "chat.completion", "chat.completion.chunk"}),
+        introduced_(request.each.choices) {}
+
+  // The role is sent with the first token and no sooner, since clients time the first event.
+  void on_piece(Piece piece, const Usage& usage) override {
+    if (streamed() && !introduced_[piece.index]) {
+      introduced_[piece.index] = true;
+      send_chunk({.index = piece.index}, usage, [](JsonWriter& json) {
+        json.key("delta").begin_object().field("role", "assistant").field("content", "");
+        json.end_object().field("logprobs", nullptr);
+      });
+    }
+    Reply::on_piece(std::move(piece), usage);
+  }
+
+ private:
+  void write_choice(JsonWriter& json, const Piece& piece) const override {
+    json.key(streamed() ? "delta" : "message").begin_object();
+    if (!streamed()) json.field("role", "assistant").field("refusal", nullptr);
+    json.field("content", piece.text).end_object().key("logprobs");
+    if (request().each.logprobs) {
+      logprobs().write_chat(json, piece.tokens);
+    } else {
+      json.value(nullptr);
+    }
+  }
+
+  void write_extras(JsonWriter& json) const override { write_prompt_logprobs(json, 0); }
+
+  std::vector<bool> introduced_;
+};
+
+}  // namespace
+
+void chat_completions(Call& call) {
+  const std::shared_ptr<Generation> generation = prepare(call);
+  Reply::start(std::make_unique<ChatReply>(call, generation->request()), generation);
+}
+
+}  // namespace keel::routes

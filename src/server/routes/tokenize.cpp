@@ -1,0 +1,48 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "server/json/writer.h"
+#include "server/routes/routes.h"
+#include "server/text/messages.h"
+#include "server/text/options.h"
+
+namespace keel::routes {
+namespace {
+
+std::vector<Token> read_tokens(Fields& fields, const ServedModel& model) {
+  const Field prompt = fields["prompt"];
+  if (fields["messages"]) {
+    if (prompt) refuse("prompt", "give prompt or messages, not both");
+    return read_chat_prompt(fields, model);
+  }
+  const bool add_special = fields["add_special_tokens"].boolean().value_or(true);
+  return model.tokenizer->encode(prompt.text(), add_special);
+}
+
+}  // namespace
+
+void tokenize(Call& call) {
+  refuse_unsupported(call.fields);
+  const std::vector<Token> tokens = read_tokens(call.fields, call.model);
+  JsonWriter json;
+  json.begin_object().field("count", tokens.size());
+  json.field("max_model_len", call.model.engine->max_model_len());
+  json.key("tokens").list(tokens).key("token_strs");
+  if (call.fields["return_token_strs"].boolean().value_or(false)) {
+    json.begin_list();
+    for (const Token token : tokens) json.value(call.model.tokenizer->spelling_of(token));
+    json.end_list();
+  } else {
+    json.value(nullptr);
+  }
+  call.responder->send(200, json.end_object().text());
+}
+
+void detokenize(Call& call) {
+  const Tokenizer& tokenizer = *call.model.tokenizer;
+  const int vocabulary = std::max(tokenizer.size(), call.model.engine->vocabulary());
+  const std::string text = tokenizer.decode(call.fields["tokens"].tokens(vocabulary), false);
+  call.responder->send(200, JsonWriter().begin_object().field("prompt", text).end_object().text());
+}
+
+}  // namespace keel::routes

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <ctime>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "server/task_queue.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace keel {
+
+// What a request gets when it does not say.
+struct GenerationDefaults {
+  SamplingParams sampling;
+  std::optional<int> max_tokens;
+  std::vector<Token> end_tokens;
+};
+
+// A running model with all that turns text into its tokens and back.
+struct ServedModel {
+  // The engine's last events must find the text thread's queue, and that thread uses the engine.
+  ~ServedModel() { text_thread.stop(); }
+
+  std::vector<std::string> names;  // replies carry the first
+  std::time_t created = std::time(nullptr);
+  std::unique_ptr<Tokenizer> tokenizer;
+  std::unique_ptr<ChatTemplate> chat_template;  // null if the model has none
+  GenerationDefaults defaults;
+  TaskQueue text_thread{1};
+  std::unique_ptr<Engine> engine;
+};
+
+}  // namespace keel

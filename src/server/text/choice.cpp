@@ -1,0 +1,74 @@
+#include "server/text/choice.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace keel {
+namespace {
+
+std::size_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+// How many of a prompt's first tokens, such as BOS, stand for nothing in the text that was sent.
+std::size_t count_added_tokens(const Tokenizer& tokenizer, const Prompt& prompt) {
+  if (!prompt.text) return 0;
+  const std::vector<Token> added = tokenizer.encode("", true);
+  return std::ranges::mismatch(added, prompt.tokens).in1 - added.begin();
+}
+
+}  // namespace
+
+Choice::Choice(const Tokenizer& tokenizer, const TextRequest& request, int index)
+    : tokenizer_(tokenizer),
+      request_(request),
+      prompt_(request.prompts[index / request.each.choices]),
+      index_(index),
+      filter_(request.stops, request.keep_stop) {}
+
+Piece Choice::begin(const std::vector<Logprobs>& scores) {
+  const auto context = request_.continues_prompt ? prompt_.tokens : std::span<const Token>();
+  detokenizer_ = tokenizer_.detokenizer(context, request_.skip_special);
+  Piece piece{.index = index_};
+  if (request_.echo) echo(scores, piece);
+  finished_ = request_.max_tokens == 0;
+  if (finished_) piece.finish = FinishReason::length;
+  return piece;
+}
+
+void Choice::echo(const std::vector<Logprobs>& scores, Piece& piece) {
+  piece.text = prompt_.text ? *prompt_.text : tokenizer_.decode(prompt_.tokens, false);
+  characters_ = count_characters(piece.text);
+  if (!request_.each.logprobs) return;
+
+  const std::size_t added = count_added_tokens(tokenizer_, prompt_);
+  const auto reader = tokenizer_.detokenizer({}, false);
+  std::size_t offset = 0;
+  for (std::size_t i = 0; i < prompt_.tokens.size(); ++i) {
+    piece.tokens.push_back({prompt_.tokens[i], std::min(offset, characters_)});
+    if (i > 0) piece.tokens.back().logprobs = scores.at(i - 1);
+    if (i >= added) offset += count_characters(reader->push(prompt_.tokens[i]));
+  }
+}
+
+Piece Choice::push(TokenDone event) {
+  Piece piece{.index = index_};
+  ++generated_;
+  if (event.logprobs) piece.tokens.push_back({event.token, characters_, std::move(event.logprobs)});
+
+  const bool hidden = event.finish == Finish::stop_token && !request_.keep_stop;
+  std::string text = hidden ? "" : detokenizer_->push(event.token);
+  if (event.finish) text += detokenizer_->finish();
+  characters_ += count_characters(text);
+  piece.text = filter_.push(text, generated_ > request_.each.min_tokens);
+
+  finished_ = filter_.stopped() || event.finish;
+  if (finished_) {
+    piece.text += filter_.finish();
+    const bool stopped = filter_.stopped() || event.finish == Finish::stop_token;
+    piece.finish = stopped ? FinishReason::stop : FinishReason::length;
+  }
+  return piece;
+}
+
+}  // namespace keel

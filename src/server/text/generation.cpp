@@ -1,0 +1,132 @@
+#include "server/text/generation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <exception>
+#include <random>
+#include <utility>
+
+#include "base/error.h"
+#include "server/served_model.h"
+
+namespace keel {
+
+std::uint64_t random_bits() {
+  thread_local std::random_device entropy;
+  return std::uniform_int_distribution<std::uint64_t>()(entropy);
+}
+
+template <class Work>
+void Generation::post(Work work) {
+  model_.text_thread.post([self = shared_from_this(), work = std::move(work)]() mutable {
+    if (!self->sink_) return;
+    try {
+      work(*self);
+    } catch (const std::exception& error) {
+      self->end(Outcome::failed, error.what());
+    }
+  });
+}
+
+class Generation::Relay final : public RequestSink {
+ public:
+  Relay(std::shared_ptr<Generation> generation, int prompt)
+      : generation_(std::move(generation)), prompt_(prompt) {}
+
+  void on_prompt(PromptDone event) override { forward(&Generation::on_prompt, std::move(event)); }
+  void on_token(TokenDone event) override { forward(&Generation::on_token, std::move(event)); }
+  void on_failure(const std::string& message) override {
+    generation_->post([message](Generation& self) { self.end(Outcome::failed, message); });
+  }
+
+ private:
+  template <class Event>
+  void forward(void (Generation::*receive)(int, Event), Event event) {
+    generation_->post([receive, prompt = prompt_, event = std::move(event)](
+                          Generation& self) mutable { (self.*receive)(prompt, std::move(event)); });
+  }
+
+  std::shared_ptr<Generation> generation_;
+  int prompt_;
+};
+
+Generation::Generation(ServedModel& model, TextRequest request)
+    : model_(model), request_(std::move(request)) {
+  for (const Prompt& prompt : request_.prompts) {
+    model.engine->check(engine_request(prompt));
+    usage_.prompt_tokens += static_cast<int>(prompt.tokens.size());
+    for (int i = 0; i < request_.each.choices; ++i) {
+      choices_.emplace_back(*model.tokenizer, request_, static_cast<int>(choices_.size()));
+    }
+  }
+}
+
+Request Generation::engine_request(const Prompt& prompt) const {
+  Request request = request_.each;
+  request.prompt = prompt.tokens;
+  request.sampling.seed = request_.seed ? *request_.seed : random_bits();
+  // With too little room, asking for the least makes the engine say so.
+  const int least = std::max(request.min_tokens, 1);
+  const int room = model_.engine->max_model_len() - static_cast<int>(prompt.tokens.size());
+  request.max_tokens =
+      request_.max_tokens.value_or(std::max(least, std::min(room, request_.default_max_tokens)));
+  if (request_.echo) request.prompt_logprobs = std::max(request.prompt_logprobs, request.logprobs);
+  return request;
+}
+
+void Generation::start(std::unique_ptr<TextSink> sink) {
+  sink_ = std::move(sink);
+  post([](Generation& self) { self.submit(); });
+}
+
+void Generation::cancel() {
+  post([](Generation& self) { self.end(Outcome::cancelled); });
+}
+
+void Generation::submit() {
+  for (const Prompt& prompt : request_.prompts) {
+    auto relay = std::make_shared<Relay>(shared_from_this(), static_cast<int>(ids_.size()));
+    ids_.push_back(model_.engine->submit(engine_request(prompt), std::move(relay)));
+  }
+}
+
+void Generation::on_prompt(int prompt, PromptDone event) {
+  require(std::ranges::none_of(event.logprobs,
+                               [](const Logprobs& score) { return std::isnan(score.logprob); }),
+          "the model's logits for the prompt are not numbers");
+  usage_.cached_tokens += event.cached_tokens;
+  for (int i = 0; i < request_.each.choices; ++i) {
+    Piece piece = choices_[prompt * request_.each.choices + i].begin(event.logprobs);
+    if (request_.echo || piece.finish) deliver(std::move(piece));
+  }
+  if (request_.each.prompt_logprobs) sink_->on_prompt_logprobs(prompt, std::move(event.logprobs));
+  if (finished_ == choices_.size()) end(Outcome::complete);
+}
+
+void Generation::on_token(int prompt, TokenDone event) {
+  const int number = event.choice;
+  Choice& choice = choices_[prompt * request_.each.choices + number];
+  // The engine runs on for a moment after a stop string.
+  if (choice.finished()) return;
+  const bool engine_finished = event.finish.has_value();
+  Piece piece = choice.push(std::move(event));
+  if (piece.finish && !engine_finished) model_.engine->cancel(ids_[prompt], number);
+  ++usage_.completion_tokens;
+  deliver(std::move(piece));
+  if (finished_ == choices_.size()) end(Outcome::complete);
+}
+
+void Generation::deliver(Piece piece) {
+  if (piece.finish) ++finished_;
+  sink_->on_piece(std::move(piece), usage_);
+}
+
+void Generation::end(Outcome outcome, const std::string& error) {
+  if (!sink_) return;
+  if (outcome != Outcome::complete) {
+    for (const RequestId id : ids_) model_.engine->cancel(id);
+  }
+  std::exchange(sink_, nullptr)->on_end(outcome, usage_, error);
+}
+
+}  // namespace keel

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "server/json/fields.h"
+#include "server/served_model.h"
+#include "server/text/text_request.h"
+
+namespace keel {
+
+class Checkpoint;
+
+inline constexpr int kAnyCount = std::numeric_limits<int>::max();
+
+GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint,
+                                            const Tokenizer& tokenizer, int vocabulary);
+
+// Refuses the options of OpenAI and vLLM that Keel cannot honour, unless they ask for nothing.
+void refuse_unsupported(Fields& fields);
+
+// Reads the fields that all requests for text share, and refuses the unsupported ones.
+// The prompts, max_tokens and logprobs are left to the route.
+TextRequest read_text_options(Fields& fields, const ServedModel& model);
+
+}  // namespace keel
