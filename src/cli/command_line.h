@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace CLI {
+class App;
+}
+
+namespace keel::cli {
+
+// Declares a command's flags. It keeps CLI11, which is slow to compile, to one file.
+class Flags {
+ public:
+  // May throw an Error, which is then reported with the flag and its value.
+  using Take = std::function<void(const std::string& value)>;
+
+  Flags(CLI::App& command, std::string heading)
+      : command_(&command), heading_(std::move(heading)) {}
+  Flags under(std::string heading) const { return {*command_, std::move(heading)}; }
+
+  // A name without dashes is a positional argument. Of repeated values the last counts.
+  void value(const std::string& names, const std::string& kind, const std::string& help,
+             const Take& take) const;
+  // Calls `take` for each of any number of values.
+  void values(const std::string& names, const std::string& kind, const std::string& help,
+              const Take& take) const;
+  void toggle(const std::string& names, const std::string& help, std::function<void()> set) const;
+
+ private:
+  CLI::App* command_;
+  std::string heading_;
+};
+
+class CommandLine {
+ public:
+  CommandLine(const std::string& description, const std::string& version);
+  ~CommandLine();
+
+  Flags add_command(const std::string& name, const std::string& help, std::function<void()> run);
+
+  // Runs the command that `arguments` name, or prints the help or the version.
+  void run(std::vector<std::string> arguments);
+
+ private:
+  std::unique_ptr<CLI::App> app_;
+};
+
+}  // namespace keel::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cli/options.h"
+
+// Each command throws if it fails.
+namespace keel::cli {
+
+void serve(const LoadOptions& load, const ServeOptions& options);
+void chat(const LoadOptions& load, const TerminalOptions& options);
+void generate(const LoadOptions& load, const TerminalOptions& options);
+
+}  // namespace keel::cli

@@ -1,0 +1,118 @@
+#include "cli/flags.h"
+
+#include <limits>
+
+#include "cli/flag_values.h"
+
+namespace keel::cli {
+namespace {
+
+using Text = const std::string&;
+
+constexpr std::int64_t kAnyInt = std::numeric_limits<int>::max();
+constexpr std::int64_t kAnyLong = std::numeric_limits<std::int64_t>::max();
+
+template <class Target>
+Flags::Take text_into(Target& target) {
+  return [&target](Text text) { target = text; };
+}
+
+Flags::Take each_into(std::vector<std::string>& target) {
+  return [&target](Text text) { target.push_back(text); };
+}
+
+template <class Target>
+Flags::Take integer_into(Target& target, std::int64_t lowest, std::int64_t highest = kAnyInt) {
+  return [=, &target](Text text) { target = read_integer(text, lowest, highest); };
+}
+
+template <class Target>
+Flags::Take number_into(Target& target, double lowest, double highest) {
+  return [=, &target](Text text) { target = read_number(text, lowest, highest); };
+}
+
+void declare_model(const Flags& flags, LoadOptions& options) {
+  flags.value("MODEL,--model", "", "A hub id, a folder or a GGUF file", text_into(options.model));
+  flags.value("--device", "NAME", "auto, cpu, cuda or hip; cuda:1 picks a card",
+              text_into(options.device));
+  flags.value("--threads", "N", "CPU threads (default: all usable cores)",
+              integer_into(options.threads, 1, 1024));
+  flags.value("--dtype", "TYPE", "auto, float32, float16 or bfloat16",
+              [&](Text text) { options.weights.dtype = read_dtype(text); });
+  flags.value("--quantization,-q", "TYPE", "int4 or int8: quantize float weights while loading",
+              [&](Text text) { options.weights.quantization = read_quantization(text); });
+  flags.value("--load-format", "NAME", "auto, or dummy for random weights",
+              [&](Text text) { options.format = read_load_format(text); });
+  flags.value("--chat-template", "FILE", "A Jinja template to use in place of the model's",
+              text_into(options.chat_template));
+}
+
+void declare_engine(const Flags& flags, LoadOptions& options) {
+  EngineOptions& engine = options.engine;
+  flags.value("--max-model-len", "N", "The most tokens in a prompt and its answer", [&](Text text) {
+    engine.max_model_len.reset();
+    if (text != "auto" && text != "-1") engine.max_model_len = read_integer(text, 1, kAnyInt);
+  });
+  flags.value("--max-num-seqs", "N", "The most sequences that run at once",
+              integer_into(engine.max_sequences, 1, 1 << 16));
+  flags.value("--max-num-batched-tokens", "N", "The most tokens in one step",
+              integer_into(options.max_rows, 1, 1 << 20));
+  flags.value("--kv-cache-dtype", "TYPE", "auto, float32, float16 or bfloat16",
+              [&](Text text) { options.weights.kv_cache_dtype = read_dtype(text); });
+  flags.value("--kv-cache-memory-bytes", "N", "The size of the cache, such as 4G",
+              integer_into(engine.cache_bytes, 1, kAnyLong));
+  flags.value("--gpu-memory-utilization", "X", "The share of the GPU's memory to use (default 0.9)",
+              number_into(engine.gpu_memory_utilization, 0.01, 1));
+  flags.toggle("--no-enable-prefix-caching", "Compute every prompt afresh",
+               [&] { engine.prefix_caching = false; });
+  flags.toggle("--enforce-eager", "Do not replay GPU work as graphs",
+               [&] { engine.graphs = false; });
+}
+
+void declare_sampling(const Flags& flags, TerminalOptions& options) {
+  flags.value("--max-tokens", "N", "The most tokens in an answer",
+              integer_into(options.max_tokens, 1));
+  flags.value("--temperature", "X", "0 is greedy", number_into(options.temperature, 0, 100));
+  flags.value("--top-p", "X", "Draw from the likeliest tokens that weigh this much",
+              number_into(options.top_p, 0, 1));
+  flags.value("--top-k", "N", "Draw from this many likeliest tokens",
+              integer_into(options.top_k, -1));
+  flags.value("--seed", "N", "Makes an answer repeatable",
+              integer_into(options.seed, -kAnyLong, kAnyLong));
+  flags.values("--stop", "TEXT", "End an answer before any of these", each_into(options.stops));
+}
+
+}  // namespace
+
+void declare_load(const Flags& flags, LoadOptions& options) {
+  declare_model(flags.under("Model"), options);
+  declare_engine(flags.under("Engine"), options);
+}
+
+void declare_serve(const Flags& flags, LoadOptions& load, ServeOptions& options) {
+  flags.value("--host", "ADDRESS", "Where to listen (default 127.0.0.1)",
+              text_into(options.http.host));
+  flags.value("--port", "N", "Default 8000; 0 takes a free one",
+              integer_into(options.http.port, 0, 65535));
+  flags.values("--api-key", "KEY", "Ask clients for one of these", each_into(options.api_keys));
+  flags.values("--served-model-name", "NAME", "The model's names in the API (default MODEL)",
+               each_into(load.names));
+  flags.value("--timeout-keep-alive", "SECONDS", "Close a connection this idle (default 120)",
+              [&](Text text) {
+                options.http.idle_limit = std::chrono::seconds(read_integer(text, 1, 1 << 24));
+              });
+}
+
+void declare_chat(const Flags& flags, TerminalOptions& options) {
+  flags.value("--system-prompt", "TEXT", "The conversation's system message",
+              text_into(options.system_prompt));
+  declare_sampling(flags, options);
+}
+
+void declare_generate(const Flags& flags, TerminalOptions& options) {
+  flags.value("PROMPT,--prompt", "", "The text to continue (default: standard input)",
+              text_into(options.prompt));
+  declare_sampling(flags, options);
+}
+
+}  // namespace keel::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cli/command_line.h"
+#include "cli/options.h"
+
+// The options must outlive the command line.
+namespace keel::cli {
+
+void declare_load(const Flags& flags, LoadOptions& options);
+void declare_serve(const Flags& flags, LoadOptions& load, ServeOptions& options);
+void declare_chat(const Flags& flags, TerminalOptions& options);
+void declare_generate(const Flags& flags, TerminalOptions& options);
+
+}  // namespace keel::cli

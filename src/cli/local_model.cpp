@@ -1,0 +1,71 @@
+#include "cli/local_model.h"
+
+#include <malloc.h>
+
+#include <filesystem>
+#include <future>
+
+#include "backends/cpu/backend.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/host_limits.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "checkpoint/hub.h"
+#include "server/text/options.h"
+
+namespace keel::cli {
+namespace {
+
+std::optional<std::string> template_source(const std::optional<std::string>& flag) {
+  if (!flag) return std::nullopt;
+  std::error_code too_long;
+  const bool is_source =
+      !std::filesystem::exists(*flag, too_long) && flag->find('{') != std::string::npos;
+  return is_source ? *flag : read_file(*flag);
+}
+
+}  // namespace
+
+LocalModel::LocalModel(const LoadOptions& options)
+    : pool_(options.threads.value_or(usable_cores())) {
+  require(!options.model.empty(), "give a MODEL: a hub id, a folder or a GGUF file");
+  const HubFiles files = options.format == LoadFormat::dummy ? HubFiles::no_weights : HubFiles::all;
+  load(*open_checkpoint(resolve_model(options.model, files), options.format), options);
+  // Loading frees much that the allocator would otherwise keep.
+  malloc_trim(0);
+  report();
+}
+
+void LocalModel::load(const Checkpoint& checkpoint, const LoadOptions& options) {
+  served_.names = options.names.empty() ? std::vector{options.model} : options.names;
+  const std::optional<std::string> source = template_source(options.chat_template);
+  auto text_side = std::async(std::launch::async, [&] {
+    served_.chat_template = load_chat_template(checkpoint, source);
+    served_.tokenizer = load_tokenizer(checkpoint);
+  });
+
+  require(options.device == "auto" || options.device == "cpu", "this build runs on the CPU alone");
+  backend_ = cpu::make_backend(pool_);
+  const int max_rows = options.max_rows.value_or(default_max_rows(backend_->device()));
+  plan_ = std::make_unique<ops::Plan>(*backend_, max_rows);
+  model_ = load_model(checkpoint, *plan_, options.weights);
+  const int vocabulary = model_.decoder->info().vocabulary;
+
+  text_side.get();
+  if (!served_.tokenizer) {
+    require(options.format == LoadFormat::dummy, "{} has no tokenizer.json", checkpoint.path());
+    served_.tokenizer = placeholder_tokenizer(vocabulary);
+  }
+  served_.defaults = read_generation_defaults(checkpoint, *served_.tokenizer, vocabulary);
+  served_.engine = std::make_unique<Engine>(*model_.decoder, *plan_, options.engine);
+}
+
+void LocalModel::report() const {
+  plan_->log();
+  log::info("{} on {} in {}: weights {}, arena {}, context {} tokens", served_.names.front(),
+            backend_->device().name(), name_of(model_.dtype), format_bytes(model_.weight_bytes),
+            format_bytes(model_.arena_bytes), served_.engine->max_model_len());
+}
+
+}  // namespace keel::cli

@@ -1,0 +1,44 @@
+#include <cstdlib>
+#include <exception>
+#include <new>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/vllm_flags.h"
+
+namespace keel::cli {
+namespace {
+
+void run(const std::vector<std::string>& arguments) {
+  LoadOptions load;
+  ServeOptions serving;
+  TerminalOptions terminal;
+  CommandLine line("Keel serves language models over the OpenAI API.", KEEL_VERSION);
+  const auto command = [&](const char* name, const char* help, std::function<void()> action) {
+    Flags flags = line.add_command(name, help, std::move(action));
+    declare_load(flags, load);
+    return flags;
+  };
+  declare_serve(command("serve", "Serve a model over HTTP", [&] { serve(load, serving); }), load,
+                serving);
+  declare_chat(command("chat", "Talk to a model", [&] { chat(load, terminal); }), terminal);
+  declare_generate(command("generate", "Continue a text", [&] { generate(load, terminal); }),
+                   terminal);
+  line.run(without_vllm_flags(arguments));
+}
+
+}  // namespace
+}  // namespace keel::cli
+
+int main(int count, char** arguments) {
+  try {
+    keel::cli::run({arguments + 1, arguments + count});
+    return EXIT_SUCCESS;
+  } catch (const std::bad_alloc&) {
+    keel::log::error("out of memory");
+  } catch (const std::exception& error) {
+    keel::log::error("{}", error.what());
+  }
+  return EXIT_FAILURE;
+}

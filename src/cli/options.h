@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "engine/engine.h"
+#include "models/registry.h"
+#include "server/http.h"
+
+namespace keel::cli {
+
+// Which model to run, and how.
+struct LoadOptions {
+  std::string model;
+  std::vector<std::string> names;  // empty: `model`
+  std::string device = "auto";
+  std::optional<int> threads;
+  std::optional<std::string> chat_template;  // a file, or the template itself
+  LoadFormat format = LoadFormat::stored;
+  ModelOptions weights;
+  std::optional<int> max_rows;
+  EngineOptions engine;
+};
+
+struct ServeOptions {
+  http::Options http;
+  std::vector<std::string> api_keys;
+};
+
+// What `chat` and `generate` ask. What is left empty comes from the checkpoint.
+struct TerminalOptions {
+  std::optional<std::string> prompt;
+  std::optional<std::string> system_prompt;
+  std::optional<int> max_tokens;
+  std::optional<double> temperature;
+  std::optional<double> top_p;
+  std::optional<int> top_k;
+  std::optional<std::int64_t> seed;
+  std::vector<std::string> stops;
+};
+
+}  // namespace keel::cli

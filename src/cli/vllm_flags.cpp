@@ -1,0 +1,108 @@
+#include "cli/vllm_flags.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace keel::cli {
+namespace {
+
+enum class Takes { nothing, value };
+
+struct Needless {
+  std::string_view name;
+  Takes takes;
+  std::string_view why;
+};
+
+constexpr std::string_view kNoTools = "requests with tools are refused";
+constexpr std::string_view kOwnLog = "the log has one line for each request, without its text";
+constexpr std::string_view kAlways = "it is always on";
+
+constexpr Needless kNeedless[] = {
+    {"--trust-remote-code", Takes::nothing, "no code from a checkpoint is ever run"},
+    {"--enable-prefix-caching", Takes::nothing, "it is on by default"},
+    {"--enable-chunked-prefill", Takes::nothing, kAlways},
+    {"--enable-prompt-tokens-details", Takes::nothing, kAlways},
+    {"--enable-auto-tool-choice", Takes::nothing, kNoTools},
+    {"--tool-call-parser", Takes::value, kNoTools},
+    {"--disable-log-requests", Takes::nothing, kOwnLog},
+    {"--no-enable-log-requests", Takes::nothing, kOwnLog},
+    {"--disable-log-stats", Takes::nothing, kOwnLog},
+    {"--disable-uvicorn-access-log", Takes::nothing, kOwnLog},
+    {"--uvicorn-log-level", Takes::value, kOwnLog},
+    {"--async-scheduling", Takes::nothing, "there is one scheduler"},
+    {"--block-size", Takes::value, "the cache's pages have one size"},
+    {"--swap-space", Takes::value, "a preempted request is computed again, not swapped"},
+    {"--compilation-config", Takes::value, "nothing is compiled at run time"},
+    {"--disable-custom-all-reduce", Takes::nothing, "a model runs on one device"},
+    {"--distributed-executor-backend", Takes::value, "a model runs on one device"},
+    {"--limit-mm-per-prompt", Takes::value, "models take text alone"},
+};
+
+struct Unsupported {
+  std::string_view name;
+  std::string_view harmless = {};  // the value that asks for nothing, if there is one
+};
+
+constexpr Unsupported kUnsupported[] = {
+    {"--tensor-parallel-size", "1"},
+    {"-tp", "1"},
+    {"--pipeline-parallel-size", "1"},
+    {"-pp", "1"},
+    {"--data-parallel-size", "1"},
+    {"-dp", "1"},
+    {"--cpu-offload-gb", "0"},
+    {"--revision", "main"},
+    {"--tokenizer-mode", "auto"},
+    {"--generation-config", "auto"},
+    {"--enable-expert-parallel"},
+    {"--speculative-config"},
+    {"--reasoning-parser"},
+    {"--mm-processor-kwargs"},
+    {"--enable-lora"},
+    {"--lora-modules"},
+    {"--tokenizer"},
+    {"--hf-overrides"},
+    {"--override-generation-config"},
+    {"--download-dir"},
+    {"--ssl-keyfile"},
+    {"--ssl-certfile"},
+};
+
+}  // namespace
+
+std::vector<std::string> without_vllm_flags(const std::vector<std::string>& arguments) {
+  std::vector<std::string> kept;
+  const auto end_of_flags = std::ranges::find(arguments, "--");
+  for (auto at = arguments.begin(); at != end_of_flags; ++at) {
+    const std::size_t equals = std::min(at->find('='), at->size());
+    std::string name = at->substr(0, equals);
+    if (name.starts_with("--")) std::ranges::replace(name, '_', '-');
+    const auto take_value = [&] {
+      if (equals < at->size()) return at->substr(equals + 1);
+      require(++at != end_of_flags, "{} needs a value", name);
+      return *at;
+    };
+
+    const Needless* needless = std::ranges::find(kNeedless, name, &Needless::name);
+    const Unsupported* unsupported = std::ranges::find(kUnsupported, name, &Unsupported::name);
+    if (needless != std::end(kNeedless)) {
+      if (needless->takes == Takes::value) take_value();
+      log::info("{} changes nothing: {}", name, needless->why);
+    } else if (unsupported != std::end(kUnsupported)) {
+      require(!unsupported->harmless.empty(), "{} is not supported", name);
+      const std::string value = take_value();
+      require(value == unsupported->harmless, "{} {} is not supported: only {} is", name, value,
+              unsupported->harmless);
+    } else {
+      kept.push_back(name + at->substr(equals));
+    }
+  }
+  kept.insert(kept.end(), end_of_flags, arguments.end());
+  return kept;
+}
+
+}  // namespace keel::cli
