@@ -1,0 +1,1 @@
+keel_test(kernels test_backends)

@@ -1,0 +1,183 @@
+#include <cmath>
+#include <optional>
+
+#include "linear_problem.h"
+#include "ops/plan.h"
+
+namespace keel::test {
+namespace {
+
+using enum Size;
+using enum ops::Epilogue;
+using ops::Lane;
+using ops::Linear;
+using ops::NormKind;
+using LinearKernel = ops::Kernel<Linear>;
+
+constexpr LinearCase kCases[] = {
+    {small, 32, 64, 1},
+    {small, 32, 128, 3, NormKind::rms, swiglu},
+    {small, 16, 256, 9, NormKind::none, add, true},
+    {small, 17, 96, 2, NormKind::layer, gelu_tanh, true, false, 2},
+    {small, 19, 64, 3, NormKind::rms, none, false, true, 0},
+    {small, 7, 45, 3, NormKind::layer, add, false, false, 0},
+    {medium, 1, 32, 7, NormKind::none, none, true, true, 0},
+    {medium, 48, 160, 14, NormKind::layer, swiglu, true},
+    {medium, 128, 192, 6, NormKind::layer, gelu_tanh, true},
+    {medium, 64, 576, 5, NormKind::rms, none, true},
+    {medium, 32, 1536, 4, NormKind::none, add},
+    {medium, 273, 64, 19, NormKind::layer, none, false, true, 0},
+    {medium, 40, 3, 2, NormKind::none, gelu_tanh},
+    {large, 960, 576, 20, NormKind::rms, none, true},
+    {large, 1024, 320, 70, NormKind::rms, swiglu, true},
+    {large, 200, 448, 140, NormKind::none, add, true, false, 1},
+    {large, 50257, 128, 2, NormKind::layer, none, false, true, 0},
+};
+
+// Their rows are the largest crowd's.
+constexpr LinearCase kCrowdedCases[] = {
+    {small, 16, 128, 0, NormKind::rms, swiglu, true},
+    {medium, 41, 96, 0, NormKind::layer, gelu_tanh, true, true, 0},
+    {medium, 64, 1088, 0, NormKind::none, add},
+    {large, 4096, 4096, 0, NormKind::rms, swiglu},
+    {large, 1024, 14336, 0, NormKind::none, add},
+    {large, 6144, 2048, 0, NormKind::rms, none, true},
+};
+
+struct Types {
+  WeightFormat format;
+  DType served;
+};
+
+// What models are served in. The rest pair one float type's weights with another's activations.
+constexpr Types kUsualTypes[] = {
+    {WeightFormat::f32, DType::f32},   {WeightFormat::f16, DType::f16},
+    {WeightFormat::bf16, DType::bf16}, {WeightFormat::int8, DType::bf16},
+    {WeightFormat::int4, DType::f16},  {WeightFormat::int4, DType::bf16},
+    {WeightFormat::int8, DType::f16},  {WeightFormat::int4, DType::f32}};
+
+void check_every_kernel(Rig& rig, LinearProblem& problem) {
+  SCOPED_TRACE(name_of(problem.spec.served));
+  rig.for_each_kernel<Linear>(problem.spec, [&](const LinearKernel& kernel, Lane lane) {
+    problem.check(problem.run(rig, kernel, lane, 0, problem.input.rows()));
+  });
+}
+
+TEST_P(Kernels, LinearMatchesTheTwin) {
+  std::vector<Linear::Spec> real_specs;
+  for (const WeightFormat format : kFormats) {
+    for (const DType served : kDTypes) {
+      real_specs.push_back({{format, 4096, 4096}, served});
+      for (const LinearCase& shape : kCases) {
+        if (shape.size > rig.size()) continue;
+        if (is_quantized(format) && shape.inputs % kQuantGroup != 0) continue;
+        LinearProblem problem(rig.backend(), shape, format, served);
+        check_every_kernel(rig, problem);
+        if (HasFailure()) return;
+      }
+    }
+  }
+  rig.expect_coverage<Linear>(real_specs);
+}
+
+// Each one-hot row picks out one column of the weight, in which every byte value occurs.
+TEST_P(Kernels, LinearDecodesEveryCode) {
+  const int rows = rig.size() == small ? 16 : 64;
+  for (const WeightFormat format : {WeightFormat::int8, WeightFormat::int4}) {
+    for (const DType served : kDTypes) {
+      LinearProblem problem(rig.backend(), {small, 16, 64, rows, NormKind::none, none, false, true},
+                            format, served);
+      const std::size_t codes_in_row = format == WeightFormat::int8 ? 64 : 32;
+      problem.weight.set_codes([&](std::size_t i) {
+        return static_cast<int>(i / codes_in_row * 16 + (i + i / 16) % 16);
+      });
+      problem.input.fill([](int row, int column) { return row == column ? 1.0F : 0.0F; });
+      check_every_kernel(rig, problem);
+    }
+  }
+}
+
+// The largest codes times the largest inputs, all of one sign, overflow a careless 16-bit sum.
+TEST_P(Kernels, LinearSumsExtremeCodes) {
+  constexpr int kExtremes[] = {0x00, 0x7f, 0x80, 0xff};
+  for (const WeightFormat format : {WeightFormat::int8, WeightFormat::int4}) {
+    LinearProblem problem(rig.backend(), {small, 16, 64, 6}, format, DType::f16);
+    problem.weight.set_codes([&](std::size_t i) { return kExtremes[i / 64 % 4]; });
+    problem.input.fill(
+        [](int row, int column) { return (row >> column / 2 % 2 & 1) != 0 ? -1.0F : 1.0F; });
+    check_every_kernel(rig, problem);
+  }
+}
+
+TEST_P(Kernels, LinearKeepsNaNToItsRow) {
+  for (const auto [format, served] : kUsualTypes) {
+    LinearProblem problem(rig.backend(), {small, 16, 64, 3}, format, served);
+    set(problem.input.view(), 1, 37, NAN);
+    rig.for_each_kernel<Linear>(problem.spec, [&](const LinearKernel& kernel, Lane lane) {
+      const Table output = problem.run(rig, kernel, lane, 0, 3);
+      problem.check(output, 0);
+      problem.check(output, 2);
+      EXPECT_TRUE(std::isnan(output.at(1, 5)));
+    });
+  }
+}
+
+void check_crowds(Rig& rig, LinearProblem& problem) {
+  SCOPED_TRACE(name_of(problem.spec.served));
+  const int rows = problem.input.rows();
+  const LinearKernel* last_kernel = nullptr;
+  std::optional<Table> whole;
+  rig.for_each_kernel<Linear>(problem.spec, [&](const LinearKernel& kernel, Lane lane) {
+    // A kernel that takes both lanes must give the same bits in both.
+    if (std::exchange(last_kernel, &kernel) != &kernel) {
+      whole = problem.run(rig, kernel, lane, 0, rows);
+      for (const int row : {0, rows - 1}) problem.check(*whole, row);
+    }
+    for (const int crowd : rig.crowds()) {
+      const int first = (rows - crowd) * 2 / 3;
+      if (crowd < rows)
+        expect_same_bits(problem.run(rig, kernel, lane, first, crowd), *whole, first);
+    }
+  });
+}
+
+TEST_P(Kernels, LinearRowsIgnoreTheirNeighbours) {
+  for (LinearCase shape : kCrowdedCases) {
+    if (shape.size > rig.size()) continue;
+    shape.rows = rig.crowds().back();
+    // The first five have every format.
+    for (const auto [format, served] :
+         std::span(kUsualTypes).first(shape.size == large ? 5 : std::size(kUsualTypes))) {
+      LinearProblem problem(rig.backend(), shape, format, served);
+      check_crowds(rig, problem);
+      if (HasFailure()) return;
+    }
+  }
+}
+
+TEST_P(Kernels, LinearTakesBothLanesInOneCall) {
+  for (const auto [format, served] : kUsualTypes) {
+    LinearProblem problem(rig.backend(), {small, 32, 128, 7, NormKind::rms, add}, format, served);
+    ops::Plan plan(rig.backend(), 7);
+    const Launch<Linear> linear = plan.select<Linear>(problem.spec);
+    plan.allocate_scratch();
+    const Table mixed = problem.run(linear, 0, 7, 2);
+    problem.check(mixed);
+    expect_same_bits(problem.run(linear, 0, 2, 2), mixed, 0);
+    expect_same_bits(problem.run(linear, 2, 5, 0), mixed, 2);
+  }
+}
+
+TEST(CpuKernels, LinearIgnoresTheThreadCount) {
+  for (const auto [format, served] : kUsualTypes) {
+    const auto output_on = [&, format = format, served = served](int threads) {
+      Rig rig(Target::cpu, threads);
+      LinearProblem problem(rig.backend(), {medium, 256, 512, 110, NormKind::rms}, format, served);
+      return problem.run(rig, rig.backend().kernels().of<Linear>().back(), Lane::prompt, 0, 110);
+    };
+    expect_same_bits(output_on(1), output_on(5), 0);
+  }
+}
+
+}  // namespace
+}  // namespace keel::test

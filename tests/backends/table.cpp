@@ -1,0 +1,147 @@
+#include "table.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "ops/noise.h"
+
+namespace keel::test {
+
+std::uint64_t Random::bits() { return ops::mix(seed_, counter_++); }
+
+float Random::between(float low, float high) {
+  return low + (high - low) * static_cast<float>(bits() >> 40) * 0x1p-24F;
+}
+
+std::vector<float> Random::floats(int count, float low, float high) {
+  std::vector<float> values(count);
+  for (float& value : values) value = between(low, high);
+  return values;
+}
+
+Table::Table(DType dtype, int rows, int columns, int gap)
+    : shape_{nullptr, dtype, rows, columns, columns + gap},
+      bytes_(size_of(dtype) * (rows + 1) * shape_.stride, kPoison) {}
+
+Matrix Table::view_at(void* data) const {
+  Matrix matrix = shape_;
+  matrix.data = data;
+  return matrix;
+}
+
+Table& Table::fill(const std::function<float(int, int)>& value) {
+  const Matrix matrix = view();
+  for (int row = 0; row < rows(); ++row) {
+    for (int column = 0; column < columns(); ++column) set(matrix, row, column, value(row, column));
+  }
+  return *this;
+}
+
+Table& Table::fill(Random& random, float low, float high) {
+  return fill([&](int, int) { return random.between(low, high); });
+}
+
+Table Table::slice(int first, int count) const {
+  Table part(shape_.dtype, count, columns(), shape_.stride - columns());
+  std::memcpy(part.bytes_.data(), row_bytes(first).data(),
+              size_of(shape_.dtype) * count * shape_.stride);
+  return part;
+}
+
+std::span<const std::byte> Table::row_bytes(int row) const {
+  const std::size_t size = size_of(shape_.dtype);
+  return bytes().subspan(size * row * shape_.stride, size * columns());
+}
+
+bool Table::same_bits(int row, const Table& other, int other_row) const {
+  return std::memcmp(row_bytes(row).data(), other.row_bytes(other_row).data(),
+                     row_bytes(row).size()) == 0;
+}
+
+bool Table::is_poison_around_rows() const {
+  const std::size_t gap = size_of(shape_.dtype) * (shape_.stride - columns());
+  for (int row = 0; row <= rows(); ++row) {
+    if (!is_poison({row_bytes(row).data() + row_bytes(row).size(), gap})) return false;
+  }
+  return is_poison(row_bytes(rows()));
+}
+
+bool is_poison(std::span<const std::byte> bytes) {
+  return std::ranges::all_of(bytes, [](std::byte byte) { return byte == kPoison; });
+}
+
+void expect_near(const Table& actual, int row, const Table& expected, int expected_row,
+                 const Tolerance& tolerance) {
+  for (int column = 0; column < expected.columns(); ++column) {
+    const double found = actual.at(row, column);
+    const double wanted = expected.at(expected_row, column);
+    if (std::abs(found - wanted) <= tolerance(column)) continue;
+    FAIL() << "row " << row << ", column " << column << " is " << found << ", not within "
+           << tolerance(column) << " of " << wanted;
+  }
+}
+
+void expect_near(const Table& actual, const Expected& expected, int first) {
+  const int columns = expected.values.columns();
+  for (int row = 0; row < expected.values.rows() && !testing::Test::HasFailure(); ++row) {
+    expect_near(actual, first + row, expected.values, row,
+                [&](int column) { return expected.tolerances[row * columns + column]; });
+  }
+}
+
+void expect_same_bits(const Table& part, const Table& whole, int first) {
+  for (int row = 0; row < part.rows(); ++row) {
+    ASSERT_TRUE(part.same_bits(row, whole, first + row))
+        << "row " << first + row << " of " << whole.rows() << " has other bits as row " << row
+        << " of " << part.rows();
+  }
+}
+
+PlainWeight::PlainWeight(WeightFormat format, int rows, int columns, Random& random)
+    : format(format), rows(rows), columns(columns), bytes(rows * row_bytes(format, columns)) {
+  const float bound = 2 / std::sqrt(static_cast<float>(columns));
+  if (!is_quantized(format)) {
+    for (int row = 0; row < rows; ++row) {
+      encode_row(format, random.floats(columns, -bound, bound),
+                 &bytes[row * row_bytes(format, columns)]);
+    }
+    return;
+  }
+  set_codes([&](std::size_t) { return random.below(256); });
+  const float step = bound / (format == WeightFormat::int8 ? 128 : 8);
+  for (std::size_t at = 0; at < bytes.size(); at += row_bytes(format, kQuantGroup)) {
+    const float sign = random.below(2) == 0 ? 1 : -1;
+    const F16 scale = from_float<F16>(sign * random.between(0.5F, 1.5F) * step);
+    std::memcpy(&bytes[at], &scale, sizeof scale);
+  }
+}
+
+void PlainWeight::set_codes(const std::function<int(std::size_t)>& byte) {
+  const std::size_t block = row_bytes(format, kQuantGroup);
+  const F16 scale = from_float<F16>(1.0F / 64);
+  for (std::size_t at = 0, index = 0; at < bytes.size(); at += block) {
+    std::memcpy(&bytes[at], &scale, sizeof scale);
+    for (std::size_t i = sizeof scale; i < block; ++i) {
+      bytes[at + i] = static_cast<std::byte>(byte(index++));
+    }
+  }
+}
+
+WeightSource PlainWeight::source() const {
+  return {format, rows, columns, [this](int first, int count, std::byte* into) {
+            ASSERT_LE(first + count, rows) << "pack() read past the weight";
+            const std::size_t size = row_bytes(format, columns);
+            std::memcpy(into, bytes.data() + first * size, count * size);
+          }};
+}
+
+std::vector<float> PlainWeight::row(int index) const {
+  std::vector<float> values(columns);
+  decode_row(format, &bytes[index * row_bytes(format, columns)], values);
+  return values;
+}
+
+}  // namespace keel::test
