@@ -12,6 +12,9 @@
 
 namespace keel::ops {
 
+// The objection of a kernel that was written for the other lane. The plan does not list it.
+inline constexpr std::string_view kOtherLane = "serves the other lane";
+
 // An op is a struct with
 //   kName;
 //   Spec, all that is known at load, and describe(spec) for the plan;

@@ -81,7 +81,8 @@ class Plan {
         accept(entry, objections, kernel.scratch_bytes(spec, max_rows_));
         return kernel;
       }
-      objections.push_back(kernel.name + ": " + std::string(objection));
+      if (objection != kOtherLane)
+        objections.push_back(kernel.name + ": " + std::string(objection));
     }
     fail_to_fit(entry, objections);
   }

@@ -1,0 +1,61 @@
+#include "backends/open.h"
+
+#include <charconv>
+
+#include "backends/cpu/backend.h"
+#include "backends/gpu/backend.h"
+#include "base/error.h"
+#include "base/log.h"
+
+namespace keel {
+namespace {
+
+#if defined(KEEL_GPU)
+
+std::string_view built_vendor() { return gpu::vendor(); }
+
+std::unique_ptr<ops::Backend> open_card(int index, ThreadPool& pool) {
+  return gpu::make_backend(gpu::open_gpu(index), pool);
+}
+
+#else
+
+std::string_view built_vendor() { return ""; }
+
+std::unique_ptr<ops::Backend> open_card(int, ThreadPool&) { fail("this build has no GPU backend"); }
+
+#endif
+
+int card_index(std::string_view device, std::size_t colon) {
+  if (colon == std::string_view::npos) return 0;
+  int index = -1;
+  const char* end = device.data() + device.size();
+  const auto parsed = std::from_chars(device.data() + colon + 1, end, index);
+  require(parsed.ptr == end && index >= 0, "--device {}: expected the number of one card after ':'",
+          device);
+  return index;
+}
+
+}  // namespace
+
+std::unique_ptr<ops::Backend> open_backend(std::string_view device, ThreadPool& pool) {
+  if (device == "auto" && !built_vendor().empty()) {
+    try {
+      return open_card(0, pool);
+    } catch (const Error& error) {
+      log::warning("running on the CPU: {}", error.what());
+    }
+  }
+  if (device == "auto" || device == "cpu") return cpu::make_backend(pool);
+
+  const std::size_t colon = device.find(':');
+  const std::string_view vendor = device.substr(0, colon);
+  require(vendor == "cuda" || vendor == "hip", "--device {}: expected auto, cpu, cuda or hip",
+          device);
+  require(vendor == built_vendor(),
+          "--device {}: this build has no {} backend; `make {}` builds one", device, vendor,
+          vendor);
+  return open_card(card_index(device, colon), pool);
+}
+
+}  // namespace keel
