@@ -102,6 +102,7 @@ class Driver {
   void step() {
     core.step();
     core.audit();
+    ++steps;
   }
 
   void finish() {
@@ -120,6 +121,7 @@ class Driver {
   }
 
   engine::Core core;
+  int steps = 0;
 
  private:
   std::vector<std::shared_ptr<Recorder>> recorders_;

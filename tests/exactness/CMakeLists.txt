@@ -1,0 +1,1 @@
+keel_test(exactness keel_engine keel_models test_backends)

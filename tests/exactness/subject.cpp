@@ -1,0 +1,35 @@
+#include "exactness/subject.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include "base/error.h"
+#include "checkpoint/checkpoint.h"
+
+namespace keel::test {
+namespace {
+
+std::unique_ptr<Checkpoint> open_dummy(const std::string& config) {
+  std::string folder = std::filesystem::temp_directory_path() / "keel-exactness-XXXXXX";
+  require(::mkdtemp(folder.data()) != nullptr, "cannot create {}", folder);
+  std::ofstream(folder + "/config.json") << config;
+  std::unique_ptr<Checkpoint> checkpoint = open_checkpoint(folder, LoadFormat::dummy);
+  std::filesystem::remove_all(folder);
+  return checkpoint;
+}
+
+}  // namespace
+
+bool is_present(Target target) {
+  ThreadPool pool(1);
+  return open_target(target, pool) != nullptr;
+}
+
+LoadedSubject::LoadedSubject(const Subject& subject, int threads, int max_rows)
+    : pool(threads), backend(open_target(subject.target, pool)), plan(*backend, max_rows) {
+  subject.tamper(*backend);
+  decoder = load_model(*open_dummy(subject.config), plan, subject.options).decoder;
+}
+
+}  // namespace keel::test
