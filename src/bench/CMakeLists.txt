@@ -1,0 +1,5 @@
+keel_library(bench USES base)
+if(KEEL_HUB)
+  target_link_libraries(keel_bench PRIVATE CURL::libcurl)
+  target_compile_definitions(keel_bench PRIVATE KEEL_HUB)
+endif()

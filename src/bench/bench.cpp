@@ -1,0 +1,160 @@
+#include "bench/bench.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <random>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "bench/prompts.h"
+#include "bench/protocol.h"
+#include "bench/transport.h"
+
+namespace keel::bench {
+namespace {
+
+// No route tells a vocabulary's size. Published ones have 32,000 ids or more, with their special
+// tokens at either end. The narrow range is for toy models.
+constexpr TokenRange kUsualTokens{1000, 29'999};
+constexpr TokenRange kFewTokens{3, 127};
+
+constexpr Cell kLargestCell{1 << 24, 1 << 20, 4096};
+constexpr int kWarmUpInput = 32;
+constexpr int kWarmUpOutput = 4;
+
+std::string api_root(std::string_view url) {
+  require(url.starts_with("http://") || url.starts_with("https://"),
+          "the URL '{}' must start with http:// or https://", url);
+  for (const std::string_view tail : {"/", "/completions", "/v1"}) {
+    if (url.ends_with(tail)) url.remove_suffix(tail.size());
+  }
+  return std::string(url) + "/v1";
+}
+
+std::string describe(const Cell& cell) {
+  return fmt::format("{}x{}x{}", cell.input, cell.output, cell.concurrency);
+}
+
+void check(const Cell& cell) {
+  require(std::min({cell.input, cell.output, cell.concurrency}) >= 1 &&
+              cell.input <= kLargestCell.input && cell.output <= kLargestCell.output &&
+              cell.concurrency <= kLargestCell.concurrency,
+          "the cell {} is not between 1x1x1 and {}", describe(cell), describe(kLargestCell));
+}
+
+class Client {
+ public:
+  Client(const Options& options, std::uint64_t seed)
+      : root_(api_root(options.url)),
+        api_key_(options.api_key),
+        model_(read_model(exchange(root_ + "/models", api_key_, std::array{std::string()})[0],
+                          options.model)),
+        // Keeps a run with a given seed from finding the prompts of the one before it.
+        cache_salt_(fmt::format("bench-{:08x}", std::random_device()())),
+        prompts_(seed, accepts(kUsualTokens.last) ? kUsualTokens : kFewTokens) {}
+
+  const ServedModel& model() const { return model_; }
+
+  std::vector<Timeline> run_round(const Cell& cell) {
+    std::vector<std::string> bodies(cell.concurrency);
+    for (std::string& body : bodies) {
+      body = completion_request(model_.name, prompts_.next(cell.input), cell.output, cache_salt_);
+    }
+    std::vector<Timeline> timelines;
+    for (const Recording& reply : complete(bodies)) {
+      timelines.push_back(read_completion(reply, cell.input, cell.output));
+    }
+    return timelines;
+  }
+
+ private:
+  std::vector<Recording> complete(std::span<const std::string> bodies) const {
+    return exchange(root_ + "/completions", api_key_, bodies);
+  }
+
+  bool accepts(Token token) const {
+    const std::array body{completion_request(model_.name, {&token, 1}, 1, cache_salt_)};
+    return complete(body)[0].status != 400;
+  }
+
+  std::string root_;
+  std::string api_key_;
+  ServedModel model_;
+  std::string cache_salt_;
+  Prompts prompts_;
+};
+
+Result measure_cell(Client& client, const Cell& cell, int repeats) {
+  client.run_round(
+      {std::min(cell.input, kWarmUpInput), std::min(cell.output, kWarmUpOutput), cell.concurrency});
+  std::vector<Figures> rounds;
+  bool estimated = false;
+  for (int round = 1; round <= repeats; ++round) {
+    const std::vector<Timeline> timelines = client.run_round(cell);
+    for (const Timeline& timeline : timelines) estimated |= timeline.estimated;
+    const Figures& figures = rounds.emplace_back(measure(timelines));
+    log::info("Cell {}, round {} of {}: prefill {:.1f} tok/s, decode {}", describe(cell), round,
+              repeats, figures.prefill_rate,
+              figures.decode_rate ? fmt::format("{:.1f} tok/s", *figures.decode_rate) : "none");
+  }
+  Result result{cell, median_of(rounds)};
+  if (!result.figures->decode_rate) {
+    result.note = "no window in which all requests decode";
+  } else if (estimated) {
+    result.note = "decode and gaps are estimates: chunks came without token counts";
+  }
+  return result;
+}
+
+Result run_cell(Client& client, const Cell& cell, int repeats) {
+  const std::optional<int> limit = client.model().max_model_len;
+  if (limit && cell.input + cell.output > *limit) {
+    return {cell, std::nullopt, fmt::format("skipped: max_model_len is {}", *limit)};
+  }
+  try {
+    return measure_cell(client, cell, repeats);
+  } catch (const Error& error) {
+    fail("cell {}: {}", describe(cell), error.what());
+  }
+}
+
+}  // namespace
+
+std::vector<Cell> standard_cells(bool gpu) {
+  std::vector<Cell> cells;
+  for (const auto& [input, output] : {std::pair{1024, 512}, std::pair{16'384, 1024}}) {
+    cells.insert(cells.end(), {{input, output, 1}, {input, output, 8}});
+    if (gpu) cells.push_back({input, output, 64});
+  }
+  return cells;
+}
+
+Cell parse_cell(std::string_view text) {
+  Cell cell{};
+  const char* at = text.data();
+  const char* const end = at + text.size();
+  for (int* number : {&cell.input, &cell.output, &cell.concurrency}) {
+    const auto [stop, error] = std::from_chars(at, end, *number);
+    const bool last = number == &cell.concurrency;
+    require(error == std::errc() && (last ? stop == end : stop != end && *stop == 'x'),
+            "the cell '{}' is not INPUTxOUTPUTxCONCURRENCY, such as 1024x512x8", text);
+    at = stop + !last;
+  }
+  check(cell);
+  return cell;
+}
+
+Report run(const Options& options) {
+  require(options.repeats >= 1, "repeats must be at least 1");
+  for (const Cell& cell : options.cells) check(cell);
+  const std::uint64_t seed = options.seed ? *options.seed : std::random_device()();
+  Client client(options, seed);
+  Report report{options.url, client.model().name, seed, options.repeats};
+  for (const Cell& cell : options.cells) {
+    report.results.push_back(run_cell(client, cell, options.repeats));
+  }
+  return report;
+}
+
+}  // namespace keel::bench

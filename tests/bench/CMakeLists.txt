@@ -1,0 +1,1 @@
+keel_test(bench keel_bench)
