@@ -19,7 +19,7 @@ using jinja::List;
 using jinja::Value;
 
 Value to_value(const Json& json, int depth = 0) {
-  jinja::check_depth(depth, jinja::max_nesting);
+  jinja::check_depth(depth, jinja::kMaxNesting);
   if (json.is_string()) return json.get_ref<const std::string&>();
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_unsigned()) return jinja::Int{json.get<std::uint64_t>()};
@@ -64,7 +64,7 @@ class Continuation {
 
   std::string cut(std::string_view chat) const {
     const std::size_t at = jinja::find_last(chat, jinja::strip(tag));
-    if (at == jinja::nowhere || jinja::find_first(chat, jinja::strip(text_)) == jinja::nowhere) {
+    if (at == jinja::kNowhere || jinja::find_first(chat, jinja::strip(text_)) == jinja::kNowhere) {
       refuse(field, "{}: the chat template drops or alters the last message", field);
     }
     // A template that trimmed the tag would have trimmed the message too.

@@ -118,20 +118,20 @@ TEST(JinjaErrors, NameTheLineAndTheCause) {
   }
 }
 
-constexpr std::string_view sample =
+constexpr std::string_view kSample =
     "{% macro f(a, b='é\\n') -%} {{ '%3s{:>2}'.format(a[::-1]) % b }}{% endmacro %}{# note #}"
     "{% set ns = namespace(n=1.5) %}{% for i, w in {1: words[0]}.items() if w is not none %}"
     "{% set ns.n = ns.n + i %}{{ f(w | upper) ~ loop.last }}{% else %}{% raw %}{{{% endraw %}"
     "{% endfor %}{% set t | trim %} {{ words | tojson(indent=1) }}{% endset %}{{ t.split()[1:] }}";
-constexpr std::string_view sample_output = R"(  é
+constexpr std::string_view kSampleOutput = R"( é
  ATrue['"a",', '"b"', ']'])";
 
 TEST(JinjaErrors, AMistypedTemplateRendersOrNamesALine) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 5000; ++trial) {
-    std::string source(sample);
+    std::string source(kSample);
     source.replace(random() % source.size(), random() % 4,
-                   sample.substr(random() % sample.size(), random() % 4));
+                   kSample.substr(random() % kSample.size(), random() % 4));
     EXPECT_THAT(error_of(source), testing::AnyOf(StartsWith("no error"), StartsWith("line "),
                                                  "the text is not UTF-8"))
         << source;
@@ -139,11 +139,11 @@ TEST(JinjaErrors, AMistypedTemplateRendersOrNamesALine) {
 }
 
 TEST(JinjaThreads, ShareATemplate) {
-  const Block root = parse(sample);
+  const Block root = parse(kSample);
   std::vector<std::jthread> threads(4);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
-      for (int i = 0; i < 200; ++i) EXPECT_EQ(run(root), sample_output);
+      for (int i = 0; i < 200; ++i) EXPECT_EQ(run(root), kSampleOutput);
     });
   }
 }

@@ -20,24 +20,24 @@ Reservation::~Reservation() {
 
 void Reservation::grow(std::size_t bytes) {
   if (!budget_) return;
-  require(bytes <= max_live_bytes - budget_->live_bytes_, "memory passes the limit of {} MiB",
-          max_live_bytes >> 20);
+  require(bytes <= kMaxLiveBytes - budget_->live_bytes_, "memory passes the limit of {} MiB",
+          kMaxLiveBytes >> 20);
   budget_->live_bytes_ += bytes;
   bytes_ += bytes;
 }
 
 void spend(std::size_t steps) {
   if (!current) return;
-  require(steps <= max_steps - current->steps_, "work passes the limit of {} steps", max_steps);
+  require(steps <= kMaxSteps - current->steps_, "work passes the limit of {} steps", kMaxSteps);
   current->steps_ += steps;
 }
 
 void check_text_size(std::size_t bytes) {
-  require(bytes <= max_text_bytes, "text passes the limit of {} MiB", max_text_bytes >> 20);
+  require(bytes <= kMaxTextBytes, "text passes the limit of {} MiB", kMaxTextBytes >> 20);
 }
 
 void check_item_count(std::size_t items) {
-  require(items <= max_items, "a list passes the limit of {} items", max_items);
+  require(items <= kMaxItems, "a list passes the limit of {} items", kMaxItems);
 }
 
 void check_depth(int depth, int limit) {

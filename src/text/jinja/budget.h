@@ -4,13 +4,13 @@
 
 namespace keel::jinja {
 
-inline constexpr std::size_t max_steps = 20'000'000;
-inline constexpr std::size_t max_text_bytes = std::size_t{64} << 20;
-inline constexpr std::size_t max_live_bytes = std::size_t{512} << 20;
-inline constexpr std::size_t max_items = 1'000'000;
-inline constexpr std::size_t max_range = 100'000;  // as in Jinja's own sandbox
-inline constexpr int max_nesting = 200;            // of syntax, and of lists and dicts
-inline constexpr int max_recursion = 1000;
+inline constexpr std::size_t kMaxSteps = 20'000'000;
+inline constexpr std::size_t kMaxTextBytes = std::size_t{64} << 20;
+inline constexpr std::size_t kMaxLiveBytes = std::size_t{512} << 20;
+inline constexpr std::size_t kMaxItems = 1'000'000;
+inline constexpr std::size_t kMaxRange = 100'000;  // as in Jinja's own sandbox
+inline constexpr int kMaxNesting = 200;            // of syntax, and of lists and dicts
+inline constexpr int kMaxRecursion = 1000;
 
 // Meters the work and the memory of one rendering. While it lives, everything that its thread does
 // with values is charged to it, and passing a limit throws. Values must not outlive their budget.

@@ -34,7 +34,7 @@ Value range(const Value& /*self*/, const Call& call) {
   List items;
   for (Value at = from_zero ? 0 : call[0].integer(); compare(step.real() > 0 ? "<" : ">", at, stop);
        at = arithmetic("+", at, step)) {
-    require(items.size() < max_range, "a range passes the limit of {} items", max_range);
+    require(items.size() < kMaxRange, "a range passes the limit of {} items", kMaxRange);
     items.push_back(at);
   }
   return {std::move(items), Kind::range};
@@ -68,7 +68,7 @@ Value unsupported_function(const Value& /*self*/, const Call& /*call*/) {
   fail("cycler, joiner and lipsum are not supported");
 }
 
-constexpr Builtin functions[] = {
+constexpr Builtin kFunctions[] = {
     {"range", "start stop? step?", range},
     {"dict", "*",
      [](const Value&, const Call& call) -> Value { return make_dict(call.arguments); }},
@@ -121,7 +121,7 @@ Value Builtin::bind(const Value& self) const {
   return {std::make_shared<BoundBuiltin>(*this, self)};
 }
 
-Builtins global_functions() { return functions; }
+Builtins global_functions() { return kFunctions; }
 
 const Builtin* find_builtin(Builtins table, std::string_view name) {
   for (const Builtin& builtin : table) {

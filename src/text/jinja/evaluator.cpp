@@ -21,7 +21,7 @@ Evaluator::~Evaluator() {
 Descent Evaluator::enter(int line) {
   line_ = line;
   spend(1);
-  return {depth_, max_recursion};
+  return {depth_, kMaxRecursion};
 }
 
 Value Evaluator::make_namespace(const Arguments& arguments) {

@@ -11,12 +11,12 @@ namespace {
 using Form = Expression::Kind;
 
 // A level of brackets takes a dozen frames of the stack.
-constexpr int max_brackets = 64;
+constexpr int kMaxBrackets = 64;
 
 // A long chain of operators makes a tall tree without any recursion in the parser.
 void add(Expression& parent, Expression operand) {
   parent.height = std::max(parent.height, operand.height + 1);
-  check_depth(parent.height, max_nesting);
+  check_depth(parent.height, kMaxNesting);
   parent.operands.push_back(std::move(operand));
 }
 
@@ -111,7 +111,7 @@ Expression ExpressionParser::expression_list(bool allow_conditional) {
 Expression ExpressionParser::target() { return tuple_or_single(&ExpressionParser::single_target); }
 
 Expression ExpressionParser::single_target() {
-  const Descent descent(depth_, max_brackets);
+  const Descent descent(depth_, kMaxBrackets);
   if (accept("(")) {
     Expression inner = target();
     expect(")");
@@ -126,7 +126,7 @@ Expression ExpressionParser::single_target() {
 }
 
 Expression ExpressionParser::expression() {
-  const Descent descent(depth_, max_brackets);
+  const Descent descent(depth_, kMaxBrackets);
   Expression value = disjunction();
   while (accept("if")) {
     value = wrap(Form::conditional, std::move(value));
@@ -147,7 +147,7 @@ Expression ExpressionParser::conjunction() {
 
 Expression ExpressionParser::negation() {
   if (!accept("not")) return comparison();
-  const Descent descent(depth_, max_brackets);
+  const Descent descent(depth_, kMaxBrackets);
   return wrap(Form::negation, negation());
 }
 
@@ -199,7 +199,7 @@ Expression ExpressionParser::filtered() {
 
 Expression ExpressionParser::signed_operand() {
   if (!at_any({"-", "+"})) return postfix(primary());
-  const Descent descent(depth_, max_brackets);
+  const Descent descent(depth_, kMaxBrackets);
   const std::string sign = next().spelling;
   return wrap(Form::sign, signed_operand(), sign);
 }

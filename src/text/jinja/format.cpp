@@ -26,7 +26,7 @@ struct Spec {
   char type = 0;
 };
 
-bool is_one_of(char character, std::string_view set) { return set.find(character) != nowhere; }
+bool is_one_of(char character, std::string_view set) { return set.find(character) != kNowhere; }
 
 // Removes and returns the first character if it is in `set`. Zero otherwise.
 char take(std::string_view& text, std::string_view set) {

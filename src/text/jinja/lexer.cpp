@@ -85,7 +85,7 @@ class Lexer {
   void read_text_and_tag() {
     update_line();
     std::size_t at = rest_.find('{');
-    while (at != nowhere && rest_.substr(at + 1, 1).find_first_of("{%#") == nowhere) {
+    while (at != kNowhere && rest_.substr(at + 1, 1).find_first_of("{%#") == kNowhere) {
       at = rest_.find('{', at + 1);
     }
     const std::string_view text = rest_.substr(0, at);
@@ -105,14 +105,14 @@ class Lexer {
 
   void skip_comment() {
     std::size_t at = rest_.find("#}");
-    require(at != nowhere, "a comment is not closed");
+    require(at != kNowhere, "a comment is not closed");
     if (at > 0 && (rest_[at - 1] == '-' || rest_[at - 1] == '+')) --at;
     rest_.remove_prefix(at);
     take_closing(rest_, "#}", true);
   }
 
   void read_raw() {
-    for (std::size_t at = rest_.find("{%"); at != nowhere; at = rest_.find("{%", at + 1)) {
+    for (std::size_t at = rest_.find("{%"); at != kNowhere; at = rest_.find("{%", at + 1)) {
       std::string_view after = rest_.substr(at + 2);
       const char sign = take_sign(after);
       if (take_lone_word(after, "endraw", true)) {
@@ -158,7 +158,7 @@ class Lexer {
       if (take(rest_, pair)) return emit(Lexeme::Kind::symbol, pair);
     }
     const std::string_view symbol = pop_character(rest_);
-    const auto is_one_of = [&](std::string_view set) { return set.find(symbol) != nowhere; };
+    const auto is_one_of = [&](std::string_view set) { return set.find(symbol) != kNowhere; };
     require(is_one_of("+-*/%~()[]{}<>=.:|,"), "unexpected character '{}'", symbol);
     open_brackets_ += is_one_of("([{") - is_one_of(")]}");
     emit(Lexeme::Kind::symbol, symbol);

@@ -38,9 +38,9 @@ void take_escape(std::string_view& source, std::string& out) {
   const std::string_view character = pop_character(source);
   const char letter = character[0];
   require(letter != 'N', "named escapes in strings are not supported");
-  if (const std::size_t at = std::string_view("abfnrtv\\'\"").find(letter); at != nowhere) {
+  if (const std::size_t at = std::string_view("abfnrtv\\'\"").find(letter); at != kNowhere) {
     out += "\a\b\f\n\r\t\v\\'\""[at];
-  } else if (const std::size_t size = std::string_view("xuU").find(letter); size != nowhere) {
+  } else if (const std::size_t size = std::string_view("xuU").find(letter); size != kNowhere) {
     append_code(out, take_code(source, 16, 2 << size, 2 << size));
   } else if (character.size() > 1) {
     out += escape_code(code_of(character));  // a quirk of how Jinja decodes escapes

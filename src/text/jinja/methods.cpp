@@ -86,8 +86,8 @@ Value locate(const Value& self, const Call& call) {
   if (const auto window = search_window(self, call)) {
     const std::string_view text = window->first.text();
     const std::size_t at = (from == Side::left ? find_first : find_last)(text, call[0].text());
-    spend_on_bytes(at == nowhere ? 0 : at);
-    if (at != nowhere) return window->second + count_characters(text.substr(0, at));
+    spend_on_bytes(at == kNowhere ? 0 : at);
+    if (at != kNowhere) return window->second + count_characters(text.substr(0, at));
   }
   require(!must_exist, "the substring was not found");
   return -1;
@@ -132,7 +132,7 @@ Value all_cased_characters(const Value& self, const Call& /*call*/) {
 
 bool is_alphanumeric(char32_t code) { return is_letter(code) || is_numeral(code); }
 
-constexpr Builtin string_methods[] = {
+constexpr Builtin kStringMethods[] = {
     {"strip", "chars?", strip_method<Side::both>},
     {"lstrip", "chars?", strip_method<Side::left>},
     {"rstrip", "chars?", strip_method<Side::right>},
@@ -191,7 +191,7 @@ Value copy(const Value& self, const Call& /*call*/) {
   return self.is(Kind::dict) ? Value(self.entries()) : Value(self.items());
 }
 
-constexpr Builtin dict_methods[] = {
+constexpr Builtin kDictMethods[] = {
     {"get", "key default?",
      [](const Value& self, const Call& call) {
        return compare("in", call[0], self) ? *find_entry(self.entries(), call[0]) : call[1];
@@ -217,9 +217,9 @@ Value count_items(const Value& self, const Call& call) {
   return count;
 }
 
-constexpr Builtin sequence_methods[] = {{"index", "value", index_of},
+constexpr Builtin kSequenceMethods[] = {{"index", "value", index_of},
                                         {"count", "value", count_items}};
-constexpr Builtin list_methods[] = {{"copy", "", copy}};
+constexpr Builtin kListMethods[] = {{"copy", "", copy}};
 
 bool is_listed(std::string_view name, std::initializer_list<std::string_view> names) {
   for (const std::string_view listed : names) {
@@ -243,7 +243,7 @@ bool is_unsupported(const Value& self, std::string_view name) {
   }
   if (self.is(Kind::range)) return is_listed(name, {"start", "stop", "step"});
   if (self.is(Kind::dict)) return name == "fromkeys";
-  if (self.is_markup() && find_builtin(string_methods, name)) {
+  if (self.is_markup() && find_builtin(kStringMethods, name)) {
     return !name.ends_with("strip") && !name.ends_with("with") && !name.starts_with("is");
   }
   return self.is(Kind::string) &&
@@ -263,12 +263,12 @@ std::optional<Value> find_method(const Value& self, std::string_view name) {
   }
   const Builtin* method = nullptr;
   if (self.is(Kind::string)) {
-    method = find_builtin(string_methods, name);
+    method = find_builtin(kStringMethods, name);
   } else if (self.is(Kind::dict)) {
-    method = find_builtin(dict_methods, name);
+    method = find_builtin(kDictMethods, name);
   } else if (self.is_indexed()) {
-    method = find_builtin(sequence_methods, name);
-    if (!method && self.is(Kind::list)) method = find_builtin(list_methods, name);
+    method = find_builtin(kSequenceMethods, name);
+    if (!method && self.is(Kind::list)) method = find_builtin(kListMethods, name);
   }
   if (!method) return std::nullopt;
   return method->bind(self);

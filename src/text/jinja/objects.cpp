@@ -7,14 +7,14 @@
 namespace keel::jinja {
 namespace {
 
-constexpr std::size_t entry_bytes = sizeof(Dict::value_type);
+constexpr std::size_t kEntryBytes = sizeof(Dict::value_type);
 
 // Its `self` is the loop's index.
-constexpr Builtin cycle{"cycle", "*", [](const Value& self, const Call& call) {
-                          const List& choices = call.arguments.positional;
-                          require(!choices.empty(), "'cycle' needs something to cycle through");
-                          return choices[self.index() % choices.size()];
-                        }};
+constexpr Builtin kCycle{"cycle", "*", [](const Value& self, const Call& call) {
+                           const List& choices = call.arguments.positional;
+                           require(!choices.empty(), "'cycle' needs something to cycle through");
+                           return choices[self.index() % choices.size()];
+                         }};
 
 }  // namespace
 
@@ -49,7 +49,7 @@ std::weak_ptr<const Scope> Scope::watch() {
 
 Namespace::Namespace(Dict attributes)
     : attributes_(std::move(attributes)),
-      reservation_(sizeof(Namespace) + (attributes_.size() + 1) * entry_bytes) {}
+      reservation_(sizeof(Namespace) + (attributes_.size() + 1) * kEntryBytes) {}
 
 Value Namespace::attribute(const std::string& name) const {
   // Jinja's sandbox hides names that start with an underscore.
@@ -60,7 +60,7 @@ Value Namespace::attribute(const std::string& name) const {
 void Namespace::assign(const std::string& name, const Value& value) {
   const std::size_t before = attributes_.size();
   set_entry(attributes_, name, value);
-  reservation_.grow((attributes_.size() - before) * entry_bytes);
+  reservation_.grow((attributes_.size() - before) * kEntryBytes);
 }
 
 Loop::Loop(Value items, std::weak_ptr<Condition> condition, bool filtered)
@@ -104,7 +104,7 @@ Value Loop::attribute(const std::string& name) const {
   if (name == "nextitem" && reaches(visited_)) return item(visited_);
   if (name == "depth") return 1;
   if (name == "depth0") return 0;
-  if (name == "cycle") return cycle.bind(visited_ - 1);
+  if (name == "cycle") return kCycle.bind(visited_ - 1);
   require(name != "changed", "'loop.changed' is not supported");
   return Object::attribute(name);
 }

@@ -120,7 +120,7 @@ void require_key(const Value& key) {
 }
 
 bool contains(const Value& container, const Value& item) {
-  if (container.is(Kind::string)) return find_first(container.text(), item.text()) != nowhere;
+  if (container.is(Kind::string)) return find_first(container.text(), item.text()) != kNowhere;
   if (container.is(Kind::dict)) {
     require_key(item);
     return find_entry(container.entries(), item) != nullptr;

@@ -10,7 +10,7 @@ namespace {
 
 using Form = Statement::Kind;
 
-constexpr std::size_t max_source_bytes = 1 << 20;
+constexpr std::size_t kMaxSourceBytes = 1 << 20;
 
 class Parser {
  public:
@@ -27,7 +27,7 @@ class Parser {
  private:
   // Reads up to the word of a tag in `endings`, or to the end of the template if there are none.
   Block block(std::initializer_list<std::string_view> endings) {
-    const Descent descent(depth_, max_nesting);
+    const Descent descent(depth_, kMaxNesting);
     Block result;
     while (in_.peek().kind != Lexeme::Kind::end) {
       Statement statement{.kind = Form::print, .line = in_.line()};
@@ -117,7 +117,7 @@ class Parser {
 
   void capture(Statement& statement, bool filtered, std::string_view ending) {
     statement.kind = Form::capture;
-    Expression text = in_.variable(std::string(captured_text));
+    Expression text = in_.variable(std::string(kCapturedText));
     statement.expressions.push_back(filtered ? in_.filters(std::move(text)) : std::move(text));
     add_last_body(statement, ending);
   }
@@ -170,8 +170,8 @@ class Parser {
 }  // namespace
 
 Block parse(std::string_view source) {
-  require(source.size() <= max_source_bytes, "the source passes the limit of {} MiB",
-          max_source_bytes >> 20);
+  require(source.size() <= kMaxSourceBytes, "the source passes the limit of {} MiB",
+          kMaxSourceBytes >> 20);
   Block root = Parser(source).run();
   analyze(root);
   return root;

@@ -21,7 +21,7 @@ std::string real_repr(double value) {
   const auto format = fixed ? std::chars_format::fixed : std::chars_format::scientific;
   std::string text(buffer.data(),
                    std::to_chars(buffer.data(), buffer.data() + buffer.size(), value, format).ptr);
-  if (fixed && text.find('.') == nowhere) text += ".0";
+  if (fixed && text.find('.') == kNowhere) text += ".0";
   return text;
 }
 
@@ -40,7 +40,7 @@ bool write_short_escape(std::string& out, char32_t code, char quote) {
 
 void write_string_repr(std::string& out, std::string_view text) {
   spend_on_characters(text.size());
-  const char quote = text.find('\'') != nowhere && text.find('"') == nowhere ? '"' : '\'';
+  const char quote = text.find('\'') != kNowhere && text.find('"') == kNowhere ? '"' : '\'';
   out += quote;
   while (!text.empty()) {
     const std::string_view character = pop_character(text);

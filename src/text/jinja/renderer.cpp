@@ -127,7 +127,7 @@ class Renderer {
     Scope inner(&scope);
     Output body;
     if (const Flow flow = run(statement.blocks[0], inner, body); flow != Flow::proceed) return flow;
-    inner.set(captured_text, std::move(body.text));
+    inner.set(kCapturedText, std::move(body.text));
     const Value value = evaluate(statement.expressions[0], inner);
     if (statement.targets.empty()) {
       out.print(value);

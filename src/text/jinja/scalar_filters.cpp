@@ -29,7 +29,7 @@ Value recase(const Value& self, const Call& /*call*/) {
 Value title(const Value& self, const Call& /*call*/) {
   const std::string text = str(self);
   const auto separates = [](std::string_view rest) {
-    return std::string_view("-({[<").find(rest[0]) != nowhere ||
+    return std::string_view("-({[<").find(rest[0]) != kNowhere ||
            is_space(code_of(pop_character(rest)));
   };
   std::string out;
@@ -154,7 +154,7 @@ Value to_integer(const Value& self, const Call& call) {
   if (!real || std::isnan(*real)) return call.get(0, 0);
   const std::string text = self.is(Kind::string) ? bare_number(self) : ".";
   const bool negative = text.starts_with('-');
-  if (text.find_first_not_of("0123456789", negative) != nowhere) return truncate(*real);
+  if (text.find_first_not_of("0123456789", negative) != kNowhere) return truncate(*real);
   Value exact = 0;
   for (const char digit : text.substr(negative)) {
     exact = arithmetic(negative ? "-" : "+", arithmetic("*", exact, 10), digit - '0');
@@ -182,7 +182,7 @@ Value absolute(const Value& self, const Call& /*call*/) {
   return arithmetic(self.integer() < 0 ? "-" : "+", 0, self);
 }
 
-constexpr Builtin table[] = {
+constexpr Builtin kTable[] = {
     {"default", "default_value? boolean?", or_default},
     {"d", "default_value? boolean?", or_default},
     {"tojson", "ensure_ascii? indent? separators? sort_keys?", tojson},
@@ -219,6 +219,6 @@ constexpr Builtin table[] = {
 
 }  // namespace
 
-Builtins scalar_filters() { return table; }
+Builtins scalar_filters() { return kTable; }
 
 }  // namespace keel::jinja

@@ -17,7 +17,7 @@ Value follow(Value item, const Value& path, const Value& otherwise = {}) {
   if (path.is(Kind::none)) return item;
   for (Value key : path.is(Kind::string) ? split(path.text(), ".", -1, Side::left) : List{path}) {
     if (key.is(Kind::string) && key.truthy() &&
-        key.text().find_first_not_of("0123456789") == nowhere) {
+        key.text().find_first_not_of("0123456789") == kNowhere) {
       key = filter_named("int")(key, {});
     }
     item = get_item(item, key);
@@ -160,7 +160,7 @@ Value batch(const Value& self, const Call& call) {
   return {std::move(rows), Kind::generator};
 }
 
-constexpr Builtin table[] = {
+constexpr Builtin kTable[] = {
     {"length", "", length},
     {"count", "", length},
     {"list", "", [](const Value& self, const Call&) -> Value { return self.iterate(); }},
@@ -185,6 +185,6 @@ constexpr Builtin table[] = {
 
 }  // namespace
 
-Builtins sequence_filters() { return table; }
+Builtins sequence_filters() { return kTable; }
 
 }  // namespace keel::jinja

@@ -27,7 +27,7 @@ std::string_view strip_side(std::string_view text, const Value& characters, Side
   if (characters.is(Kind::none)) return side == Side::left ? strip_left(text) : strip_right(text);
   while (!text.empty()) {
     const std::string_view character = outer_character(text, side);
-    if (find_first(characters.text(), character) == nowhere) break;
+    if (find_first(characters.text(), character) == kNowhere) break;
     text = drop(text, character.size(), side);
   }
   return text;
@@ -52,7 +52,7 @@ List split_at(std::string_view text, std::string_view separator, std::int64_t li
   List parts;
   while (limit-- != 0) {
     const std::size_t at = (from == Side::left ? find_first : find_last)(text, separator);
-    if (at == nowhere) break;
+    if (at == kNowhere) break;
     const std::string_view before = text.substr(0, at);
     const std::string_view after = text.substr(at + separator.size());
     push(parts, from == Side::left ? before : after);
@@ -72,7 +72,7 @@ void append(std::string& out, std::string_view text) {
 
 std::string repeat(std::string_view text, std::int64_t times) {
   if (times <= 0 || text.empty()) return {};
-  const std::size_t size = std::min<std::size_t>(times, max_text_bytes + 1) * text.size();
+  const std::size_t size = std::min<std::size_t>(times, kMaxTextBytes + 1) * text.size();
   check_text_size(size);
   std::string out(text);
   while (out.size() < size) out.append(out, 0, size - out.size());
@@ -81,9 +81,9 @@ std::string repeat(std::string_view text, std::int64_t times) {
 
 std::size_t find_first(std::string_view text, std::string_view part) {
   if (part.empty()) return 0;
-  if (text.empty()) return nowhere;
+  if (text.empty()) return kNowhere;
   const void* found = memmem(text.data(), text.size(), part.data(), part.size());
-  const std::size_t at = found ? static_cast<const char*>(found) - text.data() : nowhere;
+  const std::size_t at = found ? static_cast<const char*>(found) - text.data() : kNowhere;
   spend_on_bytes(std::min(at, text.size()) + part.size());
   return at;
 }
@@ -94,8 +94,8 @@ std::size_t find_last(std::string_view text, std::string_view part) {
   for (std::size_t size = 2 * part.size() + 16;; size *= 2) {
     const std::string tail(text.rbegin(), text.rbegin() + std::min(size, text.size()));
     const std::size_t at = find_first(tail, reversed);
-    if (at != nowhere) return text.size() - at - part.size();
-    if (size >= text.size()) return nowhere;
+    if (at != kNowhere) return text.size() - at - part.size();
+    if (size >= text.size()) return kNowhere;
   }
 }
 
@@ -148,7 +148,7 @@ std::string replace(std::string_view text, std::string_view old, std::string_vie
   std::string out;
   while (limit-- != 0) {
     const std::size_t at = find_first(text, old);
-    if (at == nowhere) break;
+    if (at == kNowhere) break;
     append(out, text.substr(0, at));
     append(out, replacement);
     text.remove_prefix(at + old.size());

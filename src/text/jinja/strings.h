@@ -9,13 +9,13 @@
 // Python's string algorithms, each metered and linear in its input.
 namespace keel::jinja {
 
-inline constexpr std::size_t nowhere = std::string_view::npos;
+inline constexpr std::size_t kNowhere = std::string_view::npos;
 
 // Appends within the limits on work and size.
 void append(std::string& out, std::string_view text);
 std::string repeat(std::string_view text, std::int64_t times);
 
-// Byte offsets, or `nowhere`.
+// Byte offsets, or `kNowhere`.
 std::size_t find_first(std::string_view text, std::string_view part);
 std::size_t find_last(std::string_view text, std::string_view part);
 

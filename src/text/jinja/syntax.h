@@ -56,7 +56,7 @@ struct Statement {
     branch,       // ; conditions; one for each, then the `else` if there is one
     loop,         // item; iterable, condition if there is one; body, else
     assignment,   // target; value
-    capture,      // target, or none to print; value in terms of `captured_text`; body
+    capture,      // target, or none to print; value in terms of `kCapturedText`; body
     with,         // targets; values; body
     macro,        // parameters; defaults of the last ones; body
     call,         // as a macro, which is `caller`, with the call as the last expression
@@ -77,7 +77,7 @@ struct Statement {
 };
 
 // The variable that holds what a capture's body printed. No template can spell it.
-inline constexpr std::string_view captured_text = "%text";
+inline constexpr std::string_view kCapturedText = "%text";
 
 // Throws, naming the line, if `source` is malformed or uses what is not supported.
 Block parse(std::string_view source);

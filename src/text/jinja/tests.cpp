@@ -52,7 +52,7 @@ Value call_on_text(const Value& self, std::string_view method) {
   return find_method(stringify(self), method)->object().call({});
 }
 
-constexpr Builtin table[] = {
+constexpr Builtin kTable[] = {
     {"defined", "",
      [](const Value& self, const Call&) -> Value { return !self.is(Kind::undefined); }},
     {"undefined", "", is_kind<Kind::undefined>},
@@ -98,6 +98,6 @@ constexpr Builtin table[] = {
 
 }  // namespace
 
-Builtins tests() { return table; }
+Builtins tests() { return kTable; }
 
 }  // namespace keel::jinja

@@ -10,10 +10,10 @@
 namespace keel::jinja {
 namespace {
 
-constexpr char32_t capital_dotted_i = 0x130;
-constexpr char32_t capital_sharp_s = 0x1E9E;
-constexpr char32_t capital_sigma = 0x3A3;
-constexpr char32_t subscript_iota = 0x345;
+constexpr char32_t kCapitalDottedI = 0x130;
+constexpr char32_t kCapitalSharpS = 0x1E9E;
+constexpr char32_t kCapitalSigma = 0x3A3;
+constexpr char32_t kSubscriptIota = 0x345;
 
 bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 
@@ -49,7 +49,7 @@ void append_capital(std::string& out, char32_t code, bool title) {
   std::array<utf8proc_int32_t, 4> folded{};
   const auto count =
       utf8proc_decompose_char(code, folded.data(), folded.size(), UTF8PROC_CASEFOLD, nullptr);
-  if (count <= 1 || code == capital_dotted_i || code == capital_sharp_s) {
+  if (count <= 1 || code == kCapitalDottedI || code == kCapitalSharpS) {
     append_code(out, title ? utf8proc_totitle(code) : utf8proc_toupper(code));
     return;
   }
@@ -59,7 +59,7 @@ void append_capital(std::string& out, char32_t code, bool title) {
     append_code(out, utf8proc_totitle(code));
     return;
   }
-  if (title && ends_in_iota) folded[count - 1] = subscript_iota;
+  if (title && ends_in_iota) folded[count - 1] = kSubscriptIota;
   bool raise = true;
   for (int i = 0; i < count; ++i) {
     append_code(out, raise ? utf8proc_toupper(folded[i]) : folded[i]);
@@ -187,9 +187,9 @@ std::string change_case(std::string_view text, Case target) {
     if (target == Case::upper || (target == Case::capitalized && out.empty()) ||
         (target == Case::title && !after_cased)) {
       append_capital(out, code, target != Case::upper);
-    } else if (code == capital_dotted_i) {
+    } else if (code == kCapitalDottedI) {
       out += "i\u0307";
-    } else if (code == capital_sigma && in_word && !word_goes_on(text)) {
+    } else if (code == kCapitalSigma && in_word && !word_goes_on(text)) {
       out += "\u03C2";
     } else {
       append_code(out, utf8proc_tolower(code));

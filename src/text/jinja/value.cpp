@@ -11,12 +11,12 @@ namespace keel::jinja {
 
 struct Value::Storage {
   Storage(std::size_t bytes, std::size_t length, int depth)
-      : reservation(bytes + overhead), length(length), depth(depth) {
-    check_depth(depth, max_nesting);
+      : reservation(bytes + kOverhead), length(length), depth(depth) {
+    check_depth(depth, kMaxNesting);
     spend_on_bytes(bytes);
   }
 
-  static constexpr std::size_t overhead = 128;
+  static constexpr std::size_t kOverhead = 128;
   Reservation reservation;
   std::size_t length;
   int depth;
