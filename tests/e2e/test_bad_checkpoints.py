@@ -1,0 +1,92 @@
+"""A checkpoint that cannot be served gets one line that names the cause, and a non-zero exit."""
+
+import json
+import os
+
+import pytest
+import torch
+from gguf_files import write_gguf
+from tiny_models import FAMILIES, random_weights, write_folder
+
+LLAMA = FAMILIES["llama"]
+SHARD = "model-00002-of-00002.safetensors"
+DOWN = "model.layers.1.mlp.down_proj.weight"
+
+
+@pytest.fixture(scope="module")
+def weights():
+    return random_weights(LLAMA)
+
+
+@pytest.fixture
+def refusal(run_keel):
+    def error_line(model, *flags):
+        result = run_keel("serve", model, "--port", 0, *flags)
+        assert result.returncode == 1, result.stderr
+        errors = [line for line in result.stderr.splitlines() if " info: " not in line]
+        assert len(errors) == 1, result.stderr
+        return errors[0]
+
+    return error_line
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"architectures": ["MambaForCausalLM"]}, ["MambaForCausalLM", "LlamaForCausalLM"]),
+        ({"num_hidden_layers": 1}, ["model.layers.1.", "only 1 layers"]),
+        ({"num_hidden_layers": 3}, ["no tensor model.layers.2."]),
+        ({"intermediate_size": 512}, ["gate_proj.weight", "[384, 256]", "[512, 256]"]),
+        ({"rope_scaling": {"type": "dynamic", "factor": 2}}, ["config.json", "dynamic"]),
+        ({"quantization_config": {"quant_method": "awq"}}, ["quantization_config", "awq"]),
+    ],
+)
+def test_inconsistent_config(refusal, tmp_path, weights, change, words):
+    line = refusal(write_folder(tmp_path, LLAMA | change, weights))
+    assert all(word in line for word in words), line
+
+
+def only_bin_weights(folder):
+    for file in folder.glob("model*"):
+        file.unlink()
+    torch.save({}, folder / "pytorch_model.bin")
+
+
+DAMAGE = {
+    f"{SHARD} is truncated": lambda folder: os.truncate(folder / SHARD, 100_000),
+    f"{SHARD}: No such file": lambda folder: (folder / SHARD).unlink(),
+    "config.json is not valid JSON": lambda folder: os.truncate(folder / "config.json", 50),
+    "only PyTorch .bin weights": only_bin_weights,
+}
+
+
+@pytest.mark.parametrize("message", DAMAGE)
+def test_damaged_folder(refusal, tmp_path, weights, message):
+    DAMAGE[message](write_folder(tmp_path, LLAMA, weights, shards=2))
+    assert message in refusal(tmp_path)
+
+
+def test_truncated_gguf(refusal, tmp_path, weights):
+    file = write_gguf(write_folder(tmp_path, LLAMA, weights), tmp_path / "model.gguf")
+    os.truncate(file, file.stat().st_size - 100)
+    assert "model.gguf is truncated" in refusal(file)
+
+
+def test_gguf_type_is_refused_by_name(refusal, tmp_path, weights):
+    folder = write_folder(tmp_path, LLAMA, weights)
+    file = write_gguf(
+        folder, tmp_path / "model.gguf", lambda name: "Q5_1" if name == DOWN else "F16"
+    )
+    assert "blk.1.ffn_down.weight has type Q5_1" in refusal(file)
+
+
+def test_weight_that_overflows_float16(refusal, tmp_path, weights):
+    folder = write_folder(tmp_path, LLAMA, weights | {DOWN: weights[DOWN] * 1e6})
+    assert f"{DOWN} has a value that float16 cannot hold" in refusal(folder, "--dtype", "float16")
+
+
+def test_model_too_large_for_memory(refusal, tmp_path):
+    huge = {"hidden_size": 16384, "intermediate_size": 65536, "num_hidden_layers": 2000}
+    (tmp_path / "config.json").write_text(json.dumps(LLAMA | huge | {"head_dim": 128}))
+    line = refusal(tmp_path, "--load-format", "dummy")
+    assert "weights need" in line and "of memory available" in line
