@@ -129,9 +129,12 @@ bool Scheduler::make_room(const Sequence& sequence, int rows, int spare_pages) {
 }
 
 // Takes the state of the last that holds any, be it running or a fork that waits for its turn.
+// The sequence's own waiting forks hold little that it does not, so they go last of all.
 bool Scheduler::preempt_behind(const Sequence& sequence) {
-  const auto fork = std::find_if(waiting_.rbegin(), waiting_.rend(),
-                                 [](const auto& waiting) { return waiting->state.tokens > 0; });
+  const bool alone = running_.empty() || (running_.size() == 1 && running_[0].get() == &sequence);
+  const auto fork = std::find_if(waiting_.rbegin(), waiting_.rend(), [&](const auto& waiting) {
+    return waiting->state.tokens > 0 && (alone || waiting->job != sequence.job);
+  });
   Sequence* victim = fork == waiting_.rend() ? nullptr : fork->get();
   const bool runs = !running_.empty() && (!victim || victim->rank() < running_.back()->rank());
   if (runs) victim = running_.back().get();

@@ -74,10 +74,12 @@ std::size_t cache_budget(const Device& device, const EngineOptions& options, std
   return allowed - std::min(allowed, total - available + kGpuHeadroom);
 }
 
-// A slot for each sequence and a snapshot beside it, within half of what pages also need.
-int count_slots(const StateLayout& layout, std::size_t budget, int sequences) {
+// A slot for each sequence and a snapshot beside it, but pages keep half, and all that was `asked`.
+int count_slots(const StateLayout& layout, std::size_t budget, std::size_t asked, int sequences) {
   if (layout.slot_bytes == 0) return 0;
-  const std::size_t fit = budget / (layout.page_bytes > 0 ? 2 : 1) / layout.slot_bytes;
+  const std::size_t fit =
+      std::min(budget / (layout.page_bytes > 0 ? 2 : 1) / layout.slot_bytes,
+               kFewestSlots + (budget - std::min(budget, asked)) / layout.slot_bytes);
   return static_cast<int>(std::clamp<std::size_t>(fit, kFewestSlots, std::size_t{2} * sequences));
 }
 
@@ -113,9 +115,10 @@ CacheSize size_cache(const DecoderInfo& model, const StateLayout& layout, const 
   const int needed_pages = shape.peak_pages(length) + encoder_pages(model);
   const std::size_t needed = needed_pages * layout.page_bytes + kFewestSlots * layout.slot_bytes;
   const Device& device = plan.backend().device();
-  const std::size_t budget = cache_budget(device, options, options.max_model_len ? needed : 0);
+  const std::size_t asked = options.max_model_len ? needed : 0;
+  const std::size_t budget = cache_budget(device, options, asked);
 
-  shape.slots = count_slots(layout, budget, sequences);
+  shape.slots = count_slots(layout, budget, asked, sequences);
   const std::size_t slot_bytes = shape.slots * layout.slot_bytes;
   std::size_t pages = pages_for_all(model, sequences, length);
   if (layout.page_bytes > 0) {

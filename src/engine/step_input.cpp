@@ -1,6 +1,7 @@
 #include "engine/step_input.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <numeric>
 
 #include "base/rounding.h"
@@ -69,12 +70,12 @@ class Writer {
   void add_draws(const Work& work) {
     const Sequence& sequence = *work.sequence;
     const SamplingParams& sampling = sequence.request().sampling;
-    // A top_p of 0 leaves the likeliest token alone.
-    const float temperature = sampling.top_p > 0 ? sampling.temperature : 0;
+    // Both leave only the likeliest token, and neither is safe to compute with.
+    const bool greedy = sampling.top_p == 0 || sampling.temperature < FLT_MIN;
     for (const int choice : std::span(sequence.choices).first(work.draws)) {
       arrays_.sample_rows[done_.draws] = {
           .noise_key = ops::noise_key(sampling.seed, choice, sequence.history.size()),
-          .temperature = temperature,
+          .temperature = greedy ? 0 : sampling.temperature,
           .top_p = sampling.top_p,
           .min_p = sampling.min_p,
           .top_k = sampling.top_k,

@@ -131,13 +131,17 @@ INSTANTIATE_TEST_SUITE_P(States, RandomTraffic,
                                          Layers{"encoder", {paged, encoder, paged, encoder}}),
                          [](const auto& info) { return info.param.name; });
 
-TEST_F(CoreTest, ChoicesShareOnePrefillWhateverTheLimits) {
-  Toy toy({.options = {.max_sequences = 2, .prefix_caching = false}});
-  const Request request = ask(toy_prompt(37), 9, 70);
-  const Transcript transcript = toy.driver.run(request).transcript;
-  EXPECT_EQ(transcript, toy.model.expected(request));
-  EXPECT_NE(transcript.choices.at(0), transcript.choices.at(1));
-  EXPECT_EQ(toy.model.prompt_rows, 37);
+TEST_F(CoreTest, ChoicesShareOnePrefillThoughSeatsOrPagesAreFew) {
+  for (EngineOptions options :
+       {EngineOptions{.max_sequences = 2}, EngineOptions{.cache_bytes = 2 * kColumnBytes * 8}}) {
+    options.prefix_caching = false;
+    Toy toy({.options = options});
+    const Request request = ask(toy_prompt(37), 9, 70);
+    const Transcript transcript = toy.driver.run(request).transcript;
+    EXPECT_EQ(transcript, toy.model.expected(request));
+    EXPECT_NE(transcript.choices.at(0), transcript.choices.at(1));
+    EXPECT_EQ(toy.model.prompt_rows, 37);
+  }
 }
 
 TEST_F(CoreTest, APrefixHitIsReportedAndLeavesATokenToCompute) {
@@ -336,11 +340,15 @@ TEST_F(CoreTest, AGpuCacheTakesItsShareButNoMoreThanCanBeUsed) {
 TEST_F(CoreTest, SnapshotsCountAgainstTheBudget) {
   ToyBackend backend(false);
   const ops::Plan plan(backend, 512);
-  const DecoderInfo model{.context = 1024, .states = {{slot, 10 * kMiB}, {paged, 4096}}};
-  const engine::CacheSize size = engine::size_cache(model, engine::StateLayout(model.states), plan,
-                                                    {.cache_bytes = 100 * kMiB});
-  EXPECT_EQ(size.shape.slots, 5);
-  EXPECT_EQ(size.bytes, 100 * kMiB);
+  const DecoderInfo model{.context = 1024, .states = {{slot, 10 * kMiB}, {paged, 64 << 10}}};
+  const auto size = [&](std::optional<int> length) {
+    return engine::size_cache(model, engine::StateLayout(model.states), plan,
+                              {.max_model_len = length, .cache_bytes = 100 * kMiB});
+  };
+  EXPECT_EQ(size({}).bytes, 100 * kMiB);
+  EXPECT_EQ(size({}).shape.slots, 5);
+  EXPECT_EQ(size({}).max_model_len, 800);
+  EXPECT_EQ(size(1024).shape.slots, 3);
 }
 
 }  // namespace
