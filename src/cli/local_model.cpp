@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <future>
 
-#include "backends/cpu/backend.h"
+#include "backends/open.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/host_limits.h"
@@ -45,8 +45,7 @@ void LocalModel::load(const Checkpoint& checkpoint, const LoadOptions& options) 
     served_.tokenizer = load_tokenizer(checkpoint);
   });
 
-  require(options.device == "auto" || options.device == "cpu", "this build runs on the CPU alone");
-  backend_ = cpu::make_backend(pool_);
+  backend_ = open_backend(options.device, pool_);
   const int max_rows = options.max_rows.value_or(default_max_rows(backend_->device()));
   plan_ = std::make_unique<ops::Plan>(*backend_, max_rows);
   model_ = load_model(checkpoint, *plan_, options.weights);

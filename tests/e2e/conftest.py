@@ -3,7 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from launch import PATIENCE, Server
+from launch import GPT2, PATIENCE, SMOL, Server
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -16,6 +16,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "hub: needs a download from the Hugging Face hub")
+    # The openai client says this of /v1/completions.
+    config.addinivalue_line("filterwarnings", "ignore:deprecated$:DeprecationWarning")
 
 
 @pytest.fixture(scope="session")
@@ -72,3 +74,13 @@ def shared_server(serve):
             return servers[arguments]
 
         yield get
+
+
+@pytest.fixture(scope="session")
+def smol(shared_server):
+    return shared_server(SMOL)
+
+
+@pytest.fixture(scope="session")
+def gpt2(shared_server):
+    return shared_server(GPT2, "--dtype", "float32")

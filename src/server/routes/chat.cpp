@@ -44,22 +44,25 @@ std::shared_ptr<Generation> prepare(Call& call) {
 class ChatReply final : public Reply {
  public:
   ChatReply(Call& call, const TextRequest& request)
-      : Reply(call, request, {"chatcmpl", "chat.completion", "chat.completion.chunk"}),
-        introduced_(request.each.choices) {}
+      : Reply(call, request, {"chatcmpl", "chat.completion", "chat.completion.chunk"}) {}
 
-  // The role is sent with the first token and no sooner, since clients time the first event.
+  // Roles wait for the first token, since clients time the first event.
   void on_piece(Piece piece, const Usage& usage) override {
-    if (streamed() && !introduced_[piece.index]) {
-      introduced_[piece.index] = true;
-      send_chunk({.index = piece.index}, usage, [](JsonWriter& json) {
-        json.key("delta").begin_object().field("role", "assistant").field("content", "");
-        json.end_object().field("logprobs", nullptr);
-      });
-    }
+    if (streamed() && !std::exchange(introduced_, true)) send_roles(usage);
     Reply::on_piece(std::move(piece), usage);
   }
 
  private:
+  // OpenAI's client assembles a stream only if it meets the choices in order.
+  void send_roles(const Usage& usage) {
+    for (int index = 0; index < request().each.choices; ++index) {
+      send_chunk({.index = index}, usage, [](JsonWriter& json) {
+        json.key("delta").begin_object().field("role", "assistant").field("content", "");
+        json.end_object().field("logprobs", nullptr);
+      });
+    }
+  }
+
   void write_choice(JsonWriter& json, const Piece& piece) const override {
     json.key(streamed() ? "delta" : "message").begin_object();
     if (!streamed()) json.field("role", "assistant").field("refusal", nullptr);
@@ -73,7 +76,7 @@ class ChatReply final : public Reply {
 
   void write_extras(JsonWriter& json) const override { write_prompt_logprobs(json, 0); }
 
-  std::vector<bool> introduced_;
+  bool introduced_ = false;
 };
 
 }  // namespace
