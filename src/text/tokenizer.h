@@ -17,7 +17,8 @@ class Checkpoint;
 class Detokenizer {
  public:
   virtual ~Detokenizer() = default;
-  // The text that became final. Bytes of an unfinished character are held back.
+  // The text that became final. Bytes of an unfinished character are held back, and so is a run
+  // of SentencePiece byte tokens such as <0x0A>: one bad byte would turn all of it into U+FFFD.
   virtual std::string push(Token token) = 0;
   // What was held back, with U+FFFD for a character that was cut short.
   virtual std::string finish() = 0;
@@ -38,7 +39,7 @@ class Tokenizer {
   virtual std::string decode(std::span<const Token> tokens, bool skip_special) const = 0;
 
   // Decodes what follows `context`, whose own text is left out. Context matters to vocabularies
-  // that drop the space before a text's first word.
+  // that drop the space before a text's first word. The tokenizer must outlive the result.
   virtual std::unique_ptr<Detokenizer> detokenizer(std::span<const Token> context,
                                                    bool skip_special) const = 0;
 
