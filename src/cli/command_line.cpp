@@ -43,6 +43,12 @@ void Flags::toggle(const std::string& names, const std::string& help,
   command_->add_flag_callback(names, std::move(set), help)->group(heading_);
 }
 
+void Flags::exclude(const std::string& name, const std::string& heading) const {
+  for (CLI::Option* other : command_->get_options()) {
+    if (other->get_group() == heading) other->excludes(command_->get_option(name));
+  }
+}
+
 CommandLine::CommandLine(const std::string& description, const std::string& version)
     : app_(std::make_unique<CLI::App>(description, "keel")) {
   app_->set_version_flag("--version", "keel " + version, "Print the version and exit");

@@ -29,6 +29,9 @@ class Flags {
               const Take& take) const;
   void toggle(const std::string& names, const std::string& help, std::function<void()> set) const;
 
+  // Refuses `name` together with any flag under `heading`.
+  void exclude(const std::string& name, const std::string& heading) const;
+
  private:
   CLI::App* command_;
   std::string heading_;

@@ -8,5 +8,6 @@ namespace keel::cli {
 void serve(const LoadOptions& load, const ServeOptions& options);
 void chat(const LoadOptions& load, const TerminalOptions& options);
 void generate(const LoadOptions& load, const TerminalOptions& options);
+void benchmark(const LoadOptions& load, const BenchOptions& options);
 
 }  // namespace keel::cli

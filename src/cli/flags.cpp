@@ -9,6 +9,7 @@ namespace {
 
 using Text = const std::string&;
 
+constexpr char kLoading[] = "Running the model";
 constexpr std::int64_t kAnyInt = std::numeric_limits<int>::max();
 constexpr std::int64_t kAnyLong = std::numeric_limits<std::int64_t>::max();
 
@@ -32,7 +33,6 @@ Flags::Take number_into(Target& target, double lowest, double highest) {
 }
 
 void declare_model(const Flags& flags, LoadOptions& options) {
-  flags.value("MODEL,--model", "", "A hub id, a folder or a GGUF file", text_into(options.model));
   flags.value("--device", "NAME", "auto, cpu, cuda or hip; cuda:1 picks a card",
               text_into(options.device));
   flags.value("--threads", "N", "CPU threads (default: all usable cores)",
@@ -85,8 +85,9 @@ void declare_sampling(const Flags& flags, TerminalOptions& options) {
 }  // namespace
 
 void declare_load(const Flags& flags, LoadOptions& options) {
-  declare_model(flags.under("Model"), options);
-  declare_engine(flags.under("Engine"), options);
+  flags.value("MODEL,--model", "", "A hub id, a folder or a GGUF file", text_into(options.model));
+  declare_model(flags.under(kLoading), options);
+  declare_engine(flags.under(kLoading), options);
 }
 
 void declare_serve(const Flags& flags, LoadOptions& load, ServeOptions& options) {
@@ -113,6 +114,22 @@ void declare_generate(const Flags& flags, TerminalOptions& options) {
   flags.value("PROMPT,--prompt", "", "The text to continue (default: standard input)",
               text_into(options.prompt));
   declare_sampling(flags, options);
+}
+
+void declare_bench(const Flags& flags, BenchOptions& options) {
+  bench::Options& run = options.run;
+  flags.value("--url", "URL", "Measure this server; MODEL is then a name that it serves",
+              text_into(run.url));
+  flags.value("--api-key", "KEY", "That server's key", text_into(run.api_key));
+  flags.values("--cell", "INxOUTxREQUESTS", "Such as 1024x512x8 (default: the standard cells)",
+               [&](Text text) { run.cells.push_back(bench::parse_cell(text)); });
+  flags.value("--repeats", "N", "Report the median of this many rounds",
+              integer_into(run.repeats, 1, 1000));
+  flags.value("--seed", "N", "Of the random prompts", integer_into(run.seed, 0, kAnyLong));
+  flags.toggle("--json", "Print JSON in place of a table", [&] { options.json = true; });
+  flags.under(kLoading).toggle("--profile", "Also print the time in each op; slows a GPU down",
+                               [&] { options.profile = true; });
+  flags.exclude("--url", kLoading);
 }
 
 }  // namespace keel::cli

@@ -14,6 +14,7 @@ void run(const std::vector<std::string>& arguments) {
   LoadOptions load;
   ServeOptions serving;
   TerminalOptions terminal;
+  BenchOptions measuring;
   CommandLine line("Keel serves language models over the OpenAI API.", KEEL_VERSION);
   const auto command = [&](const char* name, const char* help, std::function<void()> action) {
     Flags flags = line.add_command(name, help, std::move(action));
@@ -25,6 +26,9 @@ void run(const std::vector<std::string>& arguments) {
   declare_chat(command("chat", "Talk to a model", [&] { chat(load, terminal); }), terminal);
   declare_generate(command("generate", "Continue a text", [&] { generate(load, terminal); }),
                    terminal);
+  declare_bench(
+      command("bench", "Measure a model or a server", [&] { benchmark(load, measuring); }),
+      measuring);
   line.run(without_vllm_flags(arguments));
 }
 

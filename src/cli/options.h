@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/bench.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/engine.h"
 #include "models/registry.h"
@@ -41,6 +42,12 @@ struct TerminalOptions {
   std::optional<int> top_k;
   std::optional<std::int64_t> seed;
   std::vector<std::string> stops;
+};
+
+struct BenchOptions {
+  bench::Options run{.cells = {}};  // with no cells, the standard ones for the device
+  bool json = false;
+  bool profile = false;
 };
 
 }  // namespace keel::cli

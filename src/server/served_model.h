@@ -26,6 +26,7 @@ struct ServedModel {
   ~ServedModel() { text_thread.stop(); }
 
   std::vector<std::string> names;  // replies carry the first
+  bool logs_requests = true;
   std::time_t created = std::time(nullptr);
   std::unique_ptr<Tokenizer> tokenizer;
   std::unique_ptr<ChatTemplate> chat_template;  // null if the model has none

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import httpx
@@ -110,3 +111,21 @@ def test_a_bad_model_fails_in_one_line(run_keel, model, tmp_path):
     (tmp_path / "generation_config.json").write_text('{"temperature": "warm"}')
     line = failure_of(run_keel("generate", *tiny_model(tmp_path), "Hi"))
     assert "generation_config.json" in line and "temperature" in line
+
+
+def test_bench_measures_a_model_and_profiles_its_ops(run_keel, model):
+    result = run_keel("bench", *model, "--cell", "64x8x1", "32x8x4", "--profile")
+    assert result.returncode == 0, result.stderr
+    rows = re.findall(r"^ *([\d.]+)% +[\d.]+ +\d+ +[\d.]+  (\w+)", result.stdout, re.MULTILINE)
+    assert {"linear", "attention", "sample"} <= {op for _, op in rows}
+    assert sum(float(share) for share, _ in rows) == pytest.approx(100, abs=1)
+
+
+def test_bench_measures_a_url(keel, serve, run_keel, model):
+    with serve(*model, "--api-key", "k") as server:
+        command = [keel, "bench", "--url", server.url, "--cell", "70x9x3", "--json"]
+        report = json.loads(subprocess.check_output([*command, "--api-key", "k"]))
+        assert report["model"] == server.model
+        server.wait_for_log(r"(?s)(70 prompt tokens \(0 cached\), 9 generated.*){3}")
+        assert "API key" in failure_of(subprocess.run(command, capture_output=True, text=True))
+        assert "--device" in failure_of(run_keel(*command[1:]))

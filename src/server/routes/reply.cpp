@@ -37,6 +37,7 @@ Reply::Reply(Call& call, const TextRequest& request, Names names)
       responder_(call.responder),
       logprobs_(*call.model.tokenizer,
                 call.fields["return_tokens_as_token_ids"].boolean().value_or(false)),
+      logged_(call.model.logs_requests),
       streamed_(call.fields["stream"].boolean().value_or(false)),
       id_(fmt::format("{}-{:016x}{:016x}", names.id_prefix, random_bits(), random_bits())),
       gathered_(streamed_ ? 0 : request.prompts.size() * request.each.choices),
@@ -81,12 +82,16 @@ void Reply::on_end(Outcome outcome, const Usage& usage, const std::string& error
     log::error("{} failed: {}", id_, error);
     return responder_->send(500, error_json(ApiError(500, error)));
   }
+  if (logged_) log_end(outcome, usage);
+  if (outcome == Outcome::cancelled) return;
+  answer_errors(*responder_, [&] { streamed_ ? end_stream(usage) : send_whole(usage); });
+}
+
+void Reply::log_end(Outcome outcome, const Usage& usage) const {
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - started_;
   log::info("{} {}: {} prompt tokens ({} cached), {} generated, {:.2f} s", id_,
             outcome == Outcome::complete ? "done" : "cancelled", usage.prompt_tokens,
             usage.cached_tokens, usage.completion_tokens, taken.count());
-  if (outcome == Outcome::cancelled) return;
-  answer_errors(*responder_, [&] { streamed_ ? end_stream(usage) : send_whole(usage); });
 }
 
 void Reply::write_prompt_logprobs(JsonWriter& json, int prompt) const {

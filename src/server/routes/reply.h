@@ -49,12 +49,14 @@ class Reply : public TextSink {
   bool streamed() const { return streamed_; }
 
  private:
+  void log_end(Outcome outcome, const Usage& usage) const;
   void send_whole(const Usage& usage);
   void end_stream(const Usage& usage);
 
   const TextRequest& request_;
   std::shared_ptr<http::Responder> responder_;
   LogprobWriter logprobs_;
+  bool logged_;
   bool streamed_;
   bool final_usage_ = false;
   bool running_usage_ = false;

@@ -1,0 +1,1 @@
+keel_test(server keel_server)

@@ -1,0 +1,133 @@
+#include <arpa/inet.h>
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <future>
+#include <semaphore>
+#include <thread>
+
+#include "server/http.h"
+#include "server/http_wire.h"
+#include "server/task_queue.h"
+
+namespace keel::http {
+namespace {
+
+using testing::EndsWith;
+using testing::HasSubstr;
+
+TEST(Outbox, EventsThatGatherCostOneWakingAndOneChunk) {
+  int wakings = 0;
+  Outbox outbox({.keep_alive = true}, [&] { ++wakings; });
+  outbox.begin_events();
+  outbox.send_event("a");
+  outbox.send_event("b");
+  std::string bytes;
+  EXPECT_EQ(outbox.take(bytes), Outbox::Next::more);
+  EXPECT_THAT(bytes, EndsWith("\r\n\r\n12\r\ndata: a\n\ndata: b\n\n\r\n"));
+  EXPECT_EQ(wakings, 1);
+
+  bytes.clear();
+  outbox.send(500, "{}");
+  EXPECT_EQ(outbox.take(bytes), Outbox::Next::new_request);
+  EXPECT_EQ(bytes, "a\r\ndata: {}\n\n\r\n0\r\n\r\n");
+  EXPECT_EQ(wakings, 2);
+}
+
+TEST(Outbox, TellsOfAClientThatLeftBeforeAnyoneAsked) {
+  Outbox outbox({}, [] {});
+  outbox.abandon();
+  bool told = false;
+  outbox.on_abandoned([&] { told = true; });
+  EXPECT_TRUE(told);
+}
+
+// Answers from another thread, as the routes do. /flood streams more than a socket holds.
+class Echo final : public Handler {
+ public:
+  void handle(Request request, std::shared_ptr<Responder> responder) override {
+    worker_.post([this, request = std::move(request), responder] {
+      if (request.path != "/flood") return responder->send(200, request.path + request.body);
+      responder->on_abandoned([this] { abandoned.release(); });
+      responder->begin_events();
+      responder->send_event(std::string(16 * kMiB, 'x'));
+    });
+  }
+  void reject(int status, const std::string& reason, Responder& responder) override {
+    responder.send(status, reason);
+  }
+
+  std::binary_semaphore abandoned{0};
+
+ private:
+  TaskQueue worker_{1};
+};
+
+class Transport : public testing::Test {
+ protected:
+  void SetUp() override {
+    const std::string url = server_.url();
+    const sockaddr_in address{.sin_family = AF_INET,
+                              .sin_port = htons(std::stoi(url.substr(url.rfind(':') + 1))),
+                              .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    ASSERT_EQ(connect(client_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+  }
+
+  void TearDown() override {
+    close(client_);
+    server_.stop();
+    serving_.get();
+  }
+
+  void send_bytes(std::string_view bytes) const {
+    ASSERT_EQ(send(client_, bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
+  }
+
+  std::string read_to_end() const {
+    std::string all;
+    std::array<char, 4096> block;
+    for (ssize_t count = 0; (count = read(client_, block.data(), block.size())) > 0;) {
+      all.append(block.data(), count);
+    }
+    return all;
+  }
+
+  Server server_{{.port = 0, .idle_limit = std::chrono::seconds(2)}};
+  Echo echo_;
+  std::future<void> serving_ = std::async(std::launch::async, [this] { server_.run(echo_); });
+  int client_ = socket(AF_INET, SOCK_STREAM, 0);
+};
+
+TEST_F(Transport, ARequestMayArriveAByteAtATime) {
+  for (const char byte : std::string_view("POST /a%2Fb?c HTTP/1.1\r\nConnection: close\r\n"
+                                          "Transfer-Encoding: chunked\r\n\r\n"
+                                          "2\r\nhe\r\n3\r\nllo\r\n0\r\n\r\n")) {
+    send_bytes({&byte, 1});
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+  EXPECT_THAT(read_to_end(), EndsWith("\r\n\r\n/a/bhello"));
+}
+
+TEST_F(Transport, PipelinedRequestsPastTheReadAheadAreAnsweredInOrder) {
+  const std::string body(50000, '.');
+  auto replies = std::async(std::launch::async, [this] { return read_to_end(); });
+  for (int i = 0; i < 8; ++i) {
+    send_bytes(fmt::format("POST /{} HTTP/1.1\r\nContent-Length: 50000\r\n\r\n{}", i, body));
+  }
+  send_bytes("nonsense\r\n\r\n");
+  const std::string all = replies.get();
+  std::size_t at = 0;
+  for (int i = 0; i < 8; ++i) at = all.find(fmt::format("/{}{}", i, body), at);
+  ASSERT_NE(at, std::string::npos);
+  EXPECT_THAT(all.substr(at), HasSubstr("HTTP/1.1 400"));
+}
+
+TEST_F(Transport, AClientThatStopsReadingIsGivenUp) {
+  send_bytes("GET /flood HTTP/1.1\r\n\r\n");
+  EXPECT_TRUE(echo_.abandoned.try_acquire_for(std::chrono::seconds(60)));
+}
+
+}  // namespace
+}  // namespace keel::http
