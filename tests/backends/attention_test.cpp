@@ -26,7 +26,8 @@ struct Heads {
     return {kind,
             {query_heads, kv_heads, head_size, cache},
             1 / std::sqrt(static_cast<float>(head_size)),
-            window};
+            window,
+            cache};
   }
 };
 
