@@ -102,6 +102,8 @@ void declare_serve(const Flags& flags, LoadOptions& load, ServeOptions& options)
               [&](Text text) {
                 options.http.idle_limit = std::chrono::seconds(read_integer(text, 1, 1 << 24));
               });
+  flags.toggle("--disable-log-requests,--no-enable-log-requests", "Log no line for each request",
+               [&] { options.logs_requests = false; });
 }
 
 void declare_chat(const Flags& flags, TerminalOptions& options) {

@@ -30,6 +30,7 @@ struct LoadOptions {
 struct ServeOptions {
   http::Options http;
   std::vector<std::string> api_keys;
+  bool logs_requests = true;
 };
 
 // What `chat` and `generate` ask. What is left empty comes from the checkpoint.

@@ -29,6 +29,7 @@ void serve(const LoadOptions& load, const ServeOptions& options) {
   // Comes first, so that a port in use fails before a long load.
   http::Server server(options.http);
   LocalModel model(load);
+  model.served().logs_requests = options.logs_requests;
   Api api(model.served(), options.api_keys);
   server.stop_on_signals();
   announce(model.served(), server.url(), !options.api_keys.empty());

@@ -120,6 +120,8 @@ def send_bad_requests(server):
         error = error_of(server.http.post(path, json=body | {"model": "gpt-9"}), 404, path)
         assert error["code"] == "model_not_found"
         error_of(server.http.get(path), 405, path)
+    huge_reply = {"prompt": [1] * 1000, "echo": True, "logprobs": 20, "n": 1000}
+    assert error_of(server.http.post(COMPLETIONS, json=huge_reply), 400, "echo")["param"] == "n"
     error_of(server.http.post("/v1/nothing"), 404, "no route")
 
 

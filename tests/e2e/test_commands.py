@@ -69,12 +69,14 @@ def test_a_usual_vllm_line_starts(serve, model):
     flags = "--trust-remote-code --tensor-parallel-size 1 --max_model_len=2K --dtype half"
     flags += " --enable-auto-tool-choice --tool-call-parser hermes --gpu-memory-utilization 0.3"
     flags += " --kv-cache-memory-bytes 8M --no-enable-prefix-caching --enforce-eager"
+    flags += " --disable-log-requests"
     with serve(*model, *flags.split()) as server:
         assert "--trust-remote-code changes nothing" in server.log
         assert "in float16" in server.log
         assert server.http.get("/v1/models").json()["data"][0]["max_model_len"] == 2048
         usages = [server.complete([5] * 200, max_tokens=1)["usage"] for _ in range(2)]
         assert usages[1]["prompt_tokens_details"]["cached_tokens"] == 0
+    assert "prompt tokens" not in server.log
 
 
 def test_a_port_in_use_fails_before_the_model_is_read(serve, run_keel, model, tmp_path):

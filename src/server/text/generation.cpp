@@ -10,6 +10,19 @@
 #include "server/served_model.h"
 
 namespace keel {
+namespace {
+
+// Each choice repeats its prompt's logprobs, so a small request could ask for gigabytes.
+void limit_repeats(const Request& request, std::int64_t prompt_tokens) {
+  constexpr std::int64_t kMostRepeats = 1 << 20;
+  if (!request.prompt_logprobs) return;
+  if (prompt_tokens * (request.choices - 1) * (*request.prompt_logprobs + 1) > kMostRepeats) {
+    refuse("n", "n of {} would repeat more than {} of the prompt's logprobs", request.choices,
+           kMostRepeats);
+  }
+}
+
+}  // namespace
 
 std::uint64_t random_bits() {
   thread_local std::random_device entropy;
@@ -53,8 +66,10 @@ class Generation::Relay final : public RequestSink {
 Generation::Generation(ServedModel& model, TextRequest request)
     : model_(model), request_(std::move(request)) {
   for (const Prompt& prompt : request_.prompts) {
-    model.engine->check(engine_request(prompt));
+    const Request asked = engine_request(prompt);
+    model.engine->check(asked);
     usage_.prompt_tokens += static_cast<int>(prompt.tokens.size());
+    limit_repeats(asked, usage_.prompt_tokens);
     for (int i = 0; i < request_.each.choices; ++i) {
       choices_.emplace_back(*model.tokenizer, request_, static_cast<int>(choices_.size()));
     }
