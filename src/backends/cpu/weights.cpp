@@ -1,3 +1,6 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstring>
 #include <vector>
 
@@ -70,10 +73,18 @@ void embed_row(const ops::Embed::Spec& spec, const ops::Embed::Args& args, int r
   });
 }
 
+// Every step reads all weights, so huge pages cost them no memory, and save faults at load and
+// TLB misses after. The system is free to decline.
+void ask_for_huge_pages(void* memory, std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  if (reinterpret_cast<std::uintptr_t>(memory) % page == 0) ::madvise(memory, bytes, MADV_HUGEPAGE);
+}
+
 }  // namespace
 
 void pack_weight(ThreadPool& pool, const WeightSource& source, void* packed) {
   const ops::WeightShape shape{source.format, source.rows, source.columns};
+  ask_for_huge_pages(packed, panel_count(shape) * panel_bytes(shape));
   const std::size_t row_bytes = source.row_bytes();
   std::vector<std::vector<std::byte>> buffers(pool.size());
   for_each_in_runs(pool, panel_count(shape), 1, [&](int panel, int worker) {

@@ -50,7 +50,7 @@ inline void add_tile_to_rows(const Tile& tile, const Group* inputs, int rows, Pa
   int row = 0;
   for (; row + kStep <= rows; row += kStep) {
     // Keeps the compiler from hoisting the tile's loads into more registers than there are.
-    asm volatile("" ::: "memory");
+    asm volatile("" : : "r"(&tile) : "memory");
     add_tile<kStep>(tile, inputs + row, sums + row);
   }
   with_constant<kStep - 1>(rows - row,
