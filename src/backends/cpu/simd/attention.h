@@ -56,9 +56,18 @@ class SpanAttention {
     return {span_.cache, span_.pages[index], span_.kv_head, head_size_};
   }
 
+  // Pages are scattered, so the processor cannot guess the next. This is `distance` pages on in a
+  // pass that reads each from line `offset`, or in the following pass, which reads from `next`.
+  const Line<T>* lines_ahead(int index, int distance, int offset, int next) const {
+    index += distance;
+    if (index < end_page_) return page(index).keys() + offset;
+    return page(std::min(index - end_page_ + first_page_, end_page_ - 1)).keys() + next;
+  }
+
   void score_page(int index) {
+    const Line<T>* ahead = lines_ahead(index, 2, 0, head_size_);
     Pair scores[kRows] = {};
-    add_line_products<kRows>(page(index).keys(), 0, head_size_, span_.queries, scores);
+    add_line_products<kRows>(page(index).keys(), 0, head_size_, span_.queries, scores, ahead);
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
       store_line(scores[row], weights_[row] + index * ops::kPageTokens);
@@ -75,8 +84,10 @@ class SpanAttention {
       for (int row = 0; row < kRows; ++row) factors[row] = weights_[row] + start;
       const Line<T>* lines =
           first + kLineValues <= head_size_ ? page(index).values(first) : pad_last_values(index);
+      const Line<T>* ahead =
+          lines_ahead(index, 8, head_size_ + first, head_size_ + first + kLineValues);
       add_line_products<kRows>(lines, std::max(keys_.first - start, 0),
-                               std::min(keys_.end - start, ops::kPageTokens), factors, sums);
+                               std::min(keys_.end - start, ops::kPageTokens), factors, sums, ahead);
     }
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) store_line(sums[row], results[row].sums + first);

@@ -33,12 +33,15 @@ inline void store_line(const Pair& pair, float* to) {
 // Twelve sums, a line and a factor fill the sixteen registers of AVX2.
 inline constexpr int kFloatRows = 6;
 
-// sums[row] += lines[i] * factors[row][i], for each i from `first` to `end` in order.
-template <int kRows, class T>
+// sums[row] += lines[i] * factors[row][i], for each i from `first` to `end` in order. Meanwhile it
+// fetches as many lines from `ahead`.
+template <int kRows, class T, class Ahead = std::nullptr_t>
 [[gnu::always_inline]] inline void add_line_products(const Line<T>* lines, int first, int end,
-                                                     const float* const* factors, Pair* sums) {
+                                                     const float* const* factors, Pair* sums,
+                                                     Ahead ahead = nullptr) {
 #pragma GCC unroll 2
   for (std::ptrdiff_t i = first; i < end; ++i) {
+    if constexpr (std::is_pointer_v<Ahead>) __builtin_prefetch(ahead + i);
     const Pair line = load_line(lines[i]);
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
