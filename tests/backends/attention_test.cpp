@@ -61,7 +61,7 @@ std::vector<AttentionCase> attention_cases() {
       {medium, {causal, 2, 2, 256}, {{120, 10}, {300, 1}}},
       {medium, {causal, 4, 1, 512}, {{258, 2}}},
       {medium, {causal, 3, 1, 72}, {{254, 5}}},
-      {medium, {causal, 4, 4, 16}, {{6500, 1}}},
+      {medium, {causal, 2, 2, 8}, {{30000, 1}, {300, 2}}},
       {medium, {windowed, 1, 1, 64, 1}, {{250, 20}}},
       {medium, {windowed, 4, 1, 128, 40}, {{280, 20}, {30, 15}}},
       {medium, {windowed, 2, 1, 64, 300}, {{790, 1}, {550, 8}}},

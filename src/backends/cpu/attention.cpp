@@ -1,5 +1,4 @@
 #include <cmath>
-#include <utility>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel.h"
@@ -141,31 +140,50 @@ class Call {
     finish(task, merged);
   }
 
-  // Works in waves that fill all slots but the last, which holds the merge in progress.
+  // Works in waves that fill the slots. A task that a wave leaves unfinished carries its merge
+  // over in slot 0.
   void share_spans(int tasks) const {
+    int carried = 0;
     int count = 0;
     for (int index = 0; index < tasks; ++index) {
       const Task next = task(index);
       for (int span = next.first_span; span < next.end_span; ++span) {
+        if (count == work_.slot_count) {
+          run_wave(carried, count);
+          if (span != next.first_span) carry_over(index);
+          count = carried = span != next.first_span ? 1 : 0;
+        }
         work_.waiting[count++] = {index, span};
-        if (count == work_.slot_count - 1) run_wave(std::exchange(count, 0));
       }
     }
-    run_wave(count);
+    run_wave(carried, count);
   }
 
-  void run_wave(int count) const {
-    machine_.pool.for_each(count, [&](int slot, int) {
-      attend(task(work_.waiting[slot].task), work_.waiting[slot].span, slot);
+  // Merges each task's slots into the first of them.
+  void run_wave(int carried, int count) const {
+    const TaskSpan* waiting = work_.waiting;
+    machine_.pool.for_each(count - carried, [&](int index, int) {
+      const int slot = carried + index;
+      attend(task(waiting[slot].task), waiting[slot].span, slot);
     });
-    const int last = work_.slot_count - 1;
-    for (int slot = 0; slot < count; ++slot) {
-      const auto [index, span] = work_.waiting[slot];
-      const Task owner = task(index);
-      if (span == owner.first_span) work_.cleared_slot(last, queries_in(owner));
-      merge_slot(owner, slot, work_.slot(last));
-      if (span == owner.end_span - 1) finish(owner, work_.slot(last));
-    }
+    for_each_in_runs(machine_.pool, count, 1, [&](int first, int) {
+      if (first > 0 && waiting[first - 1].task == waiting[first].task) return;
+      const Task owner = task(waiting[first].task);
+      int last = first;
+      while (last + 1 < count && waiting[last + 1].task == waiting[first].task) {
+        merge_slot(owner, ++last, work_.slot(first));
+      }
+      if (waiting[last].span == owner.end_span - 1) finish(owner, work_.slot(first));
+    });
+  }
+
+  void carry_over(int index) const {
+    int slot = 0;
+    while (work_.waiting[slot].task != index) ++slot;
+    if (slot == 0) return;
+    const Task owner = task(index);
+    merge_slot(owner, slot, work_.cleared_slot(0, queries_in(owner)));
+    work_.waiting[0] = work_.waiting[slot];
   }
 
   void attend(const Task& task, int span, int slot) const {

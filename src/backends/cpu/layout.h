@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <type_traits>
 
 #include "base/rounding.h"
@@ -73,6 +74,12 @@ inline std::size_t panel_bytes(const ops::WeightShape& shape) {
   return panel_tiles(shape) * visit_tile(shape.format, []<class Tile>(std::type_identity<Tile>) {
            return sizeof(Tile);
          });
+}
+
+template <class Tile>
+std::span<const Tile> panel_at(const void* weight, const ops::WeightShape& shape, int panel) {
+  const std::size_t count = panel_tiles(shape);
+  return {static_cast<const Tile*>(weight) + panel * count, count};
 }
 
 // The 32 values of an input row that meet one tile.

@@ -64,8 +64,7 @@ void embed_row(const ops::Embed::Spec& spec, const ops::Embed::Args& args, int r
   const int id = args.ids[row];
   auto* output = args.output.row<float>(row);
   visit_tile(spec.table.format, [&]<class Tile>(std::type_identity<Tile>) {
-    const Tile* tiles = static_cast<const Tile*>(args.table) +
-                        static_cast<std::size_t>(id / kPanelRows) * panel_tiles(spec.table);
+    const std::span tiles = panel_at<Tile>(args.table, spec.table, id / kPanelRows);
     for (int i = 0; i < spec.table.columns; ++i) {
       const float value = value_at(tiles[i / kTileColumns], id % kPanelRows, i % kTileColumns);
       output[i] = spec.accumulate ? output[i] + value : value;

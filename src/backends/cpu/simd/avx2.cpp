@@ -25,8 +25,9 @@ inline __m256i raw(Vector vector) {
 // a tree and spill its terms.
 template <class Vector>
 inline Vector settled(__m256i sums) {
-  asm("" : "+x"(sums));
-  return reinterpret_cast<Vector>(sums);
+  auto vector = reinterpret_cast<Vector>(sums);
+  asm("" : "+x"(vector));
+  return vector;
 }
 
 inline __m256i add_neighbours(__m256i shorts) {

@@ -41,64 +41,76 @@ inline void prepare_input(const float* values, int count, const InputBlock& bloc
 // How far ahead of the tile in use its panel is fetched from memory.
 inline constexpr std::size_t kPrefetchBytes = 2048;
 
-template <class Group>
-inline constexpr int kRowsAtOnce = std::is_same_v<Group, Int8Group> ? kIntegerRows : kFloatRows;
-
-template <class Tile, class Group>
-inline void add_tile_to_rows(const Tile& tile, const Group* inputs, int rows, Pair* sums) {
-  constexpr int kStep = kRowsAtOnce<Group>;
-  int row = 0;
-  for (; row + kStep <= rows; row += kStep) {
-    // Keeps the compiler from hoisting the tile's loads into more registers than there are.
-    asm volatile("" : : "r"(&tile) : "memory");
-    add_tile<kStep>(tile, inputs + row, sums + row);
-  }
-  with_constant<kStep - 1>(rows - row,
-                           [&]<int kRows> { add_tile<kRows>(tile, inputs + row, sums + row); });
-}
-
-// `Unpacked` is the form in which a tile serves many rows. Few rows read it as it is stored.
-template <class Tile, class Unpacked, class Group>
-[[gnu::noinline]] void sum_panel(const void* panel, int tile_count, const InputBlock& block,
-                                 Pair* sums) {
-  const auto* tiles = static_cast<const Tile*>(panel);
+// Calls body(tile, inputs) for each tile of a panel, with the block's input groups that meet it.
+template <class Group, class Tile, class Body>
+[[gnu::noinline, gnu::flatten]] void for_each_tile(std::span<const Tile> panel,
+                                                   const InputBlock& block, Body body) {
   const auto* inputs = static_cast<const Group*>(block.groups);
   const int rows = block.rows;
-  if constexpr (QuantizedTile<Tile> == std::is_same_v<Group, Int8Group>) {
-    if (rows <= kRowsAtOnce<Group>) {
-      return with_constant<kRowsAtOnce<Group>>(rows, [&]<int kRows> {
-        for (int i = 0; i < tile_count; ++i) {
-          prefetch(tiles + i, kPrefetchBytes, sizeof(Tile));
-          add_tile<kRows>(tiles[i], inputs + i * kRows, sums);
-        }
+  for (const Tile& tile : panel) {
+    prefetch(&tile, kPrefetchBytes, sizeof tile);
+    body(tile, inputs);
+    inputs += rows;
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void add_tile_to_rows(const FloatTile<T>& tile, const FloatGroup* inputs,
+                                        int rows, Pair* sums) {
+  for (int row = 0, count = 0; row < rows; row += count) {
+    // The last two steps are even, since a step of one or two rows would wait on its own sums.
+    const int left = rows - row;
+    count = left <= kFloatRows ? left : std::min(kFloatRows, (left + 1) / 2);
+    with_constant<kFloatRows>(count,
+                              [&]<int kRows> { add_tile<kRows>(tile, inputs + row, sums + row); });
+  }
+}
+
+template <class Tile>
+inline void sum_floats(std::span<const Tile> panel, const InputBlock& block, Pair* sums) {
+  for_each_tile<FloatGroup>(panel, block,
+                            [sums, rows = block.rows](const Tile& tile, const FloatGroup* inputs) {
+                              if constexpr (QuantizedTile<Tile>) {
+                                alignas(kCacheLineBytes) FloatTile<float> decoded;
+                                decode(tile, decoded);
+                                add_tile_to_rows(decoded, inputs, rows, sums);
+                              } else {
+                                add_tile_to_rows(tile, inputs, rows, sums);
+                              }
+                            });
+}
+
+// Keeps the compiler from hoisting a tile's loads into more registers than there are.
+inline void keep_in_memory(const auto& tile) { asm volatile("" : : "r"(&tile) : "memory"); }
+
+template <class Tile>
+inline void add_tile_to_rows(const Tile& tile, const Int8Group* inputs, int rows, Pair* sums) {
+  for (; rows >= kIntegerRows; rows -= kIntegerRows) {
+    keep_in_memory(tile);
+    add_tile<kIntegerRows>(tile, inputs, sums);
+    inputs += kIntegerRows;
+    sums += kIntegerRows;
+  }
+  keep_in_memory(tile);
+  with_constant<kIntegerRows - 1>(rows, [&]<int kRows> { add_tile<kRows>(tile, inputs, sums); });
+}
+
+template <QuantizedTile Tile>
+inline void sum_integers(std::span<const Tile> panel, const InputBlock& block, Pair* sums) {
+  if constexpr (std::is_same_v<Tile, Int4Tile>) {
+    // Unpacking a tile pays only when several steps follow.
+    if (block.rows <= kIntegerRows) {
+      return with_constant<kIntegerRows>(block.rows, [&]<int kRows> {
+        for_each_tile<Int8Group>(panel, block, [sums](const Tile& tile, const Int8Group* inputs) {
+          add_tile<kRows>(tile, inputs, sums);
+        });
       });
     }
   }
-  for (int i = 0; i < tile_count; ++i, inputs += rows) {
-    prefetch(tiles + i, kPrefetchBytes, sizeof(Tile));
-    if constexpr (std::is_same_v<Tile, Unpacked>) {
-      add_tile_to_rows(tiles[i], inputs, rows, sums);
-    } else {
-      alignas(kCacheLineBytes) Unpacked unpacked;
-      unpack(tiles[i], unpacked);
-      add_tile_to_rows(unpacked, inputs, rows, sums);
-    }
-  }
-}
-
-inline auto panel_summer(WeightFormat format, bool quantized_input) {
-  using Floats = FloatTile<float>;
-  switch (format) {
-    case WeightFormat::f32: return sum_panel<Floats, Floats, FloatGroup>;
-    case WeightFormat::f16: return sum_panel<FloatTile<F16>, Floats, FloatGroup>;
-    case WeightFormat::bf16: return sum_panel<FloatTile<BF16>, Floats, FloatGroup>;
-    case WeightFormat::int8:
-      return quantized_input ? sum_panel<Int8Tile, Int8Tile, Int8Group>
-                             : sum_panel<Int8Tile, Floats, FloatGroup>;
-    case WeightFormat::int4: break;
-  }
-  return quantized_input ? sum_panel<Int4Tile, NibbleTile, Int8Group>
-                         : sum_panel<Int4Tile, Floats, FloatGroup>;
+  for_each_tile<Int8Group>(panel, block,
+                           [sums, rows = block.rows](const Tile& tile, const Int8Group* inputs) {
+                             add_tile_to_rows(unpack(tile), inputs, rows, sums);
+                           });
 }
 
 inline F32 times_sigmoid(F32 x, F32 of) { return x / (1 + exp(-of)); }
@@ -135,15 +147,19 @@ inline void multiply_panel(const ops::Linear::Spec& spec, const ops::Linear::Arg
             load_first(args.bias + first + kLanes, count - kLanes)};
   }
   alignas(kCacheLineBytes) Pair sums[InputBlock::kMaxRows];
-  for (int row = 0; row < block.rows; ++row) sums[row] = bias;
+  for (int row = 0; row < block.rows; ++row) sums[row] = Pair{bias.low, bias.high};
 
-  panel_summer(spec.weight.format, block.quantized)(
-      static_cast<const std::byte*>(args.weight) + panel * panel_bytes(spec.weight),
-      panel_tiles(spec.weight), block, sums);
+  visit_tile(spec.weight.format, [&]<class Tile>(std::type_identity<Tile>) {
+    const std::span<const Tile> tiles = panel_at<Tile>(args.weight, spec.weight, panel);
+    if constexpr (QuantizedTile<Tile>) {
+      if (block.quantized) return sum_integers(tiles, block, sums);
+    }
+    sum_floats(tiles, block, sums);
+  });
 
   for (int row = 0; row < block.rows; ++row) {
-    store_outputs(spec.epilogue, sums[row], args.output.row<float>(block.first_row + row) + column,
-                  count);
+    store_outputs(spec.epilogue, {sums[row].low, sums[row].high},
+                  args.output.row<float>(block.first_row + row) + column, count);
   }
 }
 

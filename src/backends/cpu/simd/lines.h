@@ -6,7 +6,8 @@
 namespace keel::cpu {
 namespace {
 
-// A Line in registers.
+// A Line in registers. Hot loops copy it by members: g++ copies a whole struct in 16-byte pieces,
+// and a vector load of those stalls.
 struct Pair {
   F32 low;
   F32 high;

@@ -26,28 +26,24 @@ inline U32 quad_of(const Int4Tile& tile, int quad, int half) {
 inline U32 quad_of(const NibbleTile& tile, int quad, int half) { return tile.codes[quad][half]; }
 
 inline Pair scales_of(const QuantizedTile auto& tile) { return load_line(tile.scales); }
-inline Pair scales_of(const NibbleTile& tile) { return tile.scales; }
+inline Pair scales_of(const NibbleTile& tile) { return {tile.scales.low, tile.scales.high}; }
 
-// Unpacking a tile once pays when several calls of add_tile() follow.
-inline void unpack(const Int4Tile& tile, NibbleTile& unpacked) {
+inline const Int8Tile& unpack(const Int8Tile& tile) { return tile; }
+
+inline NibbleTile unpack(const Int4Tile& tile) {
+  NibbleTile unpacked;
 #pragma GCC unroll 8
   for (int quad = 0; quad < kTileQuads; ++quad) {
     unpacked.codes[quad][0] = quad_of(tile, quad, 0);
     unpacked.codes[quad][1] = quad_of(tile, quad, 1);
   }
   unpacked.scales = scales_of(tile);
-}
-
-template <class T>
-inline void unpack(const FloatTile<T>& tile, FloatTile<float>& unpacked) {
-  for (int i = 0; i < kTileColumns; ++i) {
-    store_line(load_line(tile.columns[i]), unpacked.columns[i].values);
-  }
+  return unpacked;
 }
 
 // Exact, since a code times a half fits in a float.
 template <QuantizedTile Tile>
-inline void unpack(const Tile& tile, FloatTile<float>& unpacked) {
+inline void decode(const Tile& tile, FloatTile<float>& decoded) {
   constexpr int kZero = std::is_same_v<Tile, Int4Tile> ? 8 : 0;
   const Pair scales = scales_of(tile);
   for (int i = 0; i < kTileColumns; ++i) {
@@ -55,7 +51,7 @@ inline void unpack(const Tile& tile, FloatTile<float>& unpacked) {
       const U32 on_top = quad_of(tile, i / kQuad, half) << (24 - i % kQuad * 8);
       const F32 codes = to_floats((reinterpret_cast<I32>(on_top) >> 24) - kZero);
       store(codes * (half == 0 ? scales.low : scales.high),
-            unpacked.columns[i].values + half * kLanes);
+            decoded.columns[i].values + half * kLanes);
     }
   }
 }
