@@ -43,8 +43,13 @@ TEST(JinjaLimits, StopRunawayTemplates) {
   const std::string doubled = looped("[]", "{% set ns.x = [ns.x, ns.x] %}", 100);
   const Failure failures[] = {
       {"{{ range(100001) }}", "100000 items"},
-      {"{{ range(0, -2**100, -1) }}", "100000 items"},
-      {looped("range(100000)", "{% for j in ns.x %}{% break %}{% endfor %}"), "steps"},
+      {"{{ range(0, -(2**100), -1) }}", "100000 items"},
+      {looped("range(100000)", "{{ -1 in ns.x }}"), "steps"},
+      {looped("[]", "{% set ns.x = ns.x | select %}"), "200 levels"},
+      {looped("[]", "{% set ns.x = [namespace(x=ns.x)] | map(attribute='x') | map('list') %}",
+              5000) +
+           "{{ ns.x | list }}",
+       "1000 levels"},
       {looped("'x' * 10000000", "{{ 'y' in ns.x }}"), "steps"},
       {looped("'x'", "{% set ns.x = ns.x + ns.x %}"), "64 MiB"},
       {looped("'x' * 1000000", "{{ ns.x }}"), "64 MiB"},
@@ -65,12 +70,12 @@ TEST(JinjaLimits, StopRunawayTemplates) {
       {"{{ 'x'.center(10**12) }}", "64 MiB"},
       {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "1000 levels"},
       {"{% macro f(a=f()) %}{% endmacro %}{{ f() }}", "1000 levels"},
-      {"{{ " + repeat("(", 50'000) + " }}", "levels"},
+      {"{{ " + repeat("(", 50'000) + repeat(")", 50'000) + " }}", "levels"},
       {"{{ " + repeat("not ", 50'000) + " }}", "levels"},
       {"{{ " + repeat("-", 50'000) + " }}", "levels"},
       {"{{ 1" + repeat("+1", 50'000) + " }}", "levels"},
       {"{{ x" + repeat("|d", 50'000) + " }}", "levels"},
-      {"{% set " + repeat("(", 50'000) + " %}", "levels"},
+      {"{% set " + repeat("(", 50'000) + repeat(")", 50'000) + " %}", "levels"},
       {repeat("{% if x %}", 20'000), "levels"},
       {repeat("x", 2'000'000), "1 MiB"},
   };
@@ -111,7 +116,7 @@ TEST(JinjaErrors, NameTheLineAndTheCause) {
        "line 1: calling 'f' after its block has ended is not supported"},
       {"{% set ns = namespace() %}{% for w in words if w %}{% set ns.x = loop %}{% break %}"
        "{% endfor %}{{ ns.x.last }}",
-       "line 1: looking ahead in a loop that has ended is not supported"},
+       "line 1: looking into a loop that has ended is not supported"},
   };
   for (const auto& [source, message] : failures) {
     EXPECT_THAT(error_of(source), StartsWith(message)) << source;

@@ -32,6 +32,11 @@ void spend(std::size_t steps) {
   current->steps_ += steps;
 }
 
+Descent recurse() {
+  spend(1);
+  return {current->depth_, kMaxRecursion};
+}
+
 void check_text_size(std::size_t bytes) {
   require(bytes <= kMaxTextBytes, "text passes the limit of {} MiB", kMaxTextBytes >> 20);
 }

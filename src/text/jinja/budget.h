@@ -12,7 +12,9 @@ inline constexpr std::size_t kMaxRange = 100'000;  // as in Jinja's own sandbox
 inline constexpr int kMaxNesting = 200;            // of syntax, and of lists and dicts
 inline constexpr int kMaxRecursion = 1000;
 
-// Meters the work and the memory of one rendering. While it lives, everything that its thread does
+class Descent;
+
+// Meters the work, memory and recursion of one rendering. While it lives, all that its thread does
 // with values is charged to it, and passing a limit throws. Values must not outlive their budget.
 class Budget {
  public:
@@ -24,9 +26,11 @@ class Budget {
  private:
   friend class Reservation;
   friend void spend(std::size_t steps);
+  friend Descent recurse();
 
   std::size_t steps_ = 0;
   std::size_t live_bytes_ = 0;
+  int depth_ = 0;
 };
 
 // Memory that counts against the thread's budget, if there is one, until it is released.
@@ -64,6 +68,9 @@ class Descent {
  private:
   int& depth_;
 };
+
+// Charges a step and a level of recursion to the thread's budget, which must exist.
+[[nodiscard]] Descent recurse();
 
 void check_depth(int depth, int limit);
 

@@ -2,13 +2,39 @@
 
 #include <array>
 
+#include "base/error.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 
 namespace keel::jinja {
 
+namespace {
+
 using Form = Expression::Kind;
+
+void pass_named(const std::string& name, const Value& value, Arguments& arguments) {
+  spend((1 + name.size() / 64) * (1 + arguments.named.size()));
+  for (const auto& earlier : arguments.named) {
+    require(earlier.first != name, "the argument '{:.80}' is given twice", name);
+  }
+  arguments.named.emplace_back(name, value);
+}
+
+void pass(const std::string& label, const Value& value, Arguments& arguments) {
+  if (label.empty()) {
+    arguments.positional.push_back(value);
+  } else if (label == "*") {
+    for (Value& item : value.iterate()) arguments.positional.push_back(std::move(item));
+    check_item_count(arguments.positional.size());
+  } else if (label == "**") {
+    for (const auto& [name, item] : value.entries()) pass_named(name.text(), item, arguments);
+  } else {
+    pass_named(label, value, arguments);
+  }
+}
+
+}  // namespace
 
 Value undefined_variable(std::string_view name) {
   return Value::undefined(std::string("'").append(name).append("' is undefined"));
@@ -20,8 +46,7 @@ Evaluator::~Evaluator() {
 
 Descent Evaluator::enter(int line) {
   line_ = line;
-  spend(1);
-  return {depth_, kMaxRecursion};
+  return recurse();
 }
 
 Value Evaluator::make_namespace(const Arguments& arguments) {
@@ -73,15 +98,8 @@ Value Evaluator::collect(const Expression& expression, const Scope& scope) {
 
 Arguments Evaluator::arguments_of(const Expression& call, const Scope& scope) {
   Arguments arguments;
-  const std::size_t first_named = call.operands.size() - call.labels.size();
-  for (std::size_t i = 1; i < call.operands.size(); ++i) {
-    Value value = evaluate(call.operands[i], scope);
-    if (i < first_named) {
-      arguments.positional.push_back(std::move(value));
-    } else {
-      spend_on_bytes(call.labels[i - first_named].size());
-      arguments.named.emplace_back(call.labels[i - first_named], std::move(value));
-    }
+  for (std::size_t i = 0; i < call.labels.size(); ++i) {
+    pass(call.labels[i], evaluate(call.operands[i + 1], scope), arguments);
   }
   line_ = call.line;
   return arguments;

@@ -11,7 +11,7 @@ namespace keel::jinja {
 
 Value undefined_variable(std::string_view name);
 
-// Evaluates expressions, and keeps the place and the depth of a running template.
+// Evaluates expressions, and keeps the line and the namespaces of a running template.
 class Evaluator {
  public:
   Evaluator() = default;
@@ -24,7 +24,7 @@ class Evaluator {
   Arguments arguments_of(const Expression& call, const Scope& scope);
   Value make_namespace(const Arguments& arguments);
 
-  // Charges a step and a level of recursion.
+  // Moves to `line`, one level of recursion deeper.
   [[nodiscard]] Descent enter(int line);
   int line() const { return line_; }
 
@@ -36,7 +36,6 @@ class Evaluator {
   bool compare_chain(const Expression& expression, Value left, const Scope& scope);
 
   int line_ = 1;
-  int depth_ = 0;
   std::vector<std::shared_ptr<Namespace>> namespaces_;
 };
 

@@ -285,6 +285,7 @@ Expression ExpressionParser::test(Expression subject) {
     result = with_arguments(std::move(result));
   } else if (at_operand) {
     require(!at("is"), "tests cannot be chained");
+    result.labels.emplace_back();
     add(result, postfix(primary()));
   }
   if (negated) return wrap(Form::negation, std::move(result));
@@ -294,13 +295,16 @@ Expression ExpressionParser::test(Expression subject) {
 Expression ExpressionParser::with_arguments(Expression call) {
   expect("(");
   while (!at(")")) {
-    require(!at_any({"*", "**"}), "unpacking arguments is not supported");
-    if (peek().kind == Lexeme::Kind::word && at("=", 1)) {
-      call.labels.push_back(next().spelling);
+    std::string label;
+    if (at_any({"*", "**"})) {
+      label = next().spelling;
+    } else if (peek().kind == Lexeme::Kind::word && at("=", 1)) {
+      label = next().spelling;
       next();
-    } else {
-      require(call.labels.empty(), "an argument without a name follows one with a name");
     }
+    require(!label.empty() || call.labels.empty() || call.labels.back().empty(),
+            "an argument without a name comes too late");
+    call.labels.push_back(std::move(label));
     add(call, expression());
     if (!accept(",")) break;
   }

@@ -1,12 +1,12 @@
 #include "text/jinja/lexer.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "base/error.h"
 #include "text/jinja/literals.h"
 #include "text/jinja/strings.h"
 #include "text/jinja/unicode.h"
+#include "text/tokenizer/unicode.h"
 
 namespace keel::jinja {
 namespace {
@@ -175,7 +175,7 @@ class Lexer {
 }  // namespace
 
 std::vector<Lexeme> lex(std::string_view source) {
-  require(is_utf8(source), "the text is not UTF-8");
+  require(tokenizer::is_utf8(source), "the text is not UTF-8");
   std::string text = replace(replace(source, "\r\n", "\n", -1), "\r", "\n", -1);
   if (text.ends_with('\n')) text.pop_back();
   return Lexer(text).run();

@@ -1,5 +1,7 @@
 #include "text/jinja/objects.h"
 
+#include <limits>
+
 #include "base/error.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
@@ -63,45 +65,39 @@ void Namespace::assign(const std::string& name, const Value& value) {
   reservation_.grow((attributes_.size() - before) * kEntryBytes);
 }
 
-Loop::Loop(Value items, std::weak_ptr<Condition> condition, bool filtered)
-    : items_(std::move(items)), condition_(std::move(condition)), filtered_(filtered) {}
-
-bool Loop::reaches(std::size_t index) const {
-  if (!filtered_) return index < items_.length();
-  while (chosen_.size() <= index && examined_ < items_.length()) {
-    const std::shared_ptr<Condition> condition = condition_.lock();
-    require(condition != nullptr, "looking ahead in a loop that has ended is not supported");
-    const std::size_t candidate = examined_++;
-    if ((*condition)(items_.items()[candidate])) chosen_.push_back(candidate);
+std::optional<Value> Loop::item(std::size_t index) const {
+  const std::shared_ptr<Items> items = items_.lock();
+  require(items != nullptr, "looking into a loop that has ended is not supported");
+  while (items->taken.size() <= index) {
+    std::optional<Value> next = items->next();
+    if (!next) return std::nullopt;
+    items->reservation.grow(sizeof(Value));
+    items->taken.push_back(*std::move(next));
   }
-  return index < chosen_.size();
+  return items->taken[index];
 }
 
 std::size_t Loop::length() const {
-  reaches(items_.length());
-  return filtered_ ? chosen_.size() : items_.length();
+  item(std::numeric_limits<std::size_t>::max());
+  return items_.lock()->taken.size();
 }
 
-const Value& Loop::item(std::size_t index) const {
-  return items_.items()[filtered_ ? chosen_[index] : index];
-}
-
-bool Loop::advance() {
-  if (!reaches(visited_)) return false;
-  ++visited_;
-  return true;
+std::optional<Value> Loop::advance() {
+  std::optional<Value> next = item(visited_);
+  visited_ += next.has_value();
+  return next;
 }
 
 Value Loop::attribute(const std::string& name) const {
   if (name == "index") return visited_;
   if (name == "index0") return visited_ - 1;
   if (name == "first") return visited_ == 1;
-  if (name == "last") return !reaches(visited_);
+  if (name == "last") return !item(visited_);
   if (name == "length") return length();
   if (name == "revindex") return length() - visited_ + 1;
   if (name == "revindex0") return length() - visited_;
-  if (name == "previtem" && visited_ > 1) return item(visited_ - 2);
-  if (name == "nextitem" && reaches(visited_)) return item(visited_);
+  if (name == "previtem" && visited_ > 1) return *item(visited_ - 2);
+  if (name == "nextitem" && item(visited_)) return *item(visited_);
   if (name == "depth") return 1;
   if (name == "depth0") return 0;
   if (name == "cycle") return kCycle.bind(visited_ - 1);

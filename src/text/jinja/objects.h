@@ -56,32 +56,29 @@ class Namespace : public Object {
   Reservation reservation_;
 };
 
-// The `loop` variable, which also drives its loop. As in Jinja, an item meets the loop's
-// condition only when it is needed, so the condition sees what the body has changed.
+// The `loop` variable, which also drives its loop. As in Jinja, it takes an item only when one is
+// needed, so the loop's condition sees what the body has changed.
 class Loop : public Object {
  public:
-  using Condition = std::function<bool(const Value&)>;
+  // What a running loop holds. It is dropped when the loop ends, wherever the variable has gone.
+  struct Items {
+    Iterator next;
+    List taken;
+    Reservation reservation;
+  };
 
-  Loop(Value items, std::weak_ptr<Condition> condition, bool filtered);
+  explicit Loop(std::weak_ptr<Items> items) : items_(std::move(items)) {}
   std::string_view type_name() const override { return "loop"; }
   Value attribute(const std::string& name) const override;
-  int depth() const override { return items_.depth(); }
 
-  // Moves to the next item, if there is one.
-  bool advance();
-  const Value& current() const { return item(visited_ - 1); }
+  std::optional<Value> advance();
 
  private:
-  const Value& item(std::size_t index) const;
-  bool reaches(std::size_t index) const;
+  std::optional<Value> item(std::size_t index) const;
   std::size_t length() const;
 
-  Value items_;
-  std::weak_ptr<Condition> condition_;
-  bool filtered_;
+  std::weak_ptr<Items> items_;
   std::size_t visited_ = 0;
-  mutable std::size_t examined_ = 0;
-  mutable std::vector<std::size_t> chosen_;
 };
 
 }  // namespace keel::jinja

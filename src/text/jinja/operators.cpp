@@ -125,13 +125,10 @@ bool contains(const Value& container, const Value& item) {
     require_key(item);
     return find_entry(container.entries(), item) != nullptr;
   }
-  const auto holds = [&](const List& items) {
-    for (const Value& candidate : items) {
-      if (equal(candidate, item)) return true;
-    }
-    return false;
-  };
-  return is_array(container) ? holds(container.items()) : holds(container.iterate());
+  for (const Iterator next = container.iterator(); const std::optional<Value> candidate = next();) {
+    if (equal(*candidate, item)) return true;
+  }
+  return false;
 }
 
 bool same_entries(const Dict& left, const Dict& right) {

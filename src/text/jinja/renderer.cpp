@@ -99,20 +99,30 @@ class Renderer {
     return arm < statement.blocks.size() ? run(statement.blocks[arm], scope, out) : Flow::proceed;
   }
 
+  // The items of a loop that meet its condition.
+  Iterator items_of(const Statement& loop, const Scope& scope) {
+    Iterator next = evaluate(loop.expressions[0], scope).iterator();
+    if (loop.expressions.size() == 1) return next;
+    return [this, &loop, &scope, next = std::move(next)]() -> std::optional<Value> {
+      while (std::optional<Value> item = next()) {
+        Scope inner(&scope);
+        assign(loop.targets[0], *item, inner);
+        if (evaluate(loop.expressions[1], inner).truthy()) return item;
+      }
+      return std::nullopt;
+    };
+  }
+
   Flow loop(const Statement& statement, Scope& scope, Output& out) {
-    const auto condition = std::make_shared<Loop::Condition>([&](const Value& item) {
-      Scope inner(&scope);
-      assign(statement.targets[0], item, inner);
-      return evaluate(statement.expressions[1], inner).truthy();
-    });
-    const auto state = std::make_shared<Loop>(evaluate(statement.expressions[0], scope).iterate(),
-                                              condition, statement.expressions.size() > 1);
+    const auto items = std::make_shared<Loop::Items>();
+    items->next = items_of(statement, scope);
+    const auto state = std::make_shared<Loop>(items);
     const Value variable(state);
     // Jinja runs the `else` unless some pass reached the end of the body.
     bool completed = false;
-    while (state->advance()) {
+    while (const std::optional<Value> item = state->advance()) {
       Scope inner(&scope);
-      assign(statement.targets[0], state->current(), inner);
+      assign(statement.targets[0], *item, inner);
       inner.set("loop", variable);
       const Flow flow = run(statement.blocks[0], inner, out);
       if (flow == Flow::exit_loop) break;

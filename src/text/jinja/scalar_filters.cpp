@@ -44,6 +44,7 @@ Value title(const Value& self, const Call& /*call*/) {
 }
 
 std::string indentation(const Value& width) {
+  require(!width.is_markup(), "indenting with a string that is marked safe is not supported");
   return width.is(Kind::string) ? width.text() : repeat(" ", width.index());
 }
 

@@ -34,18 +34,42 @@ Value sort_key(const Value& item, const Value& case_sensitive, const Value& path
 
 Arguments without_first(const Arguments& arguments, std::size_t count) {
   const List& all = arguments.positional;
+  spend(all.size() + arguments.named.size());
   return {List(all.begin() + std::min(count, all.size()), all.end()), arguments.named};
 }
 
-// Jinja's `map` and `select` take anything false, such as None, for empty.
-List items_if_any(const Value& self) { return self.truthy() ? self.iterate() : List(); }
+Value generator_of(List items) {
+  const Value list = std::move(items);
+  return Value::generator(list.iterator(), list.depth());
+}
+
+// A generator of what `convert` makes of each item, where it makes anything. As in Jinja, whatever
+// is false, such as None, counts as empty.
+Value lazily(const Value& self, const Arguments& arguments,
+             std::optional<Value> (*convert)(const Value& item, const Arguments& arguments)) {
+  // These two measure the arguments that the generator keeps.
+  const Value positional = arguments.positional;
+  const Value named = Dict(arguments.named.begin(), arguments.named.end());
+  const Iterator next = (self.truthy() ? self : List()).iterator();
+  return Value::generator(
+      [next, convert, arguments]() -> std::optional<Value> {
+        while (const std::optional<Value> item = next()) {
+          if (std::optional<Value> converted = convert(*item, arguments)) return converted;
+        }
+        return std::nullopt;
+      },
+      std::max({self.depth(), positional.depth(), named.depth()}));
+}
 
 Value length(const Value& self, const Call& /*call*/) { return self.length(); }
 
-template <int index>
-Value end_item(const Value& self, const Call& /*call*/) {
-  if (index < 0 && self.is(Kind::generator)) self.reject("a list");
-  return get_item(self.is_indexed() ? self : Value(self.iterate()), index);
+Value first(const Value& self, const Call& /*call*/) {
+  return self.iterator()().value_or(Value::undefined("an empty sequence has no first item"));
+}
+
+Value last(const Value& self, const Call& /*call*/) {
+  if (self.is(Kind::generator)) self.reject("a list");
+  return get_item(self.is_indexed() ? self : Value(self.iterate()), -1);
 }
 
 Value join(const Value& self, const Call& call) {
@@ -59,44 +83,42 @@ Value join(const Value& self, const Call& call) {
   return out;
 }
 
-Value map(const Value& self, const Call& call) {
-  List items = items_if_any(self);
-  if (call.arguments.positional.empty()) {
-    const Call path("map", "attribute default?", call.arguments);
-    for (Value& item : items) item = follow(item, path[0], path[1]);
-  } else if (!items.empty()) {
-    const Builtin& filter = filter_named(call.arguments.positional[0].text());
-    const Arguments rest = without_first(call.arguments, 1);
-    for (Value& item : items) item = filter(item, rest);
+std::optional<Value> map_item(const Value& item, const Arguments& arguments) {
+  if (!arguments.positional.empty()) {
+    return filter_named(arguments.positional[0].text())(item, without_first(arguments, 1));
   }
-  return {std::move(items), Kind::generator};
+  const Call call("map", "attribute default?", arguments);
+  return follow(item, call[0], call[1]);
+}
+
+Value map(const Value& self, const Call& call) { return lazily(self, call.arguments, map_item); }
+
+template <bool keep, bool by_attribute>
+std::optional<Value> select_item(const Value& item, const Arguments& arguments) {
+  const List& given = arguments.positional;
+  require(!by_attribute || !given.empty(), "the name of an attribute is missing");
+  Value verdict = by_attribute ? follow(item, given[0]) : item;
+  if (given.size() > std::size_t{by_attribute}) {
+    const Builtin& test = test_named(given[by_attribute].text());
+    verdict = test(verdict, without_first(arguments, by_attribute + 1));
+  }
+  return verdict.truthy() == keep ? std::optional(item) : std::nullopt;
 }
 
 template <bool keep, bool by_attribute>
 Value select(const Value& self, const Call& call) {
-  const List& given = call.arguments.positional;
-  require(!by_attribute || !given.empty(), "the name of an attribute is missing");
-  const Arguments rest = without_first(call.arguments, by_attribute + 1);
-  List kept;
-  for (const Value& item : items_if_any(self)) {
-    Value verdict = by_attribute ? follow(item, given[0]) : item;
-    if (given.size() > std::size_t{by_attribute}) {
-      verdict = test_named(given[by_attribute].text())(verdict, rest);
-    }
-    if (verdict.truthy() == keep) kept.push_back(item);
-  }
-  return {std::move(kept), Kind::generator};
+  return lazily(self, call.arguments, select_item<keep, by_attribute>);
 }
 
 Value items(const Value& self, const Call& /*call*/) {
-  return {self.is(Kind::undefined) ? List() : pairs_of(self), Kind::generator};
+  return generator_of(self.is(Kind::undefined) ? List() : pairs_of(self));
 }
 
 Value reverse(const Value& self, const Call& /*call*/) {
   if (self.is(Kind::string)) return get_slice(self, {}, {}, -1);
   List items = self.iterate();
   std::reverse(items.begin(), items.end());
-  return {std::move(items), self.is(Kind::generator) ? Kind::list : Kind::generator};
+  return self.is(Kind::generator) ? Value(std::move(items)) : generator_of(std::move(items));
 }
 
 Value sort(const Value& self, const Call& call) {
@@ -128,7 +150,7 @@ Value unique(const Value& self, const Call& call) {
     set_entry(seen, sort_key(item, call[0], call[1]), {});
     if (seen.size() > kept.size()) kept.push_back(item);
   }
-  return {std::move(kept), Kind::generator};
+  return generator_of(std::move(kept));
 }
 
 template <bool largest>
@@ -157,7 +179,7 @@ Value batch(const Value& self, const Call& call) {
     if (!call[1].is(Kind::none)) row.resize(size, call[1]);
     rows.emplace_back(std::move(row));
   }
-  return {std::move(rows), Kind::generator};
+  return generator_of(std::move(rows));
 }
 
 constexpr Builtin kTable[] = {
@@ -165,8 +187,8 @@ constexpr Builtin kTable[] = {
     {"count", "", length},
     {"list", "", [](const Value& self, const Call&) -> Value { return self.iterate(); }},
     {"items", "", items},
-    {"first", "", end_item<0>},
-    {"last", "", end_item<-1>},
+    {"first", "", first},
+    {"last", "", last},
     {"join", "d? attribute?", join},
     {"map", "*", map},
     {"select", "*", select<true, false>},

@@ -37,7 +37,7 @@ struct Expression {
   std::string name;  // of a variable, filter, test or operator
   Value constant;
   std::vector<Expression> operands;
-  std::vector<std::string> labels;  // the names of the last arguments
+  std::vector<std::string> labels;  // for each argument: its name, "", "*" or "**"
 };
 
 struct Statement;
@@ -86,7 +86,7 @@ Block parse(std::string_view source);
 void analyze(Block& root);
 
 // Runs a template whose global `variables` have strings for keys. Errors name their line.
-// A parsed template is never modified, so threads may share it.
+// The thread needs a Budget. A parsed template is never modified, so threads may share it.
 std::string render(const Block& root, const Dict& variables);
 
 }  // namespace keel::jinja

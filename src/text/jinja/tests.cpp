@@ -33,7 +33,8 @@ Value is_sequence(const Value& self, const Call& /*call*/) {
 }
 
 Value is_iterable(const Value& self, const Call& call) {
-  return self.has_items() || self.type_name() == "loop" || is_sequence(self, call).truthy();
+  return self.has_items() || self.is(Kind::generator) || self.type_name() == "loop" ||
+         is_sequence(self, call).truthy();
 }
 
 Value is_callable(const Value& self, const Call& /*call*/) {

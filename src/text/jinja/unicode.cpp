@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "text/jinja/budget.h"
+#include "text/tokenizer/unicode.h"
 
 namespace keel::jinja {
 namespace {
@@ -20,11 +21,6 @@ bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 bool in_categories(char32_t code, utf8proc_category_t first, utf8proc_category_t last) {
   const utf8proc_category_t category = utf8proc_category(code);
   return category >= first && category <= last;
-}
-
-utf8proc_ssize_t decode(std::string_view text, utf8proc_int32_t& code) {
-  return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), text.size(),
-                          &code);
 }
 
 bool is_case_ignorable(char32_t code) {
@@ -71,15 +67,6 @@ void append_capital(std::string& out, char32_t code, bool title) {
 
 }  // namespace
 
-bool is_utf8(std::string_view text) {
-  for (utf8proc_int32_t code = 0; !text.empty();) {
-    const auto size = decode(text, code);
-    if (size < 0) return false;
-    text.remove_prefix(size);
-  }
-  return true;
-}
-
 std::size_t count_characters(std::string_view text) {
   std::size_t count = 0;
   for (const char byte : text) count += !continues_character(byte);
@@ -109,14 +96,15 @@ std::size_t byte_offset(std::string_view text, std::size_t index) {
 
 char32_t code_of(std::string_view character) {
   utf8proc_int32_t code = 0;
-  return decode(character, code) > 0 ? static_cast<char32_t>(code) : U'\uFFFD';
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(character.data());
+  return utf8proc_iterate(bytes, character.size(), &code) > 0 ? static_cast<char32_t>(code)
+                                                              : U'\uFFFD';
 }
 
 void append_code(std::string& out, char32_t code) {
   require(code <= 0x10FFFF && utf8proc_codepoint_valid(code), "U+{:X} is not a character",
           static_cast<unsigned>(code));
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  out.append(reinterpret_cast<const char*>(bytes.data()), utf8proc_encode_char(code, bytes.data()));
+  tokenizer::append_character(out, code);
 }
 
 bool is_space(char32_t code) {

@@ -6,7 +6,6 @@
 // UTF-8 text as Python's str sees it: a character is a code point.
 namespace keel::jinja {
 
-bool is_utf8(std::string_view text);
 std::size_t count_characters(std::string_view text);
 // Removes the first character of `text`, which is not empty, and returns it.
 std::string_view pop_character(std::string_view& text);

@@ -20,7 +20,6 @@ struct Value::Storage {
   Reservation reservation;
   std::size_t length;
   int depth;
-  bool consumed = false;  // of a generator
 };
 
 template <class Content>
@@ -74,6 +73,13 @@ Value::Value(std::shared_ptr<Object> object) : kind_(Kind::object) {
 Value Value::undefined(std::string reason) {
   Value result(std::move(reason));
   result.kind_ = Kind::undefined;
+  return result;
+}
+
+Value Value::generator(Iterator next, int depth) {
+  Value result;
+  result.kind_ = Kind::generator;
+  result.storage_ = std::make_shared<Stored<Iterator>>(std::move(next), 0, 0, depth + 1);
   return result;
 }
 
@@ -152,22 +158,33 @@ std::size_t Value::length() const {
   return storage_->length;
 }
 
-List Value::iterate() const {
-  if (is(Kind::undefined)) return {};
-  if (!storage_ || is(Kind::object)) reject("something to iterate over");
-  check_item_count(storage_->length);
-  spend(storage_->length);
+Iterator Value::iterator() const {
   if (is(Kind::generator)) {
-    // Python's are lazy, so what a second reader finds depends on where the first one stopped.
-    require(!std::exchange(storage_->consumed, true),
-            "reading a generator twice is not supported: pass it through the 'list' filter");
+    return [self = *this] {
+      const Descent descent = recurse();
+      return self.content<Iterator>()();
+    };
   }
-  if (has_items()) return items();
+  if (!storage_ || is(Kind::object)) reject("something to iterate over");
+  return [self = *this, place = std::size_t{0}]() mutable -> std::optional<Value> {
+    spend(1);
+    if (self.is(Kind::string)) {
+      std::string_view rest = std::string_view(self.text()).substr(place);
+      if (rest.empty()) return std::nullopt;
+      const std::string_view character = pop_character(rest);
+      place += character.size();
+      return character;
+    }
+    if (place == self.length()) return std::nullopt;
+    return self.is(Kind::dict) ? self.entries()[place++].first : self.items()[place++];
+  };
+}
+
+List Value::iterate() const {
   List result;
-  if (is(Kind::dict)) {
-    for (const auto& entry : entries()) result.push_back(entry.first);
-  } else {
-    for (std::string_view rest = text(); !rest.empty();) result.emplace_back(pop_character(rest));
+  for (const Iterator next = iterator(); std::optional<Value> item = next();) {
+    check_item_count(result.size() + 1);
+    result.push_back(*std::move(item));
   }
   return result;
 }

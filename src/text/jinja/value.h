@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,8 +18,10 @@ class Value;
 using Int = __int128;
 using List = std::vector<Value>;
 using Dict = std::vector<std::pair<Value, Value>>;
+// Gives the next item each time, and then nothing.
+using Iterator = std::function<std::optional<Value>()>;
 
-// The Python types that a template can meet. Those from `list` to `generator` hold a List.
+// The Python types that a template can meet. Those from `list` to `dict_items` hold a List.
 enum class Kind {
   undefined,
   none,
@@ -36,7 +40,8 @@ enum class Kind {
   object,
 };
 
-// An immutable value that is cheap to copy. An accessor throws if the value is of another kind.
+// A value that is cheap to copy, and immutable but for generators and objects. An accessor throws
+// if the value is of another kind.
 class Value {
  public:
   Value();  // None
@@ -53,6 +58,9 @@ class Value {
   Value(std::shared_ptr<Object> object);
   // `reason` is the error that using the value gives.
   static Value undefined(std::string reason);
+  // As in Python, it works only when asked for an item, and gives each item once. `depth` is that
+  // of the values that `next` holds.
+  static Value generator(Iterator next, int depth);
 
   Value(const Value&);
   Value(Value&&) noexcept;
@@ -64,7 +72,7 @@ class Value {
   bool is(Kind kind) const { return kind_ == kind; }
   bool is_integral() const { return is(Kind::boolean) || is(Kind::integer); }
   bool is_number() const { return is_integral() || is(Kind::real); }
-  bool has_items() const { return kind_ >= Kind::list && kind_ <= Kind::generator; }
+  bool has_items() const { return kind_ >= Kind::list && kind_ <= Kind::dict_items; }
   bool is_indexed() const { return kind_ >= Kind::string && kind_ <= Kind::range; }
   std::string_view type_name() const;
 
@@ -84,7 +92,8 @@ class Value {
   bool truthy() const;
   // In code points for a string.
   std::size_t length() const;
-  // What a `for` would visit.
+  // What a `for` would visit, one at a time or all at once.
+  Iterator iterator() const;
   List iterate() const;
   // How deeply values nest in this one. Bounded, so that recursing over a value is safe.
   int depth() const;
