@@ -128,7 +128,7 @@ def test_long_runs(ours_of, family):
 @pytest.mark.parametrize("family", ["gpt-2", "llama2"])
 def test_streaming_after_a_context(ours_of, family):
     keel, reference = ours_of(family), reference_of(family)
-    text = "Hello brave new\nworld\n\n 🦊🦊 東京  end"
+    text = "Hello brave new\nworld\n\n 🦊🦊🦊🦊🦊 東京  end"
     ids = reference.encode(text, add_special_tokens=False).ids
     parts = keel.bytes_of(ids)
     whole = b"".join(parts).decode()
@@ -300,7 +300,8 @@ def test_byte_level_gguf(load, tmp_path, family):
     keel = load(write_gguf(folder, tmp_path / "m.gguf", pre=family, weights=False, edit=edit))
     check_encoding(keel, reference, count=1000)
     check_decoding(keel, reference)
-    assert keel.end_tokens() == [reference.token_to_id("</s>") or 0, 5]
+    by_name = {reference.token_to_id(name) for name in ("<|eot_id|>", "<|im_end|>")} - {None}
+    assert keel.end_tokens() == [reference.token_to_id("</s>") or 0, 5, *by_name]
 
 
 def add_sentencepiece(writer, processor, space_prefix):

@@ -1,6 +1,6 @@
 #include "checkpoint/hub/cache.h"
 
-#include <unistd.h>
+#include <random>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -35,7 +35,7 @@ std::optional<std::string> missing_weights(const fs::path& folder, const Names& 
 }
 
 fs::path temporary_beside(const fs::path& path) {
-  return fmt::format("{}.{}.tmp", path.string(), ::getpid());
+  return fmt::format("{}.{:x}.tmp", path.string(), std::random_device()());
 }
 
 }  // namespace
@@ -97,7 +97,6 @@ void RepoCache::link(const std::string& commit, const std::string& name,
   const fs::path path = snapshot(commit) / name;
   const fs::path temporary = temporary_beside(path);
   fs::create_directories(path.parent_path());
-  fs::remove(temporary);
   std::error_code no_links;
   fs::create_symlink(blob(hash).lexically_relative(path.parent_path()), temporary, no_links);
   if (no_links) fs::copy_file(blob(hash), temporary);

@@ -43,6 +43,9 @@ constexpr std::array kFamilies = {
     Family{.names = {"tekken"}, .words = kTekkenWords, .ignore_merges = true, .adds_bos = true},
 };
 
+// GGUF has no list of end tokens, and many files name only the end of a document.
+constexpr std::array<std::string_view, 3> kEndsOfTurn = {"<|eot_id|>", "<|eom_id|>", "<|im_end|>"};
+
 enum class TokenType { undefined, normal, unknown, control, user_defined, unused, byte };
 
 // The keys under "tokenizer.ggml.", checked as they are read.
@@ -146,9 +149,14 @@ void read_special_tokens(const Metadata& metadata, bool adds_bos, Pipeline& pipe
   if (metadata.get<bool>("add_eos_token").value_or(false)) {
     pipeline.suffix = {id_of("eos_token_id")};
   }
-  for (const char* key : {"eos_token_id", "eot_token_id", "eom_token_id"}) {
-    const auto id = metadata.get<Token>(key);
+  const auto add_end = [&](std::optional<Token> id) {
     if (id && std::ranges::count(pipeline.end_tokens, *id) == 0) pipeline.end_tokens.push_back(*id);
+  };
+  for (const char* key : {"eos_token_id", "eot_token_id", "eom_token_id"}) {
+    add_end(metadata.get<Token>(key));
+  }
+  for (const AddedToken& token : pipeline.added_tokens) {
+    if (token.special && std::ranges::count(kEndsOfTurn, token.content) > 0) add_end(token.id);
   }
 }
 

@@ -32,7 +32,7 @@ Merge make_merge(const Vocabulary& vocabulary, std::string_view left, std::strin
 
 std::vector<Merge> merges_by_score(const Vocabulary& vocabulary, std::vector<Token> results,
                                    std::span<const float> scores) {
-  std::ranges::stable_sort(results, [&](Token a, Token b) { return scores[a] > scores[b]; });
+  std::ranges::sort(results, [&](Token a, Token b) { return scores[a] > scores[b]; });
   std::vector<Merge> merges;
   std::uint32_t rank = 0;
   for (std::size_t i = 0; i < results.size(); ++i) {

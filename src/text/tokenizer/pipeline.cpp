@@ -55,7 +55,7 @@ class PipelineTokenizer final : public Tokenizer {
 
   std::unique_ptr<Detokenizer> detokenizer(std::span<const Token> context,
                                            bool skip_special) const override {
-    return std::make_unique<Stream>(*this, context, skip_special);
+    return std::make_unique<Stream>(*this, end_of(context, skip_special), skip_special);
   }
 
   std::string bytes_of(Token token) const override {
@@ -107,6 +107,20 @@ class PipelineTokenizer final : public Tokenizer {
     bool skip_special_;
     std::string text_;
   };
+
+  // As much of a context as can affect what follows: a few tokens, from a character's start.
+  std::span<const Token> end_of(std::span<const Token> context, bool skip_special) const {
+    constexpr int kEnough = 8;
+    int visible = 0;
+    for (std::size_t start = context.size(); start-- > 0;) {
+      if (!spelling(context[start], skip_special)) continue;
+      const std::string bytes = bytes_of(context[start]);
+      if (!bytes.empty() && ++visible >= kEnough && character_boundary(bytes, 0) == 0) {
+        return context.subspan(start);
+      }
+    }
+    return context;
+  }
 
   OwnedPiece normalize(Piece piece) const {
     OwnedPiece normal = copy_of(piece);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -61,7 +62,9 @@ void order_marks(Codes& codes) {
   for (auto first = codes.begin(); first != codes.end();) {
     const auto last = std::find_if(first, codes.end(), [&](auto code) { return rank(code) == 0; });
     if (last - first > 1) {
-      std::stable_sort(first, last, [&](auto a, auto b) { return rank(a) < rank(b); });
+      std::multimap<int, utf8proc_int32_t> marks;  // Keeps equal ranks in order.
+      std::for_each(first, last, [&](auto code) { marks.emplace(rank(code), code); });
+      for (const auto& [_, code] : marks) *first++ = code;
     }
     first = last == codes.end() ? last : last + 1;
   }
