@@ -182,7 +182,8 @@ Iterator Value::iterator() const {
 
 List Value::iterate() const {
   List result;
-  for (const Iterator next = iterator(); std::optional<Value> item = next();) {
+  const Iterator next = iterator();
+  while (std::optional<Value> item = next()) {
     check_item_count(result.size() + 1);
     result.push_back(*std::move(item));
   }
