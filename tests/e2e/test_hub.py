@@ -36,6 +36,7 @@ SMALL = {
     "tokenizer.json": b'{"model": {}}',
     "tokenizer_config.json": b"{ }",
     "chat_template.jinja": b"{{ messages }}",
+    "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
 }
 NEEDED = {
     **SMALL,
