@@ -53,9 +53,8 @@ class Stream {
     const std::optional<int> count = count_in(usage, "completion_tokens");
     if (count) counted_.push_back({time, static_cast<double>(*count)});
     ++chunks_;
-    const bool only_closes =
-        member(choices[0], "text") == "" && !member(choices[0], "finish_reason").is_null();
-    if (only_closes) {
+    const auto* text = member(choices[0], "text").get_ptr<const std::string*>();
+    if (text && text->empty() && !member(choices[0], "finish_reason").is_null()) {
       closed_ = time;
     } else {
       times_.push_back(time);
