@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -25,8 +26,8 @@ Value choose(std::string_view text,
 template <class Number>
 std::optional<Number> parse(std::string_view text) {
   Number number = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  const char* end = std::to_address(text.end());
+  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, number);
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
