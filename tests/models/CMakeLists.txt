@@ -1,0 +1,1 @@
+keel_test(models keel_models twin_backend)

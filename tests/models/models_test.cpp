@@ -1,0 +1,246 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "checkpoint/checkpoint.h"
+#include "layers/precision.h"
+#include "models/registry.h"
+#include "support/scratch_folder.h"
+#include "support/twin_backend.h"
+
+namespace keel {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Values = std::vector<float>;
+
+constexpr int kRows = 5;
+constexpr int kHidden = 64;
+constexpr int kVocabulary = 200;
+const std::vector<Token> kTokens{3, 1, 4, 1, 5};
+
+// Both families' spellings of one shape. Later keys replace earlier ones.
+constexpr std::string_view kShape = R"(
+    "model_type": "llama", "vocab_size": 200, "dtype": "bfloat16",
+    "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 3, "num_attention_heads": 2,
+    "n_embd": 64, "n_inner": 96, "n_layer": 3, "n_head": 2)";
+
+Matrix view(Values& values, int columns) {
+  return {values.data(), DType::f32, static_cast<int>(values.size()) / columns, columns, columns};
+}
+
+// A model of random weights that runs one short prompt on the twins.
+class Model {
+ public:
+  explicit Model(std::string_view settings, const ModelOptions& options = {}) {
+    const test::ScratchFolder folder;
+    folder.write("config.json", fmt::format("{{{}, {}}}", kShape, settings));
+    loaded_ = load_model(*open_checkpoint(folder.path(), LoadFormat::dummy), plan_, options);
+  }
+
+  const LoadedModel& loaded() const { return loaded_; }
+  const Decoder& decoder() const { return *loaded_.decoder; }
+
+  std::vector<std::string> specs_of(std::string_view op) const {
+    std::vector<std::string> specs;
+    for (const auto& entry : plan_.entries()) {
+      if (entry.op == op) specs.push_back(entry.spec);
+    }
+    return specs;
+  }
+
+  Values embed(const std::vector<Token>& tokens) const {
+    Values residual(tokens.size() * kHidden, NAN);
+    decoder().embed({{.rows = kRows, .tokens = tokens.data()}}, view(residual, kHidden));
+    return residual;
+  }
+
+  // The batch has no tokens, so the layers can have nothing but `residual` to go on.
+  Values forward(Values residual, std::span<const Tap> taps = {}) const {
+    std::vector<Values> pages;
+    std::vector<StateView> states;
+    for (const StateSpec& state : decoder().info().states) {
+      Values& page = pages.emplace_back(state.bytes * ops::kPageTokens / sizeof(float), NAN);
+      states.push_back({reinterpret_cast<std::byte*>(page.data()), page.size() * sizeof(float)});
+    }
+    const std::int32_t positions[kRows] = {0, 1, 2, 3, 4};
+    const std::int32_t row_segments[kRows] = {};
+    const ops::Segment segment{.rows = kRows, .own = {0, kRows}};
+    const PageId page{0};
+    const ops::Batch batch{.rows = kRows,
+                           .segment_count = 1,
+                           .longest_prompt_segment = kRows,
+                           .positions = positions,
+                           .row_segments = row_segments,
+                           .segments = &segment,
+                           .pages = &page};
+    decoder().forward({batch, states, taps}, view(residual, kHidden));
+    return residual;
+  }
+
+  Values logits(Values residual) const {
+    Values output(residual.size() / kHidden * kVocabulary, NAN);
+    decoder().logits(view(residual, kHidden), view(output, kVocabulary));
+    return output;
+  }
+
+ private:
+  std::unique_ptr<ops::Backend> backend_ = test::make_twin_backend();
+  ops::Plan plan_{*backend_, 8};
+  LoadedModel loaded_;
+};
+
+class EachFamily : public testing::TestWithParam<const char*> {
+ protected:
+  static std::string settings(int layers) {
+    return fmt::format(
+        R"("model_type": "{0}", "num_hidden_layers": {1}, "n_layer": {1}, "tie_word_embeddings": true)",
+        GetParam(), layers);
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, EachFamily,
+                         testing::Values("llama", "mistral", "qwen2", "qwen3", "gpt2"));
+
+TEST_P(EachFamily, ATapIsWhatAShorterModelLeaves) {
+  const Model model(settings(3));
+  Values second(kRows * kHidden, NAN);
+  Values last = second;
+  const Tap taps[] = {{2, view(last, kHidden)}, {1, view(second, kHidden)}};
+  const Values output = model.forward(model.embed(kTokens), taps);
+  EXPECT_EQ(last, output);
+  EXPECT_NE(second, output);
+  EXPECT_EQ(second, Model(settings(2)).forward(model.embed(kTokens)));
+
+  const Tap beyond[] = {{3, view(last, kHidden)}};
+  EXPECT_THROW(model.forward(output, beyond), Error);
+}
+
+TEST_P(EachFamily, ACallersEmbeddingStandsInForAToken) {
+  const Model model(settings(2));
+  Values residual = model.embed(kTokens);
+  const Values nines = model.embed({9, 9, 9, 9, 9});
+  std::copy_n(nines.begin(), kHidden, residual.begin() + 2 * kHidden);
+  EXPECT_EQ(model.forward(residual), model.forward(model.embed({3, 1, 9, 1, 5})));
+  EXPECT_NE(model.forward(residual), model.forward(model.embed(kTokens)));
+}
+
+TEST_P(EachFamily, TiedLogitsAreTheLastHiddenStateTimesTheEmbedding) {
+  const Model model(settings(2));
+  const Values embeddings = model.embed(kTokens);
+  Values residual = model.forward(embeddings);
+  Values hidden(residual.size(), NAN);
+  model.decoder().last_hidden(view(residual, kHidden), view(hidden, kHidden));
+  const Values logits = model.logits(residual);
+  for (int row = 0; row < kRows; ++row) {
+    const float* state = &hidden[row * kHidden];
+    EXPECT_NEAR(logits[row * kVocabulary + kTokens[0]],
+                std::inner_product(state, state + kHidden, embeddings.begin(), 0.0), 1e-4);
+  }
+}
+
+TEST_P(EachFamily, DummyLogitsAreFiniteAndFarFromFlatAfter32Layers) {
+  const Model model(settings(32), {.quantization = WeightFormat::int4});
+  const Values logits = model.logits(model.forward(model.embed(kTokens)));
+  const double squares = std::inner_product(logits.begin(), logits.end(), logits.begin(), 0.0);
+  EXPECT_NEAR(std::sqrt(squares / logits.size()), 3, 1);
+}
+
+TEST(Formats, Int4SparesTheVocabularyPositionsAndOddWidths) {
+  const Model model(R"("model_type": "gpt2", "n_inner": 40)", {.quantization = WeightFormat::int4});
+  EXPECT_THAT(model.specs_of("embed"), ElementsAre("200x64 int8", "1024x64 bfloat16 add"));
+  EXPECT_THAT(
+      model.specs_of("linear"),
+      ElementsAre(HasSubstr("200x64 int8"), HasSubstr("192x64 int4"), HasSubstr("64x64 int4"),
+                  HasSubstr("40x64 int4"), HasSubstr("64x40 bfloat16")));
+}
+
+TEST(Formats, Float32KeepsWeightsAsStoredAnd16BitsConvertsThem) {
+  EXPECT_THAT(Model(R"("dtype": "float16")", {.dtype = DType::f32}).specs_of("embed"),
+              ElementsAre("200x64 float16"));
+  EXPECT_THAT(Model(R"("dtype": "float32")", {.dtype = DType::bf16}).specs_of("embed"),
+              ElementsAre("200x64 bfloat16"));
+}
+
+TEST(Formats, TheDefaultDtypeFollowsCheckpointAndDevice) {
+  using layers::default_dtype;
+  EXPECT_EQ(default_dtype(WeightFormat::bf16, true, false), DType::bf16);
+  EXPECT_EQ(default_dtype(WeightFormat::f16, false, true), DType::f16);
+  EXPECT_EQ(default_dtype(WeightFormat::f32, false, true), DType::f32);
+  EXPECT_EQ(default_dtype(WeightFormat::f32, false, false), DType::f16);
+  EXPECT_EQ(default_dtype(WeightFormat::f32, true, true), DType::f16);
+  EXPECT_EQ(default_dtype(WeightFormat::int4, false, true), DType::f16);
+}
+
+TEST(Loading, ATiedHeadTakesNoMemory) {
+  EXPECT_EQ(Model(R"("tie_word_embeddings": false)").loaded().weight_bytes -
+                Model(R"("tie_word_embeddings": true)").loaded().weight_bytes,
+            kVocabulary * kHidden * sizeof(BF16));
+}
+
+TEST(Loading, LayersDeclareTheirStates) {
+  const Model model(
+      R"("model_type": "qwen2", "use_sliding_window": true, "sliding_window": 9, "max_window_layers": 2)",
+      {.kv_cache_dtype = DType::f32});
+  const auto state = [](StateKind kind, int window) {
+    return testing::FieldsAre(kind, 2 * kHidden * sizeof(float), window);
+  };
+  EXPECT_THAT(model.decoder().info().states,
+              ElementsAre(state(StateKind::paged, 0), state(StateKind::paged, 0),
+                          state(StateKind::window, 9)));
+  EXPECT_EQ(Model(R"("model_type": "mistral")").decoder().info().states[0].window, 4096);
+  EXPECT_EQ(
+      Model(R"("model_type": "mistral", "sliding_window": null)").decoder().info().states[0].window,
+      0);
+}
+
+TEST(Loading, RopeScalingExtendsTheContext) {
+  const std::pair<const char*, int> cases[] = {
+      {R"("rope_scaling": null)", 2048},
+      {R"("rope_scaling": {"type": "linear", "factor": 2})", 4096},
+      {R"("rope_scaling": {"type": "yarn", "factor": 4})", 8192},
+      {R"("rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 512})",
+       2048},
+  };
+  for (const auto& [settings, context] : cases) {
+    EXPECT_EQ(Model(settings).decoder().info().context, context) << settings;
+  }
+}
+
+TEST(Loading, BadSettingsAreNamed) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"("model_type": "mamba")", R"(model_type is "mamba")"},
+      {R"("architectures": ["LlamaForSequenceClassification"])", "LlamaForSequenceClassification"},
+      {R"("architectures": ["Qwen2ForCausalLM"])", "not that of Qwen2ForCausalLM"},
+      {R"("hidden_size": null)", "hidden_size is missing"},
+      {R"("hidden_size": "64")", R"(hidden_size is "64")"},
+      {R"("vocab_size": 0)", "vocab_size is 0"},
+      {R"("vocab_size": 1e12)", "vocab_size is"},
+      {R"("num_hidden_layers": 100000)", "the limit is 4096"},
+      {R"("num_key_value_heads": 3)", "num_key_value_heads is 3"},
+      {R"("head_dim": 33)", "head_dim comes to 33"},
+      {R"("num_attention_heads": 128)", "head_dim comes to 0"},
+      {R"("hidden_act": "gelu")", R"(hidden_act is "gelu")"},
+      {R"("rms_norm_eps": -1)", "rms_norm_eps is -1"},
+      {R"("dtype": "int8")", R"(dtype is "int8")"},
+      {R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is 0.5"},
+      {R"("rope_scaling": {"rope_type": "longrope"})", R"(rope_scaling.rope_type is "longrope")"},
+      {R"("rope_parameters": {"rope_type": "linear"})", "rope_parameters.factor is missing"},
+      {R"("rope_parameters": {"full_attention": {}})", "the same RoPE settings"},
+      {R"("model_type": "qwen3", "layer_types": ["full_attention"])", "not one for each layer"},
+      {R"("model_type": "qwen3", "layer_types": ["linear_attention"])", "linear_attention"},
+      {R"("model_type": "gpt2", "activation_function": "relu")", "activation_function"},
+      {R"("model_type": "gpt2", "n_head": 5)", "does not divide n_embd"},
+      {R"("model_type": "gpt2", "add_cross_attention": true)", "add_cross_attention"},
+      {R"("vocab_size": 200000000, "hidden_size": 65536, "head_dim": 64)", "weights need"},
+  };
+  for (const auto& entry : cases) {
+    EXPECT_THAT([&] { const Model model(entry.first); },
+                testing::ThrowsMessage<Error>(HasSubstr(entry.second)));
+  }
+}
+
+}  // namespace
+}  // namespace keel
