@@ -32,8 +32,7 @@ struct Distribution {
 Distribution distribution_of(const TensorSpec& spec) {
   const float unit_gain = 1 / std::sqrt(static_cast<float>(spec.columns));
   switch (spec.role) {
-    case TensorRole::projection:
-    case TensorRole::positions: return {0, unit_gain};
+    case TensorRole::projection: return {0, unit_gain};
     case TensorRole::vocabulary: return {0, kLogitDeviation * unit_gain};
     case TensorRole::gain: return {1, 0.1F};
     case TensorRole::bias: break;
@@ -84,7 +83,7 @@ class RandomTensors final : public TensorStore {
   std::vector<std::string> unused(const std::set<std::string>&) const override { return {}; }
 
   WeightFormat stored_format(const TensorSpec& spec) const override {
-    const bool stays_float = spec.role == TensorRole::positions || spec.columns % kQuantGroup != 0;
+    const bool stays_float = spec.stays_float || spec.columns % kQuantGroup != 0;
     return is_quantized(format_) && stays_float ? WeightFormat::f16 : format_;
   }
 

@@ -9,9 +9,8 @@
 namespace keel {
 
 enum class TensorRole {
-  projection,
+  projection,  // or any other matrix
   vocabulary,  // a row for each token: the embedding or the output head
-  positions,   // a row for each position
   gain,        // these two are vectors
   bias,
 };
@@ -26,7 +25,8 @@ struct TensorSpec {
   int rows = 0;     // outputs, or a vector's length
   int columns = 1;  // inputs
   TensorRole role = TensorRole::projection;
-  bool transposed = false;  // transformers keeps it as inputs by outputs (Conv1D)
+  bool transposed = false;   // transformers keeps it as inputs by outputs (Conv1D)
+  bool stays_float = false;  // --quantization would cost too much accuracy
 };
 
 // A checkpoint's weights, whatever its file format. Sources must not outlive it.

@@ -79,7 +79,7 @@ std::unique_ptr<Resources> Loader::finish() {
               : "--quantization int4");
   if (!left_as_float_.empty()) {
     log::info(
-        "position tables and widths that are no multiple of {} stay float: {}{}", kQuantGroup,
+        "left unquantized, for accuracy or as the width is no multiple of {}: {}{}", kQuantGroup,
         left_as_float_[0],
         left_as_float_.size() > 1 ? fmt::format(" and {} more", left_as_float_.size() - 1) : "");
   }

@@ -13,7 +13,7 @@ WeightFormat as_served(WeightFormat format, DType served) {
 }  // namespace
 
 WeightFormat Precision::format_for(const TensorSpec& tensor, WeightFormat stored) const {
-  if (!quantization || is_quantized(stored) || tensor.role == TensorRole::positions ||
+  if (!quantization || is_quantized(stored) || tensor.stays_float ||
       tensor.columns % kQuantGroup != 0) {
     return as_served(stored, served);
   }

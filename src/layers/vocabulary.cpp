@@ -7,8 +7,13 @@ namespace keel::layers {
 // As in transformers, a tied table may be stored under either name or both, and two that differ
 // are not tied after all.
 Vocabulary::Tables Vocabulary::load_tables(Loader& load, const Spec& spec) {
-  const TensorSpec embedding{spec.embedding, spec.size, spec.hidden, TensorRole::vocabulary};
-  const TensorSpec head{spec.head, spec.size, spec.hidden, TensorRole::vocabulary};
+  const TensorSpec embedding{.name = spec.embedding,
+                             .rows = spec.size,
+                             .columns = spec.hidden,
+                             .role = TensorRole::vocabulary,
+                             .stays_float = spec.stays_float};
+  TensorSpec head = embedding;
+  head.name = spec.head;
   const auto table = [&](const TensorSpec& tensor) {
     return &load.matrix({{tensor}, Sharding::rows});
   };

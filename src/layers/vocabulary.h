@@ -19,6 +19,7 @@ class Vocabulary {
     int size = 0;
     int hidden = 0;
     Norm final_norm;
+    bool stays_float = false;
   };
 
   Vocabulary(Loader& load, const Spec& spec);

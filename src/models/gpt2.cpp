@@ -75,21 +75,30 @@ Mlp::Spec mlp_of(Loader& load, const Shape& shape, const std::string& at) {
   };
 }
 
+// A few channels of the last hidden state are hundreds of times the rest, so even an 8-bit head
+// would cost several percent of perplexity.
+Vocabulary::Spec vocabulary_of(Loader& load, const Shape& shape, const std::string& root) {
+  return {.embedding = root + "wte.weight",
+          .head = "lm_head.weight",
+          .tied = shape.tied,
+          .size = shape.vocabulary,
+          .hidden = shape.hidden,
+          .final_norm = {load, root + "ln_f", shape.norm, shape.hidden},
+          .stays_float = true};
+}
+
+TensorSpec positions_of(const Shape& shape, const std::string& root) {
+  return {.name = root + "wpe.weight",
+          .rows = shape.positions,
+          .columns = shape.hidden,
+          .stays_float = true};
+}
+
 class Gpt2 final : public LanguageModel {
  public:
   Gpt2(Loader& load, const Shape& shape, const std::string& root)
-      : LanguageModel(load,
-                      {.embedding = root + "wte.weight",
-                       .head = "lm_head.weight",
-                       .tied = shape.tied,
-                       .size = shape.vocabulary,
-                       .hidden = shape.hidden,
-                       .final_norm = {load, root + "ln_f", shape.norm, shape.hidden}},
-                      shape.layers, shape.positions),
-        positions_(load,
-                   load.matrix({{{root + "wpe.weight", shape.positions, shape.hidden,
-                                  TensorRole::positions}}}),
-                   Embedding::Mode::add) {
+      : LanguageModel(load, vocabulary_of(load, shape, root), shape.layers, shape.positions),
+        positions_(load, load.matrix({{positions_of(shape, root)}}), Embedding::Mode::add) {
     for (int index = 0; index < shape.layers; ++index) {
       const std::string layer = fmt::format("{}h.{}.", root, index);
       attention_.emplace_back(load, attention_of(load, shape, layer, index));

@@ -149,12 +149,15 @@ TEST_P(EachFamily, DummyLogitsAreFiniteAndFarFromFlatAfter32Layers) {
 }
 
 TEST(Formats, Int4SparesTheVocabularyPositionsAndOddWidths) {
-  const Model model(R"("model_type": "gpt2", "n_inner": 40)", {.quantization = WeightFormat::int4});
-  EXPECT_THAT(model.specs_of("embed"), ElementsAre("200x64 int8", "1024x64 bfloat16 add"));
+  const ModelOptions int4{.quantization = WeightFormat::int4};
+  const Model llama(R"("intermediate_size": 40)", int4);
+  EXPECT_THAT(llama.specs_of("embed"), ElementsAre("200x64 int8"));
   EXPECT_THAT(
-      model.specs_of("linear"),
+      llama.specs_of("linear"),
       ElementsAre(HasSubstr("200x64 int8"), HasSubstr("192x64 int4"), HasSubstr("64x64 int4"),
-                  HasSubstr("40x64 int4"), HasSubstr("64x40 bfloat16")));
+                  HasSubstr("80x64 int4"), HasSubstr("64x40 bfloat16")));
+  EXPECT_THAT(Model(R"("model_type": "gpt2")", int4).specs_of("embed"),
+              ElementsAre("200x64 bfloat16", "1024x64 bfloat16 add"));
 }
 
 TEST(Formats, Float32KeepsWeightsAsStoredAnd16BitsConvertsThem) {
