@@ -35,7 +35,7 @@ void check_extents(std::span<const StoredTensor> tensors) {
   for (const StoredTensor& tensor : tensors) {
     if (tensor.bytes > 0) ordered.push_back(&tensor);
   }
-  std::ranges::stable_sort(ordered, {}, &StoredTensor::offset);
+  std::ranges::sort(ordered, {}, &StoredTensor::offset);
   const StoredTensor* previous = nullptr;
   for (const StoredTensor* tensor : ordered) {
     const File& file = *tensor->file;

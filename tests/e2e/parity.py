@@ -65,6 +65,10 @@ def load_reference(folder, dtype=torch.float32):
         folder, dtype=dtype, output_loading_info=True
     )
     assert not report["missing_keys"]
+    # Without bfloat16 hardware, torch is usably fast only on weights laid out as nn.Linear's.
+    for module in model.modules():
+        if dtype == torch.bfloat16 and isinstance(module, transformers.Conv1D):
+            module.weight.data = module.weight.data.T.contiguous().T
     return model
 
 

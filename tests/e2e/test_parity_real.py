@@ -174,4 +174,4 @@ def test_real_gguf(serve, tmp_path, real_gguf):
     )
     reference = unpack_gpt2(file, tmp_path / "reference")
     check_float32(observe_text(serve, file, "--dtype", "float32"), reference)
-    check_served(observe_text(serve, file), reference)
+    check_served(observe_text(serve, file, length=100), reference)

@@ -13,7 +13,9 @@ from tiny_models import (
     write_folder,
 )
 
-LLAMA, MISTRAL, QWEN2, QWEN3, GPT2 = FAMILIES.values()
+LLAMA, MISTRAL, QWEN2, QWEN3, GPT2 = map(
+    FAMILIES.get, ["llama", "mistral", "qwen2", "qwen3", "gpt2"]
+)
 ORIGINAL = {"original_max_position_embeddings": 256}
 LLAMA3 = ORIGINAL | {
     "rope_type": "llama3",

@@ -45,7 +45,7 @@ class Cursor {
   template <class T>
   T take() {
     T value;
-    std::memcpy(&value, next(sizeof value).data(), sizeof value);
+    next(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 
