@@ -9,6 +9,7 @@ option(KEEL_WERROR "Treat compiler warnings as errors" OFF)
 option(KEEL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/toolchain.cmake)
+include(cmake/gpu.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/layering.cmake)
 

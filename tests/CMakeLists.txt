@@ -3,6 +3,8 @@ find_package(GTest REQUIRED)
 # Tests are compiled once and run once, so optimizing them hard costs more than it saves.
 add_compile_options(-O1)
 
+add_custom_target(unit_tests)
+
 # The sources of one folder become the program tests/<name>_test.
 function(keel_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -10,7 +12,13 @@ function(keel_test name)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                 ${PROJECT_BINARY_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock_main)
-  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  add_dependencies(unit_tests ${name}_test)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1 --gtest_filter=-*/gpu*)
+  if(test_backends IN_LIST ARGN)
+    # Apart, so that without a GPU they show as skipped and not as passed.
+    add_test(NAME ${name}_gpu COMMAND ${name}_test --gtest_brief=1 --gtest_filter=*/gpu*)
+    set_tests_properties(${name}_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
+  endif()
 endfunction()
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -1,6 +1,8 @@
 #include "support/backends.h"
 
 #include "backends/cpu/backend.h"
+#include "backends/gpu/backend.h"
+#include "emulator/emulated_gpu.h"
 
 namespace keel::test {
 
@@ -15,7 +17,14 @@ const char* name_of(Target target) {
 }
 
 std::unique_ptr<ops::Backend> open_target(Target target, ThreadPool& pool) {
-  return target == Target::cpu ? cpu::make_backend(pool) : nullptr;
+  if (target == Target::cpu) return cpu::make_backend(pool);
+#if defined(KEEL_GPU)
+  if (target != Target::gpu || gpu::card_count() == 0) return nullptr;
+  return gpu::make_backend(gpu::open_gpu(0), pool);
+#else
+  if (target == Target::gpu) return nullptr;
+  return gpu::make_backend(emulator::make_gpu(target == Target::emulator32 ? 32 : 64), pool);
+#endif
 }
 
 }  // namespace keel::test

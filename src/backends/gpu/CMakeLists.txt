@@ -1,0 +1,10 @@
+file(GLOB portable CONFIGURE_DEPENDS portable/*.cu)
+file(GLOB nvidia CONFIGURE_DEPENDS nvidia/*.cu)
+
+if(KEEL_CUDA)
+  keel_library(gpu USES ops SOURCES backend.cpp vendor_gpu.cu ${portable} ${nvidia})
+  target_compile_definitions(keel_gpu PRIVATE KEEL_TENSOR_CORE_KERNELS KEEL_HOPPER_KERNELS)
+elseif(KEEL_HIP)
+  keel_library(gpu USES ops SOURCES backend.cpp vendor_gpu.cu ${portable})
+  set_source_files_properties(vendor_gpu.cu ${portable} PROPERTIES LANGUAGE HIP)
+endif()

@@ -20,7 +20,7 @@ struct Grid {
   int x = 1;
   int y = 1;
   int z = 1;
-  int threads = 0;               // a multiple of 64, so whole waves on any card
+  int threads = 0;               // whole waves, so a multiple of 64 in a portable kernel
   std::size_t shared_bytes = 0;  // the same at every launch of a kernel
 };
 

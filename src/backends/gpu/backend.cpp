@@ -1,0 +1,92 @@
+#include "backends/gpu/backend.h"
+
+#include <algorithm>
+
+#include "backends/gpu/nvidia/kernels.h"
+#include "backends/gpu/portable/kernels.h"
+#include "backends/gpu/weight_layout.h"
+#include "base/thread_pool.h"
+#include "base/units.h"
+
+namespace keel::gpu {
+namespace {
+
+// Weights travel in slices of about this size: one is read while the one before is on the bus.
+constexpr std::size_t kSliceBytes = 32 * kMiB;
+
+class GpuBackend final : public ops::Backend {
+ public:
+  GpuBackend(std::unique_ptr<Gpu> gpu, ThreadPool& pool) : gpu_(std::move(gpu)), pool_(pool) {
+#if defined(KEEL_HOPPER_KERNELS)
+    kernels().add(nvidia::wgmma_linear(*gpu_));
+#endif
+#if defined(KEEL_TENSOR_CORE_KERNELS)
+    kernels().add(nvidia::split_linear(*gpu_));
+    kernels().add(nvidia::whole_linear(*gpu_));
+    kernels().add(nvidia::flash_attention(*gpu_));
+    kernels().add(nvidia::split_attention(*gpu_));
+#endif
+    kernels().add(portable::attention(*gpu_));
+    kernels().add(portable::cache_write(*gpu_));
+    kernels().add(portable::embed(*gpu_));
+    kernels().add(portable::gather(*gpu_));
+    kernels().add(portable::linear(*gpu_));
+    kernels().add(portable::norm(*gpu_));
+    kernels().add(portable::rope_angles(*gpu_));
+    kernels().add(portable::sample(*gpu_));
+    kernels().add(portable::score(*gpu_));
+  }
+
+  Device& device() override { return *gpu_; }
+  DType activation_dtype(DType served) const override { return served; }
+
+  std::size_t packed_bytes(const ops::WeightShape& shape) const override {
+    return PackedWeight{nullptr, shape}.bytes();
+  }
+
+  void pack(const WeightSource& source, void* packed) override {
+    const std::size_t row_bytes = source.row_bytes();
+    const int slice_rows = std::max<int>(kSliceBytes / row_bytes / kBlockRows, 1) * kBlockRows;
+    reserve_staging(std::min(slice_rows, source.rows) * row_bytes);
+    for (int first = 0; first < source.rows; first += slice_rows) {
+      const int rows = std::min(slice_rows, source.rows - first);
+      pool_.for_each(ceil_div(rows, kStripRows), [&](int strip, int) {
+        const int row = strip * kStripRows;
+        source.read(first + row, std::min(kStripRows, rows - row),
+                    filling_.get() + row * row_bytes);
+      });
+      gpu_->synchronize();
+      std::swap(filling_, sending_);
+      gpu_->upload(arrived_.get(), sending_.get(), rows * row_bytes);
+      portable::pack_rows(
+          *gpu_, {source.format, rows, source.columns}, arrived_.get(),
+          static_cast<std::byte*>(packed) + packed_bytes({source.format, first, source.columns}));
+    }
+    // Kernels fetch weights without waiting for earlier work.
+    gpu_->synchronize();
+  }
+
+ private:
+  void reserve_staging(std::size_t bytes) {
+    if (bytes <= staging_bytes_) return;
+    filling_ = gpu_->allocate_staging(bytes);
+    sending_ = gpu_->allocate_staging(bytes);
+    arrived_ = gpu_->allocate(bytes);
+    staging_bytes_ = bytes;
+  }
+
+  std::unique_ptr<Gpu> gpu_;
+  ThreadPool& pool_;
+  std::size_t staging_bytes_ = 0;
+  Buffer filling_;
+  Buffer sending_;
+  Buffer arrived_;
+};
+
+}  // namespace
+
+std::unique_ptr<ops::Backend> make_backend(std::unique_ptr<Gpu> gpu, ThreadPool& pool) {
+  return std::make_unique<GpuBackend>(std::move(gpu), pool);
+}
+
+}  // namespace keel::gpu

@@ -1,0 +1,112 @@
+// Attention for prompt rows. A thread block takes one head of a run of rows, and walks their keys
+// in tiles at fixed positions, fetching a tile's values while it scores the keys.
+
+#include "backends/gpu/nvidia/flash_tile.h"
+#include "backends/gpu/nvidia/kernels.h"
+
+namespace keel::gpu::nvidia {
+namespace {
+
+using ops::Attention;
+
+constexpr int kWarps = 4;
+constexpr int kTileKeys = kWarps * ops::kPageTokens;  // each warp fetches one page
+
+template <int kHeadSize>
+struct Shape {
+  static constexpr int kWarpTiles = kHeadSize <= 128 ? 2 : 1;
+  static constexpr int kWarpRows = 16 * kWarpTiles;
+  static constexpr int kRows = kWarps * kWarpRows;
+  static constexpr int kSharedBytes = (kRows + 2 * kTileKeys) * kSharedRowBytes<kHeadSize>;
+};
+
+// The grid is heads, by runs of rows with the costliest first, by segments.
+template <class T, int kHeadSize>
+__global__ void __launch_bounds__(kWarps * 32, 2) attend_rows(const Call<Attention> call) {
+  using S = Shape<kHeadSize>;
+  using Copy = PageCopy<kHeadSize>;
+  begin_kernel();
+  const Attention::Spec& spec = call.spec;
+  const Attention::Args& args = call.args;
+  const ops::Segment segment = args.batch.segments[args.batch.decode_segments + blockIdx.z];
+  const int skipped = (gridDim.y - 1 - blockIdx.y) * S::kRows;
+  const int rows = min(segment.rows - skipped, S::kRows);
+  if (rows <= 0) return;
+
+  const ops::PageList list = spec.pages_of(segment);
+  const auto keys_of = [&](int row) {
+    return spec.keys_of(list, segment.first_position + skipped + min(row, rows - 1));
+  };
+  const ops::KeyRange all{keys_of(0).first, keys_of(rows - 1).end};
+  const HeadPages pages(spec.heads, args.cache, args.batch, list,
+                        blockIdx.x / (spec.heads.query_heads / spec.heads.kv_heads));
+  const int warp = threadIdx.x / 32;
+  const int warp_row = warp * S::kWarpRows;
+  const auto row_of = [&](int held) { return warp_row + held * 8 + thread_index() % 32 / 4; };
+  const ops::KeyRange top = keys_of(warp_row);
+  const ops::KeyRange bottom = keys_of(warp_row + S::kWarpRows - 1);
+
+  std::byte* keys = shared_memory();
+  std::byte* values = keys + kWarps * Copy::kSharedBytes;
+  std::byte* queries = values + kWarps * Copy::kSharedBytes;
+  const int first_row = segment.first_row + skipped;
+  start_queries<kHeadSize>(queries, args.queries.row<T>(first_row) + blockIdx.x * kHeadSize,
+                           args.queries.stride, rows, S::kRows);
+  int key = all.first / kTileKeys * kTileKeys;
+  Copy page(pages, key / ops::kPageTokens + warp, all);
+  page.start_keys(keys + warp * Copy::kSharedBytes);
+  commit_copies();
+
+  FlashTile<T, kHeadSize, S::kWarpTiles, kTileKeys> tile(exponent_scale_of(spec));
+  for (; key < all.end; key += kTileKeys) {
+    const bool seen = warp_row < rows && key < bottom.end && key + kTileKeys > top.first;
+    await_copies<0>();
+    __syncthreads();
+    page.start_values(values + warp * Copy::kSharedBytes);
+    commit_copies();
+    page = Copy(pages, (key + kTileKeys) / ops::kPageTokens + warp, all);
+    if (seen) tile.score(queries + warp_row * kSharedRowBytes<kHeadSize>, keys);
+
+    await_copies<0>();
+    __syncthreads();
+    if (key + kTileKeys < all.end) page.start_keys(keys + warp * Copy::kSharedBytes);
+    commit_copies();
+    if (!seen) continue;
+    if (key < bottom.first || key + kTileKeys > top.end) {
+      tile.mask(key, [&](int held) { return keys_of(row_of(held)); });
+    }
+    tile.absorb(values);
+  }
+
+  KEEL_UNROLL
+  for (int held = 0; held < 2 * S::kWarpTiles; ++held) {
+    const float scale = 1 / tile.total(held);
+    if (row_of(held) >= rows) continue;
+    T* output = args.output.row<T>(first_row + row_of(held)) + blockIdx.x * kHeadSize;
+    tile.for_sums(held, [&](int column, float& sum) { output[column] = round_to<T>(sum * scale); });
+  }
+}
+
+void run(Gpu& gpu, const Attention::Spec& spec, const Attention::Args& args, void*) {
+  visit_head_types(spec, [&](auto served, auto size) {
+    using S = Shape<decltype(size)::value>;
+    launch(gpu, attend_rows<decltype(served), decltype(size)::value>,
+           {.x = spec.heads.query_heads,
+            .y = ceil_div(args.batch.longest_prompt_segment, S::kRows),
+            .z = args.batch.segment_count - args.batch.decode_segments,
+            .threads = kWarps * 32,
+            .shared_bytes = S::kSharedBytes},
+           {spec, args});
+  });
+}
+
+}  // namespace
+
+ops::Kernel<Attention> flash_attention(Gpu& gpu) {
+  return {"mma_flash", on(gpu, run), [&gpu](const Attention::Spec& spec, ops::Lane lane) {
+            if (lane != ops::Lane::prompt) return ops::kOtherLane;
+            return attention_objection<Shape>(gpu, spec);
+          }};
+}
+
+}  // namespace keel::gpu::nvidia

@@ -1,0 +1,231 @@
+#pragma once
+
+#include "backends/gpu/page_layout.h"
+#include "backends/gpu/tile/mma.h"
+#include "backends/gpu/tile/reduce.h"
+#include "ops/attention.h"
+
+// One warp's online softmax over keys and values in shared memory. Keys that a row may not see
+// leave its state as it was to the bit, so a row does not depend on the rows beside it.
+namespace keel::gpu::nvidia {
+
+// The padding spreads eight rows over all banks.
+template <int kHeadSize>
+inline constexpr int kSharedRowBytes = 2 * kHeadSize + 16;
+
+// Turns a dot product into the power of two that is its weight.
+__device__ inline float exponent_scale_of(const ops::Attention::Spec& spec) {
+  return spec.scale * 1.4426950409F;
+}
+
+// A page of one head's keys, on its way to shared memory. Positions outside `range` arrive as
+// zeros: they may hold NaN, or lie on a page that was released.
+template <int kHeadSize>
+class PageCopy {
+ public:
+  static constexpr int kBytes = ops::kPageTokens * 2 * kHeadSize;
+  static constexpr int kSharedBytes = ops::kPageTokens * kSharedRowBytes<kHeadSize>;
+
+  __device__ PageCopy(const HeadPages& pages, int page, ops::KeyRange range)
+      : first_(range.first - page * ops::kPageTokens), end_(range.end - page * ops::kPageTokens) {
+    keys_ = first_ < ops::kPageTokens && end_ > 0 ? pages.keys(page) : pages.cache.base;
+  }
+
+  __device__ void start_keys(std::byte* to) const { start(to, keys_); }
+  __device__ void start_values(std::byte* to) const { start(to, keys_ + kBytes); }
+  __device__ void prefetch_all() const { prefetch(keys_, 2 * kBytes); }
+
+ private:
+  __device__ void start(std::byte* to, const std::byte* from) const {
+    constexpr unsigned kRowPieces = kHeadSize / 8;
+    const unsigned lane = threadIdx.x % 32;
+    to += lane / kRowPieces * kSharedRowBytes<kHeadSize> + lane % kRowPieces * 16;
+    KEEL_UNROLL
+    for (int rows = 0; rows < ops::kPageTokens; rows += 32 / kRowPieces) {
+      const int row = rows + lane / kRowPieces;
+      copy_async(to + rows * kSharedRowBytes<kHeadSize>, from + rows * 2 * kHeadSize + lane * 16,
+                 row >= first_ && row < end_);
+    }
+  }
+
+  const std::byte* keys_;
+  int first_;
+  int end_;
+};
+
+// Starts copying `rows` queries, `stride` values apart, and pads them with zeros to `tile_rows`.
+template <int kHeadSize, class T>
+__device__ void start_queries(std::byte* to, const T* from, int stride, int rows, int tile_rows) {
+  constexpr int kRowPieces = kHeadSize / 8;
+  for (int i = thread_index(); i < tile_rows * kRowPieces; i += block_threads()) {
+    const int row = i / kRowPieces;
+    const T* values = from + std::ptrdiff_t{min(row, rows - 1)} * stride + i % kRowPieces * 8;
+    std::byte* piece = to + row * kSharedRowBytes<kHeadSize> + i % kRowPieces * 16;
+    if (reinterpret_cast<std::uintptr_t>(values) % 16 == 0) {
+      copy_async(piece, values, row < rows);
+    } else {
+      for (int j = 0; j < 8; ++j) reinterpret_cast<T*>(piece)[j] = row < rows ? values[j] : T{};
+    }
+  }
+}
+
+// kTiles tiles of 16 queries, against kKeys keys at a time. A lane holds rows g and g + 8 of each
+// tile, which are its rows 2 * tile and 2 * tile + 1 below.
+template <class T, int kHeadSize, int kTiles, int kKeys>
+struct FlashTile {
+  static constexpr int kRowBytes = kSharedRowBytes<kHeadSize>;
+
+  float scores[kTiles][kKeys / 8][4];
+  float sums[kTiles][kHeadSize / 8][4] = {};
+  float largest[2 * kTiles];
+  float totals[2 * kTiles] = {};  // this lane's share
+  float exponent_scale;
+
+  __device__ explicit FlashTile(float scale) : exponent_scale(scale) {
+    for (float& value : largest) value = -INFINITY;
+  }
+
+  __device__ __forceinline__ void score(const std::byte* queries, const std::byte* keys) {
+    const unsigned lane = threadIdx.x % 32;
+    queries += lane % 16 * kRowBytes + lane / 16 * 16;
+    keys += (lane / 16 * 8 + lane % 8) * kRowBytes + lane / 8 % 2 * 16;
+    for_scores([](int, int, float& value) { value = 0; });
+    KEEL_UNROLL
+    for (int step = 0; step < kHeadSize / 16; ++step) {
+      Words4 query[kTiles];
+      KEEL_UNROLL
+      for (int tile = 0; tile < kTiles; ++tile) {
+        query[tile] = load_tiles(queries + tile * 16 * kRowBytes + step * 32);
+      }
+      KEEL_UNROLL
+      for (int key = 0; key < kKeys; key += 16) {
+        const Words4 pair = load_tiles(keys + key * kRowBytes + step * 32);
+        KEEL_UNROLL
+        for (int tile = 0; tile < kTiles; ++tile) {
+          mma<T>(scores[tile][key / 8], query[tile], pair.at[0], pair.at[1]);
+          mma<T>(scores[tile][key / 8 + 1], query[tile], pair.at[2], pair.at[3]);
+        }
+      }
+    }
+  }
+
+  // range_of(row) gives the keys that one of this lane's rows may see.
+  template <class RangeOf>
+  __device__ __forceinline__ void mask(int first_key, RangeOf range_of) {
+    const int lane_key = first_key + threadIdx.x % 4 * 2;
+    for_scores([&](int row, int key, float& value) {
+      const ops::KeyRange range = range_of(row);
+      if (key < range.first - lane_key || key >= range.end - lane_key) value = -INFINITY;
+    });
+  }
+
+  __device__ __forceinline__ void absorb(const std::byte* values) {
+    soften();
+    const unsigned lane = threadIdx.x % 32;
+    values += lane % 16 * kRowBytes + lane / 16 * 16;
+    KEEL_UNROLL
+    for (int key = 0; key < kKeys; key += 16) {
+      Words4 weights[kTiles];
+      KEEL_UNROLL
+      for (int i = 0; i < 4 * kTiles; ++i) {
+        const float* pair = scores[i / 4][key / 8 + i / 2 % 2] + i % 2 * 2;
+        weights[i / 4].at[i % 4] = round_pair<T>(pair[0], pair[1]);
+      }
+      KEEL_UNROLL
+      for (int column = 0; column < kHeadSize; column += 16) {
+        const Words4 pair = load_tiles_transposed(values + key * kRowBytes + column * 2);
+        KEEL_UNROLL
+        for (int tile = 0; tile < kTiles; ++tile) {
+          mma<T>(sums[tile][column / 8], weights[tile], pair.at[0], pair.at[1]);
+          mma<T>(sums[tile][column / 8 + 1], weights[tile], pair.at[2], pair.at[3]);
+        }
+      }
+    }
+  }
+
+  // The whole warp calls this.
+  __device__ float total(int row) const { return reduce_lanes(totals[row], 4, Sum()); }
+
+  // Calls body(column, sum) for this lane's share of one of its rows.
+  template <class Body>
+  __device__ __forceinline__ void for_sums(int row, Body body) {
+    KEEL_UNROLL
+    for (int i = 0; i < kHeadSize / 4; ++i) {
+      body(i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2, sums[row / 2][i / 2][row % 2 * 2 + i % 2]);
+    }
+  }
+
+ private:
+  // Calls body(row, key, score), with keys counted from this lane's first.
+  template <class Body>
+  __device__ __forceinline__ void for_scores(Body body) {
+    KEEL_UNROLL
+    for (int i = 0; i < kTiles * kKeys / 2; ++i) {
+      const int row = i / (kKeys / 4);
+      const int held = i % (kKeys / 4);
+      body(row, held / 2 * 8 + held % 2, scores[row / 2][held / 2][row % 2 * 2 + held % 2]);
+    }
+  }
+
+  // Turns scores into weights, and shrinks what was summed under a smaller maximum.
+  __device__ __forceinline__ void soften() {
+    float peaks[2 * kTiles];
+    KEEL_UNROLL
+    for (int row = 0; row < 2 * kTiles; ++row) peaks[row] = largest[row];
+    for_scores([&](int row, int, float& value) { peaks[row] = fmaxf(peaks[row], value); });
+    float offsets[2 * kTiles];
+    KEEL_UNROLL
+    for (int row = 0; row < 2 * kTiles; ++row) {
+      const float peak = reduce_lanes(peaks[row], 4, Max());
+      const float finite_peak = peak == -INFINITY ? 0 : peak;
+      const float shrink = fast_exp2((largest[row] - finite_peak) * exponent_scale);
+      largest[row] = peak;
+      offsets[row] = -finite_peak * exponent_scale;
+      totals[row] *= shrink;
+      for_sums(row, [&](int, float& sum) { sum *= shrink; });
+    }
+    for_scores([&](int row, int, float& value) {
+      value = fast_exp2(fmaf(value, exponent_scale, offsets[row]));
+      totals[row] += value;
+    });
+  }
+};
+
+// Calls visitor(served, head_size) with both as types.
+template <class Visitor>
+void visit_head_types(const ops::Attention::Spec& spec, const Visitor& visitor) {
+  const auto with = [&](auto served) {
+    if (spec.heads.head_size == 64) {
+      visitor(served, std::integral_constant<int, 64>{});
+    } else if (spec.heads.head_size == 128) {
+      visitor(served, std::integral_constant<int, 128>{});
+    } else {
+      visitor(served, std::integral_constant<int, 256>{});
+    }
+  };
+  if (spec.served == DType::f16) {
+    with(F16{});
+  } else {
+    with(BF16{});
+  }
+}
+
+// For a kernel that needs Shape<head size>::kSharedBytes.
+template <template <int> class Shape>
+std::string_view attention_objection(const Gpu& gpu, const ops::Attention::Spec& spec) {
+  if (!gpu.features().tensor_cores) return "no tensor cores";
+  if (spec.served == DType::f32) return "needs a 16-bit dtype";
+  if (spec.heads.cache != spec.served) return "cache and activations differ in type";
+  if (spec.kind == ops::AttentionKind::indexed) return "no indexed attention";
+  std::string_view objection;
+  visit_head_types(spec, [&](auto, auto size) {
+    if (size != spec.heads.head_size) {
+      objection = "needs heads of 64, 128 or 256";
+    } else if (Shape<decltype(size)::value>::kSharedBytes >= gpu.features().shared_bytes) {
+      objection = "needs more shared memory";
+    }
+  });
+  return objection;
+}
+
+}  // namespace keel::gpu::nvidia

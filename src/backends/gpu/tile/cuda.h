@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include "tensor/half.h"
+
+#define KEEL_UNROLL _Pragma("unroll")
+#define KEEL_UNROLL_8 _Pragma("unroll 8")
+
+namespace keel::gpu {
+
+__device__ constexpr int wave_size() { return 32; }
+
+__device__ inline std::uint32_t shuffle_word_xor(std::uint32_t word, int mask) {
+  return __shfl_xor_sync(~0U, word, mask);
+}
+
+// The next kernel's blocks may take whatever room is free, and start on their weights.
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+__device__ inline void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Starts moving memory to the L2 cache, in multiples of 16 bytes, while a kernel awaits its inputs.
+__device__ inline void prefetch([[maybe_unused]] const void* address, [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+#endif
+}
+
+__device__ inline float fast_exp2(float value) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+__device__ inline float fast_reciprocal(float value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+__device__ inline float widen(F16 value) {
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value.bits));
+  return result;
+}
+
+template <class T>
+__device__ T round_to(float value) {
+  if constexpr (std::is_same_v<T, F16>) {
+    T result;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+    return result;
+#if __CUDA_ARCH__ >= 800
+  } else if constexpr (std::is_same_v<T, BF16>) {
+    T result;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+    return result;
+#endif
+  } else {
+    return from_float<T>(value);
+  }
+}
+
+}  // namespace keel::gpu

@@ -1,0 +1,99 @@
+#pragma once
+
+#include "backends/gpu/tile/simt.h"
+#include "backends/gpu/weight_layout.h"
+#include "ops/linear.h"
+
+namespace keel::gpu {
+
+inline constexpr int kTileTokens = 8;
+
+static_assert(2 * ops::kGateRun == kStripRows, "a lane must hold both halves of a gated output");
+
+// The end of every linear kernel. A lane holds sums as the tensor cores leave them: in each tile,
+// weight rows g and g + 8 of one strip, for tokens 2t and 2t + 1.
+struct LinearOutput {
+  Matrix matrix;
+  const float* bias;
+  ops::Epilogue epilogue;
+  int weight_rows;
+
+  LinearOutput(const ops::Linear::Spec& spec, const ops::Linear::Args& args)
+      : matrix(args.output),
+        bias(spec.has_bias ? args.bias : nullptr),
+        epilogue(spec.epilogue),
+        weight_rows(spec.weight.rows) {}
+
+  // T is the served type, which the output has unless it is fp32.
+  template <class T, int kTiles>
+  __device__ __forceinline__ void write(float (&sums)[kTiles][4], int strip, int first_token,
+                                        int lane) const {
+    const int token = first_token + lane % 4 * 2;
+    const int row = strip * kStripRows + lane / 4;
+    if (token >= matrix.rows || row >= weight_rows) return;
+    const bool has_lower = row + 8 < weight_rows;
+    if (bias != nullptr) {
+      const float upper = bias[row];
+      const float lower = has_lower ? bias[row + 8] : 0;
+      KEEL_UNROLL
+      for (int i = 0; i < 4 * kTiles; ++i) sums[i / 4][i % 4] += i % 4 < 2 ? upper : lower;
+    }
+    if (epilogue == ops::Epilogue::add) {
+      // The loads get a pass of their own, so that they all fly together.
+      for_tokens<float>(sums, token, row, [&](const float* at, bool real, float& up, float& low) {
+        up += real ? at[0] : 0;
+        low += real && has_lower ? at[8] : 0;
+      });
+    } else if (epilogue == ops::Epilogue::gelu_tanh) {
+      KEEL_UNROLL
+      for (int i = 0; i < 4 * kTiles; ++i) {
+        float& x = sums[i / 4][i % 4];
+        x *= sigmoid(1.5957691216F * fmaf(0.044715F * x * x, x, x));
+      }
+    }
+    if (matrix.dtype == DType::f32) {
+      store<float>(sums, token, row, has_lower);
+    } else {
+      store<T>(sums, token, row, has_lower);
+    }
+  }
+
+ private:
+  __device__ static float sigmoid(float x) {
+    return fast_reciprocal(1 + fast_exp2(-1.4426950409F * x));
+  }
+
+  // Calls body(output, token is real, upper sum, lower sum) for each of the lane's tokens.
+  template <class T, int kTiles, class Body>
+  __device__ __forceinline__ void for_tokens(float (&sums)[kTiles][4], int token, int column,
+                                             Body body) const {
+    T* output = matrix.row<T>(token) + column;
+    const int tokens = matrix.rows - token;
+    KEEL_UNROLL
+    for (int i = 0; i < 2 * kTiles; ++i) {
+      const int ahead = i / 2 * kTileTokens + i % 2;
+      body(output + ahead * matrix.stride, ahead < tokens, sums[i / 2][i % 2],
+           sums[i / 2][i % 2 + 2]);
+    }
+  }
+
+  template <class T, int kTiles>
+  __device__ __forceinline__ void store(float (&sums)[kTiles][4], int token, int row,
+                                        bool has_lower) const {
+    if (epilogue == ops::Epilogue::swiglu) {
+      const int column = row / kStripRows * ops::kGateRun + row % ops::kGateRun;
+      for_tokens<T>(sums, token, column, [&](T* at, bool real, float gate, float up) {
+        const T value = round_to<T>(gate * sigmoid(gate) * up);
+        if (real) *at = value;
+      });
+    } else {
+      for_tokens<T>(sums, token, row, [&](T* at, bool real, float upper, float lower) {
+        const T values[] = {round_to<T>(upper), round_to<T>(lower)};
+        if (real) at[0] = values[0];
+        if (real && has_lower) at[8] = values[1];
+      });
+    }
+  }
+};
+
+}  // namespace keel::gpu

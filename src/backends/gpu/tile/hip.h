@@ -1,0 +1,39 @@
+#pragma once
+
+#include <hip/hip_runtime.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include "tensor/half.h"
+
+#define KEEL_UNROLL _Pragma("unroll")
+#define KEEL_UNROLL_8 _Pragma("unroll 8")
+
+namespace keel::gpu {
+
+__device__ inline int wave_size() { return warpSize; }
+
+__device__ inline std::uint32_t shuffle_word_xor(std::uint32_t word, int mask) {
+  return __shfl_xor(word, mask);
+}
+
+// AMD cards run one kernel of a stream at a time.
+__device__ inline void let_next_kernel_start() {}
+__device__ inline void await_inputs() {}
+
+__device__ inline float fast_exp2(float value) { return __builtin_amdgcn_exp2f(value); }
+__device__ inline float fast_reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
+
+__device__ inline float widen(F16 value) { return reinterpret_bits<_Float16>(value); }
+
+template <class T>
+__device__ T round_to(float value) {
+  if constexpr (std::is_same_v<T, F16>) {
+    return reinterpret_bits<F16>(static_cast<_Float16>(value));
+  } else {
+    return from_float<T>(value);
+  }
+}
+
+}  // namespace keel::gpu

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "backends/gpu/tile/reduce.h"
+#include "base/ids.h"
+
+// Passes of one thread block over one row of logits.
+namespace keel::gpu {
+
+// An integer that sorts as the float does, with NaN above everything.
+__device__ inline std::uint32_t sort_key(float value) {
+  const auto bits = reinterpret_bits<std::uint32_t>(value + 0.0F);  // the sum makes -0 into +0
+  if ((bits & 0x7fffffffU) > 0x7f800000U) return ~0U;
+  return bits >> 31 != 0 ? ~bits : bits | 1U << 31;
+}
+
+__device__ inline float from_sort_key(std::uint32_t key) {
+  return reinterpret_bits<float>(key >> 31 != 0 ? key & 0x7fffffffU : ~key);
+}
+
+// A token and its score in one integer: the greater has the higher score, or else the lower token.
+// Zero is below them all.
+using Ranked = std::uint64_t;
+
+__device__ inline Ranked ranked(float score, Token token) {
+  return Ranked{sort_key(score)} << 32 | ~static_cast<std::uint32_t>(token);
+}
+__device__ inline float score_of(Ranked entry) { return from_sort_key(entry >> 32); }
+__device__ inline Token token_of(Ranked entry) { return static_cast<Token>(~entry); }
+
+// Calls body(token, logit) for this thread's share of the row.
+template <class Body>
+__device__ __forceinline__ void for_tokens(const float* logits, int count, Body body) {
+  constexpr int kInFlight = 16;
+  for (int first = thread_index(); first < count; first += kInFlight * block_threads()) {
+    float loaded[kInFlight];
+    KEEL_UNROLL
+    for (int i = 0; i < kInFlight; ++i) {
+      const int token = first + i * block_threads();
+      loaded[i] = token < count ? logits[token] : 0;
+    }
+    KEEL_UNROLL
+    for (int i = 0; i < kInFlight; ++i) {
+      const int token = first + i * block_threads();
+      if (token < count) body(token, loaded[i]);
+    }
+  }
+}
+
+// The best entry of those below `limit`.
+__device__ inline Ranked best_below(const float* logits, int count, Ranked limit) {
+  Ranked best = 0;
+  for_tokens(logits, count, [&](Token token, float logit) {
+    const Ranked entry = ranked(logit, token);
+    if (entry > best && entry < limit) best = entry;
+  });
+  return reduce_block(best, Max());
+}
+
+// The best entry of all. Its score is NaN if any logit is.
+__device__ inline Ranked best_of(const float* logits, int count) {
+  float largest = -INFINITY;
+  Token where = min(thread_index(), count - 1);
+  bool poisoned = false;
+  for_tokens(logits, count, [&](Token token, float logit) {
+    poisoned |= __builtin_isnan(logit) != 0;
+    if (logit > largest) {
+      largest = logit;
+      where = token;
+    }
+  });
+  return reduce_block(ranked(poisoned ? NAN : largest, where), Max());
+}
+
+inline int threads_for_logits(int vocabulary) { return threads_for(vocabulary, 32); }
+
+}  // namespace keel::gpu

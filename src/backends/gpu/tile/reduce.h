@@ -1,0 +1,65 @@
+#pragma once
+
+#include "backends/gpu/tile/simt.h"
+
+// Reductions whose order depends only on the number of threads. Every thread gets the result.
+namespace keel::gpu {
+
+struct Sum {
+  template <class T>
+  __device__ T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+struct Max {
+  template <class T>
+  __device__ T operator()(T a, T b) const {
+    return a > b ? a : b;
+  }
+};
+
+// Over each run of `lanes` neighbouring lanes, a power of two.
+template <class T, class Op>
+__device__ T reduce_lanes(T value, int lanes, Op op) {
+  KEEL_UNROLL
+  for (int mask = lanes / 2; mask > 0; mask /= 2) value = op(value, shuffle_xor(value, mask));
+  return value;
+}
+
+template <class T, class Op>
+__device__ T reduce_block(T value, Op op) {
+  __shared__ T wave_results[32];
+  value = reduce_lanes(value, wave_size(), op);
+  if (lane_index() == 0) wave_results[wave_index()] = value;
+  __syncthreads();
+  value = wave_results[0];
+  for (int wave = 1; wave < block_threads() / wave_size(); ++wave) {
+    value = op(value, wave_results[wave]);
+  }
+  __syncthreads();
+  return value;
+}
+
+// Lets `blocks` blocks finish one result. Each stores its part and calls this; the one that
+// comes last gets true and may read all parts. It must combine them in a fixed order.
+__device__ inline bool arrives_last(int* counter, int blocks) {
+  __shared__ bool last;
+  __syncthreads();
+  if (thread_index() == 0) {
+    __threadfence();
+    last = atomicAdd(counter, 1) == blocks - 1;
+    if (last) *counter = 0;
+    __threadfence();
+  }
+  __syncthreads();
+  return last;
+}
+
+// Enough threads for each to take about `share` of `count` values.
+inline int threads_for(int count, int share) {
+  const int threads = round_up(ceil_div(count, share), 64);
+  return threads < 1024 ? threads : 1024;
+}
+
+}  // namespace keel::gpu

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "backends/gpu/tile/phase_barrier.h"
+
+namespace keel::gpu {
+
+// One thread's place in a ring of S::kStages stages of S::kStageBytes in shared memory, which some
+// threads fill and some warps drain.
+template <class S>
+class Ring {
+ public:
+  // The whole block makes the ring together.
+  __device__ Ring(std::byte* stages, int filling_arrivals, int draining_warps) : stages_(stages) {
+    if (threadIdx.x < S::kStages) {
+      barriers()[threadIdx.x].filled.init(filling_arrivals);
+      barriers()[threadIdx.x].drained.init(draining_warps);
+    }
+    __syncthreads();
+  }
+
+  __device__ std::byte* stage() const { return stages_ + index_ * S::kStageBytes; }
+  __device__ PhaseBarrier& filled() const { return barriers()[index_].filled; }
+
+  __device__ void await_filled() const { filled().await(parity_); }
+  __device__ void await_drained() const { barriers()[index_].drained.await(parity_ ^ 1); }
+
+  // The whole warp calls this when it has read the stage.
+  __device__ void drain() const {
+    fence_copy_engine();
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) barriers()[index_].drained.arrive();
+  }
+
+  __device__ void advance() {
+    if (++index_ == S::kStages) {
+      index_ = 0;
+      parity_ ^= 1;
+    }
+  }
+
+ private:
+  struct Barriers {
+    PhaseBarrier filled;
+    PhaseBarrier drained;
+  };
+
+  __device__ static Barriers* barriers() {
+    __shared__ Barriers all[S::kStages];
+    return all;
+  }
+
+  std::byte* stages_;
+  int index_ = 0;
+  int parity_ = 0;
+};
+
+// One warp starts copying a multiple of 16 bytes that nobody will read again soon. This is one
+// arrival at `done`, and each lane must call done.arrive_after_copies() later.
+__device__ inline void copy_run(std::byte* to, const std::byte* from, int bytes,
+                                PhaseBarrier& done) {
+  const int lane = threadIdx.x % 32;
+#if __CUDA_ARCH__ >= 900
+  // The copy engine has no limit on bytes in flight. Ordinary copies are limited by the L1 cache.
+  if (lane == 0) {
+    done.arrive_expecting(bytes);
+    copy_bulk(to, from, bytes, done, Reuse::never);
+  }
+#else
+  for (int at = lane * 16; at < bytes; at += 32 * 16) copy_async(to + at, from + at);
+  if (lane == 0) done.arrive();
+#endif
+}
+
+}  // namespace keel::gpu

@@ -1,0 +1,203 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "backends/gpu/vendor_api.h"
+#include "base/error.h"
+#include "base/units.h"
+
+namespace keel::gpu {
+namespace {
+
+void check(Status status, std::string_view doing) {
+  if (status == KEEL_VENDOR(Success)) return;
+  static_cast<void>(KEEL_VENDOR(GetLastError)());
+  fail("{} failed while {}: {}", kVendor, doing, KEEL_VENDOR(GetErrorString)(status));
+}
+
+// Asking the device code itself is right even when the driver had to translate an older target.
+__global__ void report_features(Features* features) {
+  *features = {};
+#if __CUDA_ARCH__ >= 800
+  features->tensor_cores = true;
+#endif
+#if __CUDA_ARCH__ >= 900
+  features->dependent_launch = true;
+#endif
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  features->warpgroup_mma = true;
+#endif
+}
+
+class VendorGpu final : public Gpu {
+ public:
+  explicit VendorGpu(int index) : index_(index) {
+    bind();
+    Properties properties{};
+    check(KEEL_VENDOR(GetDeviceProperties)(&properties, index), "reading the card's properties");
+    name_ = properties.name;
+    check(KEEL_VENDOR(StreamCreateWithFlags)(&stream_, KEEL_VENDOR(StreamNonBlocking)),
+          "creating a stream");
+
+    counters_ = allocate(kArrivalCounters * sizeof(int));
+    const void* report = counters_.get();
+    launch(reinterpret_cast<const void*>(report_features), {.threads = 1}, &report);
+    download(&features_, report, sizeof features_);
+    fill(counters_.get(), std::byte{0}, kArrivalCounters * sizeof(int));
+    synchronize();
+
+    int shared_bytes = 0;
+    check(KEEL_VENDOR(DeviceGetAttribute)(&shared_bytes, kMaxSharedBytes, index),
+          "reading the card's properties");
+    features_.shared_bytes = shared_bytes;
+    features_.multiprocessors = properties.multiProcessorCount;
+  }
+
+  ~VendorGpu() override { static_cast<void>(KEEL_VENDOR(StreamDestroy)(stream_)); }
+
+  std::string name() const override { return name_; }
+  const Features& features() const override { return features_; }
+  int* arrival_counters() override { return reinterpret_cast<int*>(counters_.get()); }
+
+  MemoryInfo memory() const override {
+    bind();
+    MemoryInfo info;
+    check(KEEL_VENDOR(MemGetInfo)(&info.available, &info.total), "measuring memory");
+    return info;
+  }
+
+  Buffer allocate(std::size_t bytes) override {
+    bind();
+    void* data = nullptr;
+    check(KEEL_VENDOR(Malloc)(&data, std::max<std::size_t>(bytes, 1)),
+          "allocating " + format_bytes(bytes));
+    return {static_cast<std::byte*>(data),
+            [](std::byte* owned) { static_cast<void>(KEEL_VENDOR(Free)(owned)); }};
+  }
+
+  Buffer allocate_staging(std::size_t bytes) override {
+    bind();
+    void* data = nullptr;
+    check(allocate_pinned(&data, std::max<std::size_t>(bytes, 1)),
+          "pinning " + format_bytes(bytes));
+    return {static_cast<std::byte*>(data),
+            [](std::byte* owned) { static_cast<void>(free_pinned(owned)); }};
+  }
+
+  void upload(void* to, const void* from, std::size_t bytes) override {
+    transfer(to, from, bytes, KEEL_VENDOR(MemcpyHostToDevice));
+  }
+  void download(void* to, const void* from, std::size_t bytes) override {
+    transfer(to, from, bytes, KEEL_VENDOR(MemcpyDeviceToHost));
+  }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    transfer(to, from, bytes, KEEL_VENDOR(MemcpyDeviceToDevice));
+  }
+  void fill(void* to, std::byte value, std::size_t bytes) override {
+    check(KEEL_VENDOR(MemsetAsync)(to, static_cast<int>(value), bytes, stream()), "filling memory");
+  }
+  void synchronize() override {
+    check(KEEL_VENDOR(StreamSynchronize)(stream()), "running kernels");
+  }
+
+  void launch(const void* kernel, const Grid& grid, const void* parameter) override {
+    if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+    Stream queue = stream();
+    if (prepared_.insert(kernel).second) check(prepare_kernel(kernel, grid), "loading a kernel");
+    void* arguments[] = {const_cast<void*>(parameter)};
+    check(launch_kernel(kernel, grid, arguments, queue, features_.dependent_launch),
+          "launching a kernel");
+  }
+
+  bool has_graphs() const override { return true; }
+
+  std::unique_ptr<Graph> capture(FunctionRef<void()> work) override {
+    check(KEEL_VENDOR(StreamBeginCapture)(stream(), KEEL_VENDOR(StreamCaptureModeRelaxed)),
+          "recording a graph");
+    auto graph = std::make_unique<Recording>(*this);
+    try {
+      work();
+    } catch (...) {
+      static_cast<void>(KEEL_VENDOR(StreamEndCapture)(stream_, &graph->nodes));
+      throw;
+    }
+    check(KEEL_VENDOR(StreamEndCapture)(stream_, &graph->nodes), "recording a graph");
+    check(KEEL_VENDOR(GraphInstantiate)(&graph->executable, graph->nodes, nullptr, nullptr, 0),
+          "building a graph");
+    return graph;
+  }
+
+  double time(FunctionRef<void()> work) override {
+    const Event start(stream());
+    work();
+    const Event end(stream_);
+    synchronize();
+    float milliseconds = 0;
+    check(KEEL_VENDOR(EventElapsedTime)(&milliseconds, start.handle, end.handle), "timing");
+    return milliseconds / 1e3;
+  }
+
+ private:
+  struct Recording final : Graph {
+    explicit Recording(VendorGpu& owner) : gpu(owner) {}
+    ~Recording() override {
+      if (executable != nullptr) static_cast<void>(KEEL_VENDOR(GraphExecDestroy)(executable));
+      if (nodes != nullptr) static_cast<void>(KEEL_VENDOR(GraphDestroy)(nodes));
+    }
+    void launch() override {
+      check(KEEL_VENDOR(GraphLaunch)(executable, gpu.stream()), "launching a graph");
+    }
+
+    VendorGpu& gpu;
+    KEEL_VENDOR(Graph_t) nodes = nullptr;
+    KEEL_VENDOR(GraphExec_t) executable = nullptr;
+  };
+
+  struct Event {
+    explicit Event(Stream stream) {
+      check(KEEL_VENDOR(EventCreate)(&handle), "timing");
+      check(KEEL_VENDOR(EventRecord)(handle, stream), "timing");
+    }
+    Event(const Event&) = delete;
+    ~Event() { static_cast<void>(KEEL_VENDOR(EventDestroy)(handle)); }
+
+    KEEL_VENDOR(Event_t) handle = nullptr;
+  };
+
+  // The runtime keeps the current card per thread, and a device moves between threads.
+  void bind() const { check(KEEL_VENDOR(SetDevice)(index_), "selecting the card"); }
+
+  Stream stream() const {
+    bind();
+    return stream_;
+  }
+
+  void transfer(void* to, const void* from, std::size_t bytes, KEEL_VENDOR(MemcpyKind) kind) {
+    check(KEEL_VENDOR(MemcpyAsync)(to, from, bytes, kind, stream()), "copying memory");
+  }
+
+  int index_;
+  std::string name_;
+  Features features_;
+  Stream stream_ = nullptr;
+  Buffer counters_;
+  std::unordered_set<const void*> prepared_;
+};
+
+}  // namespace
+
+const char* vendor() { return kVendor; }
+
+int card_count() {
+  int count = 0;
+  return KEEL_VENDOR(GetDeviceCount)(&count) == KEEL_VENDOR(Success) ? count : 0;
+}
+
+std::unique_ptr<Gpu> open_gpu(int index) {
+  int count = 0;
+  check(KEEL_VENDOR(GetDeviceCount)(&count), "looking for a card");
+  require(index < count, "there is no {}:{}: this machine has {} such cards", kVendor, index,
+          count);
+  return std::make_unique<VendorGpu>(index);
+}
+
+}  // namespace keel::gpu

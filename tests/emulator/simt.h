@@ -1,0 +1,64 @@
+#pragma once
+
+// What CUDA and HIP give a kernel, for running the same source on the host.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "emulator/threads.h"
+#include "tensor/half.h"
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __shared__ static  // blocks run one at a time
+#define KEEL_UNROLL
+#define KEEL_UNROLL_8
+
+namespace keel::gpu {
+
+using emulator::blockDim;
+using emulator::blockIdx;
+using emulator::gridDim;
+using emulator::shared_memory;
+using emulator::threadIdx;
+using emulator::wave_size;
+using std::max;
+using std::min;
+
+template <class Parameter>
+void launch(Gpu& gpu, void (*kernel)(Parameter), const Grid& grid, const Parameter& parameter) {
+  const emulator::Kernel bound = [kernel, parameter] { kernel(parameter); };
+  gpu.launch(&bound, grid, nullptr);
+}
+
+inline void __syncthreads() { emulator::sync_block(); }
+inline void __syncwarp() { emulator::sync_wave(); }
+inline void __threadfence() {}
+
+inline int atomicAdd(int* target, int value) {
+  *target += value;
+  return *target - value;
+}
+
+inline std::uint32_t shuffle_word_xor(std::uint32_t word, int mask) {
+  return emulator::exchange(word)[emulator::lane() ^ mask];
+}
+
+inline void let_next_kernel_start() {}
+inline void await_inputs() { emulator::note_inputs_awaited(); }
+inline void prefetch(const void*, int) {}
+
+inline float fast_exp2(float value) { return std::exp2(value); }
+inline float fast_reciprocal(float value) { return 1 / value; }
+inline float widen(F16 value) { return to_float(value); }
+
+template <class T>
+T round_to(float value) {
+  return from_float<T>(value);
+}
+
+}  // namespace keel::gpu
