@@ -44,7 +44,7 @@ class Cursor {
 
   template <class T>
   T take() {
-    T value;
+    T value{};
     next(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
