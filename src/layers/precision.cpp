@@ -13,6 +13,8 @@ WeightFormat as_served(WeightFormat format, DType served) {
 }  // namespace
 
 WeightFormat Precision::format_for(const TensorSpec& tensor, WeightFormat stored) const {
+  // Even if it is stored quantized, since kernels may then quantize its input too.
+  if (tensor.stays_float && served != DType::f32) return format_of(served);
   if (!quantization || is_quantized(stored) || tensor.stays_float ||
       tensor.columns % kQuantGroup != 0) {
     return as_served(stored, served);
