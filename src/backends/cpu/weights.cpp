@@ -49,8 +49,8 @@ float value_at(const FloatTile<T>& tile, int row, int column) {
 }
 
 float value_at(const Int8Tile& tile, int row, int column) {
-  return to_float(tile.scales[row]) *
-         static_cast<float>(tile.codes[column / kQuad][row][column % kQuad]);
+  const std::int8_t code = tile.codes[column / kQuad][row][column % kQuad];
+  return to_float(tile.scales[row]) * static_cast<float>(code);
 }
 
 float value_at(const Int4Tile& tile, int row, int column) {

@@ -109,7 +109,11 @@ inline void sum_integers(std::span<const Tile> panel, const InputBlock& block, P
   }
   for_each_tile<Int8Group>(panel, block,
                            [sums, rows = block.rows](const Tile& tile, const Int8Group* inputs) {
-                             add_tile_to_rows(unpack(tile), inputs, rows, sums);
+                             if constexpr (std::is_same_v<Tile, Int4Tile>) {
+                               add_tile_to_rows(unpack(tile), inputs, rows, sums);
+                             } else {
+                               add_tile_to_rows(tile, inputs, rows, sums);
+                             }
                            });
 }
 

@@ -28,8 +28,6 @@ inline U32 quad_of(const NibbleTile& tile, int quad, int half) { return tile.cod
 inline Pair scales_of(const QuantizedTile auto& tile) { return load_line(tile.scales); }
 inline Pair scales_of(const NibbleTile& tile) { return {tile.scales.low, tile.scales.high}; }
 
-inline const Int8Tile& unpack(const Int8Tile& tile) { return tile; }
-
 inline NibbleTile unpack(const Int4Tile& tile) {
   NibbleTile unpacked;
 #pragma GCC unroll 8
