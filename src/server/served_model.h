@@ -25,6 +25,10 @@ struct ServedModel {
   // The engine's last events must find the text thread's queue, and that thread uses the engine.
   ~ServedModel() { text_thread.stop(); }
 
+  // Throws InvalidRequest, naming `field`, for a text that is far too long for the context.
+  std::vector<Token> encode(const std::string& field, std::string_view text,
+                            bool add_special) const;
+
   std::vector<std::string> names;  // replies carry the first
   bool logs_requests = true;
   std::time_t created = std::time(nullptr);

@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from api_support import chat, user
 
@@ -147,6 +148,18 @@ def test_values_that_ask_for_nothing_are_accepted(smol, path):
     harmless |= {"best_of": 1, "n": 1.0, "stop": [], "top_k": -1, "user": "u", "store": False}
     for extra in (harmless, dict.fromkeys(BAD_IN_BOTH.keys() - plain.keys())):
         assert smol.post(path, **plain, **extra)["choices"] == smol.post(path, **plain)["choices"]
+
+
+@pytest.mark.parametrize(
+    ("path", "field"), [(COMPLETIONS, "prompt"), (CHAT, "messages"), ("/tokenize", "prompt")]
+)
+def test_huge_text_is_refused_before_it_is_tokenized(smol, path, field):
+    text = "a" * (2**20 + 1)
+    value = [user(text)] if field == "messages" else text
+    reply = httpx.post(smol.url + path, json={field: value})
+    assert reply.status_code == 400
+    assert reply.json()["error"]["param"] == field
+    assert "bytes of text" in reply.json()["error"]["message"]
 
 
 def test_unknown_fields_get_one_log_line(smol):

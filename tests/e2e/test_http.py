@@ -227,6 +227,8 @@ def nginx_before(server, folder):
         f"location / {{ proxy_pass {server.url}; }} }} }}"
     )
     program = shutil.which("nginx") or "/usr/sbin/nginx"
+    if not shutil.which(program):
+        pytest.skip("nginx is not installed")
     command = [program, "-e", "stderr", "-c", folder / "nginx.conf"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as nginx:
         try:

@@ -11,7 +11,7 @@ namespace {
 constexpr int kDefaultMaxTokens = 16;
 
 Prompt read_prompt(const Field& field, const ServedModel& model, bool add_special) {
-  if (field.is_text()) return {model.tokenizer->encode(field.text(), add_special), field.text()};
+  if (field.is_text()) return {model.encode(field.name(), field.text(), add_special), field.text()};
   if (!field.is_list()) field.must_be("a string or a list of token ids");
   return {field.tokens(model.engine->vocabulary())};
 }

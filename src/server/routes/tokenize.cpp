@@ -16,7 +16,7 @@ std::vector<Token> read_tokens(Fields& fields, const ServedModel& model) {
     return read_chat_prompt(fields, model);
   }
   const bool add_special = fields["add_special_tokens"].boolean().value_or(true);
-  return model.tokenizer->encode(prompt.text(), add_special);
+  return model.encode(prompt.name(), prompt.text(), add_special);
 }
 
 }  // namespace

@@ -121,7 +121,7 @@ std::vector<Token> read_chat_prompt(Fields& fields, const ServedModel& model) {
 
   // A template writes its own BOS.
   const bool add_special = fields["add_special_tokens"].boolean().value_or(false);
-  return model.tokenizer->encode(model.chat_template->render(variables, continues), add_special);
+  return model.encode("messages", model.chat_template->render(variables, continues), add_special);
 }
 
 }  // namespace keel
