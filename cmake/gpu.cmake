@@ -16,6 +16,9 @@ if(KEEL_CUDA)
   foreach(target ${KEEL_CUDA_TARGETS})
     string(APPEND CMAKE_CUDA_FLAGS " -gencode=arch=compute_${target},code=sm_${target}")
   endforeach()
+  # Lets the driver translate the oldest target for a card that is newer than all of them.
+  list(GET KEEL_CUDA_TARGETS 0 oldest)
+  string(APPEND CMAKE_CUDA_FLAGS " -gencode=arch=compute_${oldest},code=compute_${oldest}")
   string(APPEND CMAKE_CUDA_FLAGS " --fmad=false -Xcompiler=-ffp-contract=off")
   # fmt 9 checks format strings under nvcc, yet turns off the constexpr that the check needs.
   string(APPEND CMAKE_CUDA_FLAGS " -DFMT_USE_CONSTEXPR=1")

@@ -8,6 +8,10 @@
 
 namespace keel::gpu {
 
+inline std::uint32_t shared_address(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
 template <class T>
 std::array<float, 2> widen_pair(std::uint32_t pair) {
   return {to_float(T{static_cast<std::uint16_t>(pair)}),

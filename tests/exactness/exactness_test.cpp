@@ -83,7 +83,7 @@ std::vector<Case> every_family() {
       cases.emplace_back(Target::gpu, family, precision, kSmallWithLongWindow, kAcrossTwoSplits);
     }
   }
-  cases.emplace_back(Target::emulator32, "qwen3", kBfloat16, kTiny, kBrief);
+  cases.emplace_back(Target::emulator32, "qwen3", kBfloat16, kSmall, kBrief);
   cases.emplace_back(Target::emulator64, "mistral", kInt4, kTiny, kBrief);
   return cases;
 }

@@ -12,6 +12,7 @@
 #include "backends/gpu/tile/epilogue.h"
 #include "backends/gpu/tile/reduce.h"
 #include "backends/gpu/tile/ring.h"
+#include "backends/gpu/tile/token_rows.h"
 
 namespace keel::gpu::nvidia {
 namespace {
@@ -23,12 +24,11 @@ constexpr int kMaxTiles = 8;
 constexpr int kWantedBlocks = 256;
 // Two thread blocks fit on an H100's multiprocessor. With room for three they pile up unevenly,
 // which costs a fifth of the speed.
-constexpr int kRingBytes = 98 * 1024;
+constexpr int kRingBytes = 97 * 1024;
 // Two strips share each load of tokens.
 constexpr int kWarpStrips = 2;
 constexpr int kWarps = kBlockStrips / kWarpStrips;  // that multiply
 constexpr int kThreads = 32 * (kWarps + 1);
-constexpr int kRowBytes = 2 * kBlockColumns;
 // Rows in one launch of a split weight, which bounds the memory for partial sums.
 constexpr int kSlabRows = 256;
 
@@ -37,8 +37,8 @@ struct alignas(16) TileSums {
 };
 
 struct MmaCall {
+  TokenRows input;
   PackedWeight weight;
-  Matrix input;
   LinearOutput output;
   TileSums* partial_sums;
   int* counters;
@@ -48,42 +48,29 @@ template <WeightFormat kFormat, int kTiles>
 struct Shape {
   static constexpr int kTokens = kTiles * kTileTokens;
   static constexpr int kWeightBytes = block_bytes(kFormat);
-  static constexpr int kStageBytes = kWeightBytes + kTokens * kRowBytes;
+  static constexpr int kInputBytes = kTokens * kTokenBytes;
+  static constexpr int kStageBytes = round_up(kInputBytes + kWeightBytes, kSwizzleBytes);
   static constexpr int kStages = kRingBytes / kStageBytes;
 };
 
-// Eight rows of 128 bytes would share their banks, so each permutes its 16-byte pieces.
-__device__ int swizzled(int token, int piece) {
-  return token * kRowBytes + (piece ^ token % 8) * 16;
-}
-
-template <class S, class T>
+template <class S>
 __device__ void feed(const MmaCall& call, Ring<S> ring, int first, int count) {
   const std::byte* blocks = call.weight.block(blockIdx.z, first);
   const auto fetch_weights = [&](const Ring<S>& at, int i) {
-    copy_run(at.stage(), blocks + i * S::kWeightBytes, S::kWeightBytes, at.filled());
+    copy_run(at.stage() + S::kInputBytes, blocks + i * S::kWeightBytes, S::kWeightBytes,
+             at.filled(), Reuse::never);
   };
   Ring<S> ahead = ring;
   for (int i = 0; i < min(count, S::kStages); ++i, ahead.advance()) fetch_weights(ahead, i);
+  call.input.warm_up();
   await_inputs();
 
-  // A tile's columns do not mix, so those of absent tokens may hold anything.
-  const int tokens = call.input.rows - blockIdx.x * S::kTokens;
-  const int piece = threadIdx.x % 8;
-  const T* values = call.input.row<T>(blockIdx.x * S::kTokens) + first * kBlockColumns + piece * 8;
-  for (int i = 0; i < count; ++i, ring.advance(), values += kBlockColumns) {
+  for (int i = 0; i < count; ++i, ring.advance()) {
     if (i >= S::kStages) {
       ring.await_drained();
       fetch_weights(ring, i);
     }
-    KEEL_UNROLL
-    for (int pass = 0; pass < S::kTokens / 4; ++pass) {
-      if (const int token = pass * 4 + threadIdx.x % 32 / 8; token < tokens) {
-        copy_async(ring.stage() + S::kWeightBytes + swizzled(token, piece),
-                   values + token * call.input.stride);
-      }
-    }
-    ring.filled().arrive_after_copies();
+    call.input.copy<S::kTokens>(ring.stage(), blockIdx.x * S::kTokens, first + i, ring.filled());
   }
   commit_copies();
   await_copies<0>();
@@ -96,15 +83,15 @@ __device__ __forceinline__ void multiply_stage(const std::byte* stage,
   Operands weights[kWarpStrips];
   KEEL_UNROLL
   for (int strip = 0; strip < kWarpStrips; ++strip) {
-    weights[strip] =
-        operands_of<T>(StripLane<kFormat>(stage, threadIdx.x / 32 * kWarpStrips + strip, lane));
+    weights[strip] = operands_of<T>(
+        StripLane<kFormat>(stage + S::kInputBytes, threadIdx.x / 32 * kWarpStrips + strip, lane));
   }
   KEEL_UNROLL
   for (int step = 0; step < kBlockSteps; step += 2) {
     KEEL_UNROLL
     for (int tile = 0; tile < kTiles; ++tile) {
-      const Words4 tokens = load_tiles(stage + S::kWeightBytes + tile * kTileTokens * kRowBytes +
-                                       swizzled(lane % 8, step * 2 + lane / 8));
+      const Words4 tokens =
+          load_tiles(stage + tile * kSwizzleBytes + swizzled(lane % 8, step * 2 + lane / 8));
       KEEL_UNROLL
       for (int strip = 0; strip < kWarpStrips; ++strip) {
         mma<T>(sums[strip][tile], weights[strip].steps[step], tokens.at[0], tokens.at[1]);
@@ -126,8 +113,9 @@ __device__ __forceinline__ bool join_splits(const MmaCall& call,
   const auto part = [&](int split, int i) -> TileSums& {
     return parts[(split * kHeld + i) * kHolders];
   };
-  const int tokens =
-      threadIdx.x < kHolders ? call.input.rows - blockIdx.x * S::kTokens - threadIdx.x % 4 * 2 : 0;
+  const int tokens = threadIdx.x < kHolders
+                         ? call.output.matrix.rows - blockIdx.x * S::kTokens - threadIdx.x % 4 * 2
+                         : 0;
   KEEL_UNROLL
   for (int i = 0; i < kHeld; ++i) {
     const float* sum = sums[i / kTiles][i % kTiles];
@@ -156,18 +144,17 @@ __device__ __forceinline__ bool join_splits(const MmaCall& call,
 
 // The grid is groups of tokens, by splits, by blocks down the weight.
 template <WeightFormat kFormat, class T, int kTiles>
-__global__ void __launch_bounds__(kThreads, 2) linear_mma(const MmaCall call) {
+__global__ void __launch_bounds__(kThreads, 2) linear_mma(const __grid_constant__ MmaCall call) {
   using S = Shape<kFormat, kTiles>;
   const int first = call.weight.blocks_across() * blockIdx.y / gridDim.y;
   const int count = call.weight.blocks_across() * (blockIdx.y + 1) / gridDim.y - first;
   const bool feeds = threadIdx.x / 32 == kWarps;
   let_next_kernel_start();
-  // A stage is filled by the weights' copy and by each lane's copies of tokens.
-  Ring<S> ring(shared_memory(), 1 + 32, kWarps);
+  Ring<S> ring(shared_memory_for_tokens(), 1 + TokenRows::kArrivals, kWarps);
 
   float sums[kWarpStrips][kTiles][4] = {};
   if (feeds) {
-    feed<S, T>(call, ring, first, count);
+    feed<S>(call, ring, first, count);
   } else {
     await_inputs();
     for (int i = 0; i < count; ++i, ring.advance()) {
@@ -186,20 +173,13 @@ __global__ void __launch_bounds__(kThreads, 2) linear_mma(const MmaCall call) {
   }
 }
 
-template <WeightFormat kFormat, class T, int kTiles = 1>
-void launch_tiles(Gpu& gpu, const MmaCall& call, int splits) {
-  using S = Shape<kFormat, kTiles>;
+// Calls `visitor` with the fewest tiles that hold these rows, or the most there are, as a type.
+template <int kTiles = 1, class Visitor>
+void visit_tiles(int rows, const Visitor& visitor) {
   if constexpr (kTiles < kMaxTiles) {
-    if (call.input.rows > S::kTokens)
-      return launch_tiles<kFormat, T, 2 * kTiles>(gpu, call, splits);
+    if (rows > kTiles * kTileTokens) return visit_tiles<2 * kTiles>(rows, visitor);
   }
-  launch(gpu, linear_mma<kFormat, T, kTiles>,
-         {.x = ceil_div(call.input.rows, S::kTokens),
-          .y = splits,
-          .z = call.weight.blocks_down(),
-          .threads = kThreads,
-          .shared_bytes = S::kStages * S::kStageBytes},
-         call);
+  visitor(std::integral_constant<int, kTiles>{});
 }
 
 // Enough thread blocks to fill a large card, each with a few blocks to multiply.
@@ -218,17 +198,28 @@ void run(Gpu& gpu, const Linear::Spec& spec, const Linear::Args& args, void* scr
   const int splits = kSplit ? splits_of(spec.weight) : 1;
   const Matrix input = portable::prepare_input(
       gpu, spec, args, static_cast<std::byte*>(scratch) + partial_bytes(spec.weight, splits));
-  MmaCall call{{static_cast<const std::byte*>(args.weight), spec.weight},
-               input,
-               {spec, args},
-               static_cast<TileSums*>(scratch),
-               gpu.arrival_counters()};
+  const PackedWeight weight{static_cast<const std::byte*>(args.weight), spec.weight};
+  LinearOutput output(spec, args);
   const int slab = splits > 1 ? kSlabRows : input.rows;
   for (int first = 0; first < input.rows; first += slab) {
-    call.input = input.slice_rows(first, std::min(slab, input.rows - first));
-    call.output.matrix = args.output.slice_rows(first, call.input.rows);
+    const int rows = std::min(slab, input.rows - first);
+    output.matrix = args.output.slice_rows(first, rows);
     visit_operand_types(spec, [&](auto format, auto served) {
-      launch_tiles<decltype(format)::value, decltype(served)>(gpu, call, splits);
+      visit_tiles(rows, [&](auto tiles) {
+        constexpr WeightFormat kFormat = decltype(format)::value;
+        using S = Shape<kFormat, decltype(tiles)::value>;
+        launch(gpu, linear_mma<kFormat, decltype(served), decltype(tiles)::value>,
+               {.x = ceil_div(rows, S::kTokens),
+                .y = splits,
+                .z = weight.blocks_down(),
+                .threads = kThreads,
+                .shared_bytes = S::kStages * S::kStageBytes + kSwizzleBytes},
+               {{gpu, input.slice_rows(first, rows), S::kTokens},
+                weight,
+                output,
+                static_cast<TileSums*>(scratch),
+                gpu.arrival_counters()});
+      });
     });
   }
 }

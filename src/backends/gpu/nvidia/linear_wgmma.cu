@@ -11,7 +11,8 @@
 #include "backends/gpu/portable/kernels.h"
 #include "backends/gpu/tile/epilogue.h"
 #include "backends/gpu/tile/hopper.h"
-#include "base/error.h"
+#include "backends/gpu/tile/ring.h"
+#include "backends/gpu/tile/token_rows.h"
 
 namespace keel::gpu::nvidia {
 namespace {
@@ -20,19 +21,18 @@ using ops::Linear;
 
 constexpr int kMultiplyThreads = kBlockStrips * 32;
 constexpr int kThreads = kMultiplyThreads + 128;
-constexpr int kSwizzleBytes = 1024;
 
 struct WgmmaCall {
-  CUtensorMap input;
+  TokenRows input;
   PackedWeight weight;
   LinearOutput output;
 };
 
 template <WeightFormat kFormat, int kTokens>
 struct Shape {
-  static constexpr int kTokenBytes = kTokens * 2 * kBlockColumns;
+  static constexpr int kInputBytes = kTokens * kTokenBytes;
   static constexpr int kWeightBytes = block_bytes(kFormat);
-  static constexpr int kStageBytes = round_up(kTokenBytes + kWeightBytes, kSwizzleBytes);
+  static constexpr int kStageBytes = round_up(kInputBytes + kWeightBytes, kSwizzleBytes);
   static constexpr int kStages = std::min(8, 208 * 1024 / kStageBytes);
 };
 
@@ -53,10 +53,9 @@ __device__ void feed(const WgmmaCall& call, Ring<S> ring) {
     const std::byte* block = call.weight.block(down, 0);
     for (int across = 0; across < call.weight.blocks_across(); ++across, ring.advance()) {
       ring.await_drained();
-      ring.filled().arrive_expecting(S::kTokenBytes + S::kWeightBytes);
-      copy_bulk(ring.stage() + S::kTokenBytes, block + across * S::kWeightBytes, S::kWeightBytes,
-                ring.filled(), Reuse::soon);
-      copy_box(ring.stage(), call.input, first_token, across * kBlockColumns, ring.filled());
+      copy_run(ring.stage() + S::kInputBytes, block + across * S::kWeightBytes, S::kWeightBytes,
+               ring.filled(), Reuse::soon);
+      call.input.copy<kTokens>(ring.stage(), first_token, across, ring.filled());
     }
   });
 }
@@ -71,7 +70,7 @@ __device__ __forceinline__ void multiply(const WgmmaCall& call, Ring<S> ring) {
     for (int across = 0; across < call.weight.blocks_across(); ++across, ring.advance()) {
       ring.await_filled();
       Operands weights =
-          operands_of<T>(StripLane<kFormat>(ring.stage() + S::kTokenBytes, strip, lane));
+          operands_of<T>(StripLane<kFormat>(ring.stage() + S::kInputBytes, strip, lane));
       const std::uint64_t tokens = describe_rows(ring.stage());
       pin(weights.steps);
       pin(sums);
@@ -98,8 +97,8 @@ __global__ void __launch_bounds__(kThreads, 1)
     linear_wgmma([[maybe_unused]] const __grid_constant__ WgmmaCall call) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
   using S = Shape<kFormat, kTokens>;
-  const Ring<S> ring(shared_memory() + (-shared_address(shared_memory()) & (kSwizzleBytes - 1)), 1,
-                     kBlockStrips);
+  const Ring<S> ring(shared_memory_for_tokens(), 1 + TokenRows::kArrivals, kBlockStrips);
+  call.input.warm_up();
   begin_kernel();
   if (threadIdx.x >= kMultiplyThreads) {
     keep_registers<40>();
@@ -109,27 +108,6 @@ __global__ void __launch_bounds__(kThreads, 1)
     multiply<S, kFormat, T, kTokens>(call, ring);
   }
 #endif
-}
-
-// The driver is asked for its encoder at run time, so that the program starts without one.
-CUtensorMap map_input(const Matrix& input, int box_rows) {
-  static const auto encode = [] {
-    void* found = nullptr;
-    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &found, 12000, cudaEnableDefault);
-    require(found != nullptr, "the CUDA driver cannot describe tensors");
-    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(found);
-  }();
-  const cuuint64_t sizes[] = {cuuint64_t(input.columns), cuuint64_t(input.rows)};
-  const cuuint64_t row_bytes = input.stride * size_of(input.dtype);
-  const cuuint32_t box[] = {kBlockColumns, cuuint32_t(box_rows)};
-  const cuuint32_t steps[] = {1, 1};
-  CUtensorMap map;
-  const CUresult result =
-      encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, input.data, sizes, &row_bytes, box, steps,
-             CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-             CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  require(result == CUDA_SUCCESS, "the CUDA driver refused a tensor map (error {})", int{result});
-  return map;
 }
 
 // Rounds of tiles, times a tile's cost: its width, and about 48 tokens' worth of overhead.
@@ -152,7 +130,7 @@ void launch_tiles(Gpu& gpu, const PackedWeight& weight, const Matrix& input,
          {.x = std::min(tiles, gpu.features().multiprocessors),
           .threads = kThreads,
           .shared_bytes = S::kStages * S::kStageBytes + kSwizzleBytes},
-         {map_input(input, kTokens), weight, output});
+         {{gpu, input, kTokens}, weight, output});
 }
 
 void run(Gpu& gpu, const Linear::Spec& spec, const Linear::Args& args, void* scratch) {

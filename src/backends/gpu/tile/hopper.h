@@ -1,23 +1,11 @@
 #pragma once
 
-#include <cuda.h>
+#include "backends/gpu/tile/mma.h"
 
-#include "backends/gpu/tile/ring.h"
-
-// Hopper's copy engine and warpgroup multiply, for cards with Features::warpgroup_mma.
+// Hopper's warpgroup multiply, for cards with Features::warpgroup_mma.
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 
 namespace keel::gpu {
-
-// Copies the map's box at (row, column), with zeros for what lies outside the matrix.
-__device__ inline void copy_box(void* to, const CUtensorMap& map, int row, int column,
-                                PhaseBarrier& done) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(to)),
-      "l"(&map), "r"(column), "r"(row), "r"(done.address())
-      : "memory");
-}
 
 template <int kRegisters>
 __device__ void keep_registers() {
@@ -29,7 +17,7 @@ __device__ void claim_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
-// Describes 128-byte rows in shared memory, swizzled as copy_box leaves them, from a multiple of
+// Describes 128-byte rows in shared memory, swizzled as TokenRows leaves them, from a multiple of
 // 1,024 bytes. Adding n to the description moves it on by 16 * n bytes.
 __device__ inline std::uint64_t describe_rows(const void* rows) {
   constexpr std::uint64_t kLayout = 1ULL << 62 | (1024ULL >> 4) << 32 | 1ULL << 16;

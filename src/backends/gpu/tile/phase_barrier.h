@@ -2,6 +2,13 @@
 
 #include "backends/gpu/tile/mma.h"
 
+namespace keel::gpu {
+
+// Memory that is never reused leaves the L2 cache first, so that the activations stay in it.
+enum class Reuse { never, soon };
+
+}  // namespace keel::gpu
+
 #if !defined(__CUDACC__)
 #include "emulator/phase_barrier.h"
 #else
@@ -61,9 +68,6 @@ class PhaseBarrier {
 };
 
 #if __CUDA_ARCH__ >= 900
-// Memory that is never reused leaves the L2 cache first, so that the activations stay in it.
-enum class Reuse { never, soon };
-
 // One thread has the copy engine move a multiple of 16 bytes to shared memory.
 __device__ inline void copy_bulk(void* to, const void* from, int bytes, PhaseBarrier& done,
                                  Reuse reuse) {

@@ -54,16 +54,16 @@ class Ring {
   int parity_ = 0;
 };
 
-// One warp starts copying a multiple of 16 bytes that nobody will read again soon. This is one
-// arrival at `done`, and each lane must call done.arrive_after_copies() later.
-__device__ inline void copy_run(std::byte* to, const std::byte* from, int bytes,
-                                PhaseBarrier& done) {
+// One warp starts copying a multiple of 16 bytes to shared memory, and gives `done` one arrival.
+// A TokenRows::copy() to the same barrier must follow.
+__device__ inline void copy_run(std::byte* to, const std::byte* from, int bytes, PhaseBarrier& done,
+                                [[maybe_unused]] Reuse reuse) {
   const int lane = threadIdx.x % 32;
 #if __CUDA_ARCH__ >= 900
   // The copy engine has no limit on bytes in flight. Ordinary copies are limited by the L1 cache.
   if (lane == 0) {
     done.arrive_expecting(bytes);
-    copy_bulk(to, from, bytes, done, Reuse::never);
+    copy_bulk(to, from, bytes, done, reuse);
   }
 #else
   for (int at = lane * 16; at < bytes; at += 32 * 16) copy_async(to + at, from + at);
