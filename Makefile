@@ -34,14 +34,15 @@ sanitize:
 	ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure
 
 lint: python
-	@scripts/install-packages.sh build test hip lint
+	@scripts/install-packages.sh build test cuda hip lint
 	git ls-files -z '*.h' '*.cpp' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
 	cmake --preset release --log-level=WARNING -DKEEL_TESTS=ON $(CMAKE_FLAGS)
 	cmake --preset hip --log-level=WARNING $(CMAKE_FLAGS)
-	$(PYTHON) scripts/tidy.py --cache $(CACHE)/tidy build/release build/hip
+	cmake --preset cuda --log-level=WARNING $(CMAKE_FLAGS)
+	$(PYTHON) scripts/tidy.py --cache $(CACHE)/tidy build/release build/hip build/cuda
 
 python:
 	@scripts/install-packages.sh python

@@ -24,12 +24,27 @@ INCLUDE = re.compile(r'^#\s*include "([^"]+)"', re.MULTILINE)
 EXTRA_FLAGS = ["-w"]
 
 
-def commands_of(builds: list[Path]) -> dict[Path, list[str]]:
+def clang_flags_for_nvcc(words: list[str], stubs: Path) -> list[str]:
+    # clang 19 includes these, but CUDA 13 has dropped one and the other is optional.
+    stubs.mkdir(exist_ok=True)
+    for header in ("texture_fetch_functions.h", "curand_mtgp32_kernel.h"):
+        (stubs / header).touch()
+    toolkit = Path(words[0]).resolve().parents[1]
+    target = [f"--cuda-path={toolkit}", "--cuda-gpu-arch=sm_90a", "--cuda-device-only"]
+    kept = [word for word in words if word.startswith(("-I", "-D", "-std"))]
+    return ["-x", "cuda", *target, f"-I{stubs}", *kept]
+
+
+def commands_of(builds: list[Path], stubs: Path) -> dict[Path, list[str]]:
     commands: dict[Path, list[str]] = {}
     for build in builds:
         for entry in json.loads((build / "compile_commands.json").read_text()):
             words = shlex.split(entry["command"])
-            commands.setdefault(Path(entry["file"]), words[1 : words.index("-o")])
+            output = words.index("-o")
+            flags = words[1:output] + words[output + 2 : words.index("-c")]
+            if words[0].endswith("nvcc"):
+                flags = clang_flags_for_nvcc(words, stubs)
+            commands.setdefault(Path(entry["file"]), flags)
     return commands
 
 
@@ -74,7 +89,7 @@ def main() -> int:
     arguments.cache.mkdir(parents=True, exist_ok=True)
 
     checks = subprocess.check_output([TIDY, "--version"]) + (ROOT / ".clang-tidy").read_bytes()
-    commands = commands_of(arguments.builds)
+    commands = commands_of(arguments.builds, arguments.cache / "stubs")
 
     def check(source: Path) -> bool:
         flags = commands[source]

@@ -83,7 +83,8 @@ std::unique_ptr<Resources> Loader::finish() {
         left_as_float_[0],
         left_as_float_.size() > 1 ? fmt::format(" and {} more", left_as_float_.size() - 1) : "");
   }
-  resources_->weights.load();
+  const double seconds = device().time([&] { resources_->weights.load(); });
+  log::info("loaded {} of weights in {:.2f} s", format_bytes(needed), seconds);
   return std::move(resources_);
 }
 
