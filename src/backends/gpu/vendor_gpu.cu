@@ -15,8 +15,7 @@ void check(Status status, std::string_view doing) {
 }
 
 // Asking the device code itself is right even when the driver had to translate an older target.
-__global__ void report_features(Features* features) {
-  *features = {};
+__global__ void report_features([[maybe_unused]] Features* features) {
 #if __CUDA_ARCH__ >= 800
   features->tensor_cores = true;
 #endif
@@ -39,10 +38,12 @@ class VendorGpu final : public Gpu {
           "creating a stream");
 
     counters_ = allocate(kArrivalCounters * sizeof(int));
-    const void* report = counters_.get();
+    fill(counters_.get(), std::byte{0}, kArrivalCounters * sizeof(int));
+    const Buffer reported = allocate(sizeof features_);
+    const void* report = reported.get();
+    fill(reported.get(), std::byte{0}, sizeof features_);
     launch(reinterpret_cast<const void*>(report_features), {.threads = 1}, &report);
     download(&features_, report, sizeof features_);
-    fill(counters_.get(), std::byte{0}, kArrivalCounters * sizeof(int));
     synchronize();
 
     int shared_bytes = 0;
