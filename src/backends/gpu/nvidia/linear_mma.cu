@@ -68,6 +68,7 @@ __device__ void feed(const MmaCall& call, Ring<S> ring, int first, int count) {
   for (int i = 0; i < count; ++i, ring.advance()) {
     if (i >= S::kStages) {
       ring.await_drained();
+      __syncwarp();  // a lane that fell a whole turn behind would wait for the wrong phase
       fetch_weights(ring, i);
     }
     call.input.copy<S::kTokens>(ring.stage(), blockIdx.x * S::kTokens, first + i, ring.filled());

@@ -60,7 +60,6 @@ __device__ inline void copy_run(std::byte* to, const std::byte* from, int bytes,
                                 [[maybe_unused]] Reuse reuse) {
   const int lane = threadIdx.x % 32;
 #if __CUDA_ARCH__ >= 900
-  // The copy engine has no limit on bytes in flight. Ordinary copies are limited by the L1 cache.
   if (lane == 0) {
     done.arrive_expecting(bytes);
     copy_bulk(to, from, bytes, done, reuse);
