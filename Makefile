@@ -25,7 +25,7 @@ test: python
 	cmake --preset $(PRESET) --log-level=WARNING -DKEEL_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build build/$(PRESET) -j $(JOBS)
 	ctest --test-dir build/$(PRESET) -j $(JOBS) --output-on-failure
-	$(PYTHON) -m pytest -q --keel build/$(PRESET)/keel --device $(DEVICE)
+	$(PYTHON) -m pytest -q tests/e2e --keel=build/$(PRESET)/keel --device=$(DEVICE)
 
 sanitize:
 	@scripts/install-packages.sh build test
