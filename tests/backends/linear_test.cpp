@@ -1,3 +1,5 @@
+#include <gtest/gtest-spi.h>
+
 #include <cmath>
 #include <optional>
 
@@ -165,6 +167,27 @@ TEST_P(Kernels, LinearTakesBothLanesInOneCall) {
     problem.check(mixed);
     expect_same_bits(problem.run(linear, 0, 2, 2), mixed, 0);
     expect_same_bits(problem.run(linear, 2, 5, 0), mixed, 2);
+  }
+}
+
+TEST_P(Kernels, LinearWithAPlantedFaultFailsTheCheck) {
+  for (const auto [format, served] : kUsualTypes) {
+    LinearProblem problem(rig.backend(), {small, 32, 64, 3, NormKind::rms, none, true}, format,
+                          served);
+    rig.for_each_kernel<Linear>(problem.spec, [&](const LinearKernel& kernel, Lane lane) {
+      LinearKernel forgets_bias = kernel;
+      forgets_bias.run = [&](Linear::Spec spec, const Linear::Args& args, void* scratch) {
+        spec.has_bias = false;
+        kernel.run(spec, args, scratch);
+      };
+      const Table output = problem.run(rig, forgets_bias, lane, 0, 3);
+      testing::TestPartResultArray failures;
+      {
+        const testing::ScopedFakeTestPartResultReporter intercept(&failures);
+        problem.check(output);
+      }
+      EXPECT_GT(failures.size(), 0);
+    });
   }
 }
 
