@@ -35,6 +35,7 @@ Distribution distribution_of(const TensorSpec& spec) {
     case TensorRole::projection: return {0, unit_gain};
     case TensorRole::vocabulary: return {0, kLogitDeviation * unit_gain};
     case TensorRole::gain: return {1, 0.1F};
+    case TensorRole::gain_less_one: return {0, 0.1F};
     case TensorRole::bias: break;
   }
   return {0, 0.02F};

@@ -52,6 +52,8 @@ void gather_columns(const T* stored, int rows, int columns, int first, int count
   }
 }
 
+}  // namespace
+
 WeightSource slice_rows(WeightSource source, int offset, int rows) {
   source.rows = rows;
   source.read = [offset, read = std::move(source.read)](int first, int count, std::byte* into) {
@@ -70,7 +72,39 @@ WeightSource slice_columns(const WeightSource& source, int offset, int columns) 
           }};
 }
 
-}  // namespace
+WeightSource pad_rows(WeightSource source, int run, int padded) {
+  if (run == padded) return source;
+  const std::size_t stride = source.row_bytes();
+  source.rows = checked_mul(source.rows / run, padded, "a padded weight");
+  source.read = [=, read = std::move(source.read)](int row, int count, std::byte* into) {
+    while (count > 0) {
+      const int rows = std::min(count, padded - row % padded);
+      const int real = std::clamp(run - row % padded, 0, rows);
+      if (real > 0) read(row / padded * run + row % padded, real, into);
+      std::memset(into + real * stride, 0, (rows - real) * stride);
+      into += rows * stride;
+      row += rows;
+      count -= rows;
+    }
+  };
+  return source;
+}
+
+WeightSource pad_columns(const WeightSource& source, int run, int padded) {
+  if (run == padded) return source;
+  const int runs = source.columns / run;
+  const std::size_t real = row_bytes(source.format, run);
+  const std::size_t whole = row_bytes(source.format, padded);
+  return {source.format, source.rows, checked_mul(runs, padded, "a padded weight"),
+          [=](int first, int count, std::byte* into) {
+            for_each_row(source, first, count, [&](int, const std::byte* row) {
+              for (int i = 0; i < runs; ++i, into += whole) {
+                std::memcpy(into, row + i * real, real);
+                std::memset(into + real, 0, whole - real);
+              }
+            });
+          }};
+}
 
 WeightSource concatenate(std::vector<WeightSource> parts) {
   WeightSource whole{parts.at(0).format, 0, parts[0].columns};

@@ -8,6 +8,14 @@
 // Ways to make one weight source of others. None reads anything until it is read itself.
 namespace keel {
 
+WeightSource slice_rows(WeightSource source, int offset, int rows);
+// This and pad_columns() need whole groups of a quantized source.
+WeightSource slice_columns(const WeightSource& source, int offset, int columns);
+
+// Fill each `run` of rows or columns up to `padded`, with zeros.
+WeightSource pad_rows(WeightSource source, int run, int padded);
+WeightSource pad_columns(const WeightSource& source, int run, int padded);
+
 // The parts' rows, one part after another. They must agree in format and width.
 WeightSource concatenate(std::vector<WeightSource> parts);
 

@@ -84,6 +84,7 @@ WeightSource StoredTensors::arranged(const TensorSpec& spec) const {
   const int columns = spec.transposed ? spec.rows : spec.columns;
   std::vector<std::uint64_t> shape{static_cast<std::uint64_t>(rows)};
   if (!is_vector(spec.role)) shape.push_back(columns);
+  if (!spec.shape.empty()) shape.assign(spec.shape.begin(), spec.shape.end());
   require(tensor.shape == shape, "{} has shape {}, but the configuration implies {}",
           label_of(tensor), spell(tensor.shape), spell(shape));
   require(tensor.format && !(is_vector(spec.role) && is_quantized(*tensor.format)),

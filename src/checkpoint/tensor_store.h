@@ -9,14 +9,15 @@
 namespace keel {
 
 enum class TensorRole {
-  projection,  // or any other matrix
-  vocabulary,  // a row for each token: the embedding or the output head
-  gain,        // these two are vectors
+  projection,     // or any other matrix
+  vocabulary,     // a row for each token: the embedding or the output head
+  gain,           // these three are vectors
+  gain_less_one,  // the norm multiplies by 1 + this
   bias,
 };
 
 constexpr bool is_vector(TensorRole role) {
-  return role == TensorRole::gain || role == TensorRole::bias;
+  return role != TensorRole::projection && role != TensorRole::vocabulary;
 }
 
 // A tensor as a model expects it, under the name that transformers gives it.
@@ -27,6 +28,7 @@ struct TensorSpec {
   TensorRole role = TensorRole::projection;
   bool transposed = false;   // transformers keeps it as inputs by outputs (Conv1D)
   bool stays_float = false;  // --quantization would cost too much accuracy
+  std::vector<int> shape;    // as it is stored, if not as rows by columns; the order is the same
 };
 
 // A checkpoint's weights, whatever its file format. Sources must not outlive it.

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "cli/flag_values.h"
+#include "cli/speculative_config.h"
 
 namespace keel::cli {
 namespace {
@@ -67,6 +68,13 @@ void declare_engine(const Flags& flags, LoadOptions& options) {
                [&] { engine.prefix_caching = false; });
   flags.toggle("--enforce-eager", "Do not replay GPU work as graphs",
                [&] { engine.graphs = false; });
+  flags.value("--speculative-config", "JSON", R"(Such as {"method":"mtp"} or {"method":"ngram"})",
+              [&](Text text) {
+                engine.speculation = read_speculative_config(text);
+                options.weights.max_drafts = engine.speculation.drafts;
+                options.weights.draft_head =
+                    engine.speculation.method == SpeculationOptions::Method::mtp;
+              });
 }
 
 void declare_sampling(const Flags& flags, TerminalOptions& options) {

@@ -58,7 +58,6 @@ constexpr Unsupported kUnsupported[] = {
     {"--tokenizer-mode", "auto"},
     {"--generation-config", "auto"},
     {"--enable-expert-parallel"},
-    {"--speculative-config"},
     {"--reasoning-parser"},
     {"--mm-processor-kwargs"},
     {"--enable-lora"},

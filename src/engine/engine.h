@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "engine/request.h"
+#include "engine/speculation_options.h"
 
 namespace keel {
 
@@ -22,6 +23,7 @@ struct EngineOptions {
   double gpu_memory_utilization = 0.9;
   bool prefix_caching = true;
   bool graphs = true;
+  SpeculationOptions speculation;
 };
 
 // Rows in a step, for users who do not say.

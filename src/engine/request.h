@@ -9,6 +9,7 @@
 
 #include "base/ids.h"
 #include "ops/score.h"
+#include "state/media.h"
 
 namespace keel {
 
@@ -40,6 +41,7 @@ struct Request {
   int priority = 0;  // lower goes first
   // Room for an encoder's output, which the model fills in the step that holds position 0.
   int encoder_tokens = 0;
+  std::vector<Media> media;  // in the prompt's order
 };
 
 struct Logprobs {

@@ -6,16 +6,21 @@ namespace {
 WeightSpec weight_of(const Linear::Spec& spec) {
   WeightSpec weight{{}, spec.sharding, spec.epilogue == ops::Epilogue::swiglu};
   for (const auto& [name, outputs] : spec.parts) {
-    weight.parts.push_back(
-        {name + ".weight", outputs, spec.inputs, TensorRole::projection, spec.transposed});
+    weight.parts.push_back({name + ".weight", outputs, spec.inputs, TensorRole::projection,
+                            spec.transposed, spec.stays_float, spec.stored_shape});
   }
+  weight.arrange = [&spec](WeightSource source) {
+    if (spec.arrange_inputs) source = spec.arrange_inputs(std::move(source));
+    return spec.arrange_outputs ? spec.arrange_outputs(std::move(source)) : source;
+  };
   return weight;
 }
 
 WeightSpec bias_of(const Linear::Spec& spec) {
   WeightSpec bias{{},
                   spec.sharding == Sharding::columns ? Sharding::none : spec.sharding,
-                  spec.epilogue == ops::Epilogue::swiglu};
+                  spec.epilogue == ops::Epilogue::swiglu,
+                  spec.arrange_outputs};
   for (const auto& [name, outputs] : spec.parts) {
     bias.parts.push_back({name + ".bias", outputs, 1, TensorRole::bias});
   }
@@ -34,7 +39,9 @@ Linear::Linear(Loader& load, const Spec& spec)
           .norm = norm_.spec(),
           .has_bias = spec.bias,
           .epilogue = spec.epilogue,
-          .output = spec.epilogue == ops::Epilogue::add ? DType::f32 : load.activation_dtype(),
+          .output = spec.epilogue == ops::Epilogue::add || spec.float_output
+                        ? DType::f32
+                        : load.activation_dtype(),
       })) {}
 
 void Linear::operator()(const Step& step, Matrix input, Matrix output) const {

@@ -25,6 +25,11 @@ class Linear {
     ops::Epilogue epilogue = ops::Epilogue::none;
     Sharding sharding = Sharding::none;
     bool transposed = false;
+    bool stays_float = false;       // as in TensorSpec
+    std::vector<int> stored_shape;  // likewise, for a weight of one part
+    Arrange arrange_outputs;        // of the weight and the bias
+    Arrange arrange_inputs;         // of the weight
+    bool float_output = false;      // fp32 rather than the activation type
   };
 
   Linear(Loader& load, const Spec& spec);

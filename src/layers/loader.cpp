@@ -29,8 +29,10 @@ WeightSource Loader::join(const WeightSpec& spec, WeightFormat format) {
     parts.push_back(shard(tensors_.open(part, format), spec.sharding, kRank, kRanks));
     used_.insert(part.name);
   }
-  if (spec.gated) return interleave(std::move(parts.at(0)), std::move(parts.at(1)), ops::kGateRun);
-  return concatenate(std::move(parts));
+  WeightSource joined =
+      spec.gated ? interleave(std::move(parts.at(0)), std::move(parts.at(1)), ops::kGateRun)
+                 : concatenate(std::move(parts));
+  return spec.arrange ? spec.arrange(std::move(joined)) : joined;
 }
 
 const Weight& Loader::matrix(const WeightSpec& spec) {
@@ -53,6 +55,13 @@ Vector Loader::constants(std::vector<float> values) {
     std::memcpy(into, &values[first], count * sizeof(float));
   };
   return resources_->weights.add_vector(std::move(source));
+}
+
+std::vector<float> Loader::read(const TensorSpec& tensor) {
+  const WeightSource source = join({{tensor}}, WeightFormat::f32);
+  std::vector<float> values(static_cast<std::size_t>(source.rows) * source.columns);
+  source.read(0, source.rows, reinterpret_cast<std::byte*>(values.data()));
+  return values;
 }
 
 bool Loader::is_copy(const TensorSpec& copy, const TensorSpec& original) {

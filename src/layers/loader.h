@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <set>
 #include <string>
@@ -13,11 +14,15 @@
 
 namespace keel::layers {
 
+// Rearranges a weight once its parts are joined.
+using Arrange = std::function<WeightSource(WeightSource)>;
+
 // One weight, joined from tensors of the same width. Each part is sharded on its own.
 struct WeightSpec {
   std::vector<TensorSpec> parts;
   Sharding sharding = Sharding::none;
   bool gated = false;  // the parts are a gate and an up projection, for Epilogue::swiglu
+  Arrange arrange;
 };
 
 // What a model's layers point into.
@@ -44,6 +49,8 @@ class Loader {
   const Weight& matrix(const WeightSpec& spec);
   Vector vector(const WeightSpec& spec);
   Vector constants(std::vector<float> values);
+  // Reads a small tensor at once, for constants that are made from it.
+  std::vector<float> read(const TensorSpec& tensor);
 
   // True if `copy` has the values of `original`. It then counts as used.
   bool is_copy(const TensorSpec& copy, const TensorSpec& original);

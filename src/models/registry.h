@@ -15,6 +15,9 @@ struct ModelOptions {
   std::optional<DType> dtype;                // empty: chosen from the checkpoint and the device
   std::optional<DType> kv_cache_dtype;       // empty: the served dtype
   std::optional<WeightFormat> quantization;  // int4 or int8
+  int max_drafts = 0;                        // that a step may take back
+  bool draft_head = false;                   // load the checkpoint's MTP head
+  int max_picture_tokens = 0;                // in one picture; 0 leaves the vision tower out
 };
 
 struct LoadedModel {

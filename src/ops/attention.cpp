@@ -40,6 +40,7 @@ void attend(const Attention::Spec& spec, const Attention::Args& args, int row, i
     for (std::size_t key = 0; key < entries.size(); ++key) {
       sum += weights[key] * get(entries[key], 1, kv_column + i);
     }
+    if (spec.gated) sum /= 1 + std::exp(-double{get(args.gates, row, head * size + i)});
     set(args.output, row, head * size + i, static_cast<float>(sum / total));
   }
 }
@@ -47,8 +48,8 @@ void attend(const Attention::Spec& spec, const Attention::Args& args, int row, i
 }  // namespace
 
 std::string Attention::describe(const Spec& spec) {
-  return fmt::format("{} {}/{}x{} {}", kind_of(spec), spec.heads.query_heads, spec.heads.kv_heads,
-                     spec.heads.head_size, name_of(spec.heads.cache));
+  return fmt::format("{} {}/{}x{} {}{}", kind_of(spec), spec.heads.query_heads, spec.heads.kv_heads,
+                     spec.heads.head_size, name_of(spec.heads.cache), spec.gated ? " +gate" : "");
 }
 
 void Attention::twin(const Spec& spec, const Args& args) {
@@ -66,21 +67,6 @@ void Attention::twin(const Spec& spec, const Args& args) {
       attend(spec, args, row, head, entries);
     }
   }
-}
-
-int Attention::rows_in(const Args& args, Lane lane) {
-  return lane == Lane::decode ? args.batch.decode_rows : args.batch.rows - args.batch.decode_rows;
-}
-
-Attention::Args Attention::only(const Args& args, Lane lane) {
-  Args part = args;
-  if (lane == Lane::prompt) {
-    part.first_row = args.batch.decode_rows;
-  } else {
-    part.batch.rows = args.batch.decode_rows;
-    part.batch.segment_count = args.batch.decode_segments;
-  }
-  return part;
 }
 
 }  // namespace keel::ops

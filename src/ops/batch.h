@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/ids.h"
+#include "base/portable.h"
 
 namespace keel::ops {
 
@@ -12,6 +13,9 @@ enum class Lane { decode, prompt };
 
 inline constexpr int kPageTokens = 16;
 inline constexpr std::int32_t kPaddingRow = -1;
+// Chunked recurrent kernels end their chunks on multiples of this.
+inline constexpr int kChunkTokens = 64;
+inline constexpr int kRopeAxes = 3;  // time, height and width
 
 // A run of entries in Batch::pages: entry `first + i` holds positions from i * kPageTokens.
 // Pages that lie wholly behind every window are PageId::none.
@@ -28,6 +32,10 @@ struct Segment {
   PageList own;      // the sequence itself, up to this segment's last row
   PageList encoder;  // what cross-attention reads
   SlotId slot = SlotId::none;
+  // A recurrent state cannot be undone, so of rows that may be taken back, a slot keeps only the
+  // inputs. Those that were accepted enter the state in the next step. Both are 0 in a prompt.
+  std::int32_t drafts = 0;    // the last rows of these, but never the first
+  std::int32_t replayed = 0;  // the accepted drafts just before the first row
 };
 
 // One step's flat rows. Arrays are in device memory. Decode-lane rows and segments come first.
@@ -44,6 +52,23 @@ struct Batch {
   const std::int32_t* row_segments = nullptr;  // an index into `segments`, or kPaddingRow
   const Segment* segments = nullptr;
   const PageId* pages = nullptr;
+  // kRopeAxes for each row, if the model asks for them. A picture's rows count along its own axes,
+  // and the text after it goes on from the largest of those.
+  const std::int32_t* axis_positions = nullptr;
+
+  int rows_in(Lane lane) const { return lane == Lane::decode ? decode_rows : rows - decode_rows; }
 };
+
+// Narrows the operands of an op that takes a `batch` and a `first_row`.
+template <class Args>
+Args keep_lane(Args args, Lane lane) {
+  if (lane == Lane::prompt) {
+    args.first_row = args.batch.decode_rows;
+  } else {
+    args.batch.rows = args.batch.decode_rows;
+    args.batch.segment_count = args.batch.decode_segments;
+  }
+  return args;
+}
 
 }  // namespace keel::ops

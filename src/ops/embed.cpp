@@ -19,7 +19,8 @@ void Embed::twin(const Spec& spec, const Args& args) {
                static_cast<const std::byte*>(args.table) + args.ids[row] * stride, values);
     auto* output = args.output.row<float>(row);
     for (int i = 0; i < spec.table.columns; ++i) {
-      output[i] = spec.accumulate ? output[i] + values[i] : values[i];
+      const float value = args.scales != nullptr ? values[i] * args.scales[row] : values[i];
+      output[i] = spec.accumulate ? output[i] + value : value;
     }
   }
 }

@@ -20,7 +20,8 @@ struct Embed {
   struct Args {
     const void* table;
     const std::int32_t* ids;
-    Matrix output;  // fp32
+    Matrix output;                  // fp32
+    const float* scales = nullptr;  // a factor for each id, or none
   };
 
   static std::string describe(const Spec& spec);

@@ -14,6 +14,7 @@ std::string_view suffix_of(Epilogue epilogue) {
     case Epilogue::none: return "";
     case Epilogue::add: return " +add";
     case Epilogue::gelu_tanh: return " +gelu";
+    case Epilogue::gelu_erf: return " +gelu_erf";
     case Epilogue::swiglu: break;
   }
   return " +swiglu";
@@ -26,6 +27,7 @@ double finish(Epilogue epilogue, const std::vector<double>& sums, int column, fl
     case Epilogue::add: return x + residual;
     case Epilogue::gelu_tanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Epilogue::gelu_erf: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
     case Epilogue::swiglu: break;
   }
   const int gate = column + column / kGateRun * kGateRun;

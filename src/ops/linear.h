@@ -13,6 +13,7 @@ enum class Epilogue {
   none,
   add,  // add to the output, which is the residual stream
   gelu_tanh,
+  gelu_erf,
   swiglu,  // silu(gate) * up, so the output is half as wide as the weight is tall
 };
 

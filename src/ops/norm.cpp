@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <cstring>
+#include <vector>
 
 namespace keel::ops {
 
@@ -34,9 +34,9 @@ std::string Norm::describe(const Spec& spec) {
 
 void Norm::twin(const Spec& spec, const Args& args) {
   for (int row = 0; row < args.input.rows; ++row) {
-    const std::span<float> values(args.output.row<float>(row), spec.columns);
-    std::memmove(values.data(), args.input.row<float>(row), values.size_bytes());
+    std::vector values(args.input.row<float>(row), args.input.row<float>(row) + spec.columns);
     normalize(spec.norm, args.weights, values);
+    for (int i = 0; i < spec.columns; ++i) set(args.output, row, i, values[i]);
   }
 }
 

@@ -20,7 +20,7 @@ struct NormWeights {
   const float* bias = nullptr;
 };
 
-// A norm on its own, for a model's last hidden state. Elsewhere norms are part of a Linear.
+// A norm on its own, for rows that several ops read. Elsewhere norms are part of a Linear.
 struct Norm {
   static constexpr std::string_view kName = "norm";
 
@@ -32,7 +32,7 @@ struct Norm {
   struct Args {
     NormWeights weights;
     Matrix input;   // fp32
-    Matrix output;  // fp32; may be `input`
+    Matrix output;  // fp32, and then it may be `input`; or the backend's activation type
   };
 
   static std::string describe(const Spec& spec);

@@ -6,6 +6,9 @@
 
 namespace keel {
 
+class Drafter;
+class MediaEncoder;
+
 struct DecoderInfo {
   int vocabulary = 0;
   int context = 0;  // the most positions that the model can take
@@ -14,6 +17,8 @@ struct DecoderInfo {
   int streams = 1;  // the residual stream is `streams * hidden` wide
   std::vector<StateSpec> states;
   int encoder_context = 0;  // the most positions that an encoder state can take
+  int max_drafts = 0;       // the most that its slots can take back
+  bool wants_axes = false;  // it reads Batch::axis_positions
 
   int residual_columns() const { return streams * hidden; }
 };
@@ -38,6 +43,10 @@ class Decoder {
   // final norm; the second gives `vocabulary` columns.
   virtual void last_hidden(Matrix residual, Matrix output) const = 0;
   virtual void logits(Matrix residual, Matrix output) const = 0;
+
+  // Null unless the model has one and it was loaded.
+  virtual const Drafter* drafter() const { return nullptr; }
+  virtual const MediaEncoder* media_encoder() const { return nullptr; }
 };
 
 }  // namespace keel

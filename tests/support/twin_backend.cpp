@@ -2,12 +2,16 @@
 
 #include "ops/attention.h"
 #include "ops/cache_write.h"
+#include "ops/delta_rule.h"
 #include "ops/embed.h"
+#include "ops/experts.h"
 #include "ops/gather.h"
 #include "ops/linear.h"
 #include "ops/rope_angles.h"
+#include "ops/route.h"
 #include "ops/sample.h"
 #include "ops/score.h"
+#include "ops/shift.h"
 #include "runtime/host_device.h"
 
 namespace keel::test {
@@ -16,8 +20,9 @@ namespace {
 class TwinBackend final : public ops::Backend {
  public:
   TwinBackend() {
-    add_twins<ops::Attention, ops::CacheWrite, ops::Embed, ops::Gather, ops::Linear, ops::Norm,
-              ops::RopeAngles, ops::Sample, ops::Score>();
+    add_twins<ops::Attention, ops::CacheWrite, ops::DeltaRule, ops::Embed, ops::Experts,
+              ops::Gather, ops::Linear, ops::Norm, ops::RopeAngles, ops::Route, ops::Sample,
+              ops::Score, ops::Shift>();
   }
 
   Device& device() override { return device_; }

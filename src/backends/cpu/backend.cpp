@@ -5,8 +5,11 @@
 #endif
 
 #include "backends/cpu/kernels.h"
+#include "ops/delta_rule.h"
 #include "ops/gather.h"
 #include "ops/rope_angles.h"
+#include "ops/route.h"
+#include "ops/shift.h"
 #include "runtime/host_device.h"
 
 namespace keel::cpu {
@@ -47,6 +50,9 @@ class CpuBackend final : public ops::Backend {
     add(portable, embed_kernel(pool));
     add(portable, twin_kernel<ops::Gather>());
     add(portable, twin_kernel<ops::RopeAngles>());
+    add(portable, twin_kernel<ops::Route>());
+    add(portable, twin_kernel<ops::Shift>());
+    add(portable, twin_kernel<ops::DeltaRule>());
   }
 
   Device& device() override { return device_; }

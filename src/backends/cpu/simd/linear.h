@@ -124,6 +124,11 @@ inline F32 gelu_tanh(F32 x) {
   return times_sigmoid(x, x * multiply_add(x * x, splat(0.0713548163F), splat(1.59576912F)));
 }
 
+inline F32 gelu_erf(F32 x) {
+  for (int i = 0; i < kLanes; ++i) x[i] *= 0.5F * std::erfc(x[i] * -0.70710678F);
+  return x;
+}
+
 // `count` of the weight's rows are left from this panel's first.
 inline void store_outputs(ops::Epilogue epilogue, Pair sums, float* output, int count) {
   static_assert(ops::kGateRun == kLanes);
@@ -134,6 +139,7 @@ inline void store_outputs(ops::Epilogue epilogue, Pair sums, float* output, int 
       sums.high += load_first(output + kLanes, count - kLanes);
       break;
     case ops::Epilogue::gelu_tanh: sums = {gelu_tanh(sums.low), gelu_tanh(sums.high)}; break;
+    case ops::Epilogue::gelu_erf: sums = {gelu_erf(sums.low), gelu_erf(sums.high)}; break;
     case ops::Epilogue::swiglu: return store(times_sigmoid(sums.low, sums.low) * sums.high, output);
   }
   store_first(sums.low, output, count);

@@ -8,10 +8,9 @@ using ops::RopeAngles;
 
 __global__ void angles_of_row(const Call<RopeAngles> call) {
   begin_kernel();
-  const auto position = static_cast<float>(call.args.positions[blockIdx.x]);
   auto* output = call.args.output.row<float>(blockIdx.x);
   for (int i = thread_index(); i < call.spec.pairs; i += block_threads()) {
-    const float angle = position * call.args.frequencies[i];
+    const float angle = call.args.angle(call.spec, blockIdx.x, i);
     output[i] = cosf(angle) * call.spec.magnitude;
     output[call.spec.pairs + i] = sinf(angle) * call.spec.magnitude;
   }

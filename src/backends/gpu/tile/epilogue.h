@@ -50,6 +50,9 @@ struct LinearOutput {
         float& x = sums[i / 4][i % 4];
         x *= sigmoid(1.5957691216F * fmaf(0.044715F * x * x, x, x));
       }
+    } else if (epilogue == ops::Epilogue::gelu_erf) {
+      KEEL_UNROLL
+      for (int i = 0; i < 4 * kTiles; ++i) sums[i / 4][i % 4] *= normal_share(sums[i / 4][i % 4]);
     }
     if (matrix.dtype == DType::f32) {
       store<float>(sums, token, row, has_lower);
@@ -59,8 +62,14 @@ struct LinearOutput {
   }
 
  private:
-  __device__ static float sigmoid(float x) {
-    return fast_reciprocal(1 + fast_exp2(-1.4426950409F * x));
+  // The share of a normal distribution below x, to 1e-7 (Abramowitz and Stegun, 26.2.17). erff()
+  // would be inlined for each of up to 128 sums.
+  __device__ static float normal_share(float x) {
+    const float t = fast_reciprocal(fmaf(0.2316419F, fabsf(x), 1));
+    float series = fmaf(1.330274429F, t, -1.821255978F);
+    series = fmaf(fmaf(fmaf(series, t, 1.781477937F), t, -0.356563782F), t, 0.319381530F);
+    const float tail = 0.3989422804F * fast_exp2(-0.7213475204F * x * x) * series * t;
+    return x < 0 ? tail : 1 - tail;
   }
 
   // Calls body(output, token is real, upper sum, lower sum) for each of the lane's tokens.

@@ -71,6 +71,10 @@ __device__ T shuffle_xor(T value, int mask) {
   return reinterpret_bits<T>(words);
 }
 
+__device__ inline float sigmoid(float x) {
+  return fast_reciprocal(1 + fast_exp2(-1.4426950409F * x));
+}
+
 __device__ inline float widen(float value) { return value; }
 __device__ inline float widen(BF16 value) { return to_float(value); }
 
