@@ -4,5 +4,5 @@ keel_library(cpu USES ops)
 set_source_files_properties(simd/portable.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 if(NOT KEEL_SANITIZE)
   # These leave their plain loops to the compiler's vectorizer.
-  set_source_files_properties(attention.cpp score.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(attention.cpp experts.cpp score.cpp PROPERTIES COMPILE_OPTIONS -O3)
 endif()

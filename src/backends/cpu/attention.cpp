@@ -216,6 +216,9 @@ class Call {
       float* output = head_in(args_.output, task, query);
       const float scale = 1 / merged[query].total;
       for (int i = 0; i < spec_.heads.head_size; ++i) output[i] = merged[query].sums[i] * scale;
+      if (!spec_.gated) continue;
+      const float* gates = head_in(args_.gates, task, query);
+      for (int i = 0; i < spec_.heads.head_size; ++i) output[i] /= 1 + std::exp(-gates[i]);
     }
   }
 

@@ -71,6 +71,7 @@ class CpuBackend final : public ops::Backend {
     const Machine machine{pool_, set.routines};
     add(set, attention_kernel(machine));
     add(set, cache_write_kernel(machine));
+    add(set, experts_kernel(machine));
     add(set, linear_kernel(machine));
     add(set, norm_kernel(machine));
     add(set, sample_kernel(machine));

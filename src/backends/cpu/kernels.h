@@ -3,6 +3,7 @@
 #include "backends/cpu/routines.h"
 #include "base/thread_pool.h"
 #include "ops/embed.h"
+#include "ops/experts.h"
 #include "ops/kernel.h"
 #include "ops/sample.h"
 #include "ops/score.h"
@@ -19,6 +20,7 @@ struct Machine {
 ops::Kernel<ops::Attention> attention_kernel(Machine machine);
 ops::Kernel<ops::CacheWrite> cache_write_kernel(Machine machine);
 ops::Kernel<ops::Embed> embed_kernel(ThreadPool& pool);
+ops::Kernel<ops::Experts> experts_kernel(Machine machine);
 ops::Kernel<ops::Linear> linear_kernel(Machine machine);
 ops::Kernel<ops::Norm> norm_kernel(Machine machine);
 ops::Kernel<ops::Sample> sample_kernel(Machine machine);

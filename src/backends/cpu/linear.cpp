@@ -1,3 +1,4 @@
+#include "backends/cpu/inputs.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel.h"
 
@@ -6,50 +7,34 @@ namespace {
 
 using ops::Linear;
 
-// A block of inputs should stay in a core's own cache while the panels stream past it.
-constexpr std::size_t kBlockBytes = std::size_t{256} << 10;
-// Whole register tiles, of floats and of integers alike.
-constexpr int kBlockRowStep = 12;
-// With fewer rows in a block, fetching and unpacking the weights would show.
-constexpr int kMinBlockRows = 36;
-// The least weight, times rows, that a thread claims at once.
-constexpr std::size_t kGrainBytes = std::size_t{32} << 10;
-
 // A call's input rows, prepared in scratch memory.
 class Inputs {
  public:
   Inputs(const Linear::Spec& spec, int rows, int threads, Carver& scratch)
-      : quantized_(is_quantized(spec.weight.format) && spec.served != DType::f32),
+      : form_(spec.weight, spec.served),
         rows_(rows),
-        row_bytes_(panel_tiles(spec.weight) *
-                   (quantized_ ? sizeof(Int8Group) : sizeof(FloatGroup))),
+        block_rows_(form_.block_rows(rows)),
         normed_stride_(round_up(spec.weight.columns, kLineValues)),
         normed_(scratch.take<float>(threads * normed_stride_)),
-        groups_(scratch.take<std::byte>(rows * row_bytes_)) {
-    const int most =
-        std::clamp(static_cast<int>(kBlockBytes / row_bytes_) / kBlockRowStep * kBlockRowStep,
-                   kMinBlockRows, InputBlock::kMaxRows);
-    block_rows_ = round_up(ceil_div(rows, ceil_div(rows, most)), kBlockRowStep);
-  }
+        groups_(scratch.take<std::byte>(rows * form_.row_bytes())) {}
 
   int block_rows() const { return block_rows_; }
   int block_count() const { return ceil_div(rows_, block_rows_); }
 
   InputBlock block(int index) const {
     const int first = index * block_rows_;
-    return {groups_ + first * row_bytes_, quantized_, first, std::min(block_rows_, rows_ - first)};
+    return form_.block(groups_, first, std::min(block_rows_, rows_ - first));
   }
 
   float* normed_row(int worker) const { return normed_ + worker * normed_stride_; }
 
  private:
-  bool quantized_;
+  InputForm form_;
   int rows_;
-  std::size_t row_bytes_;
+  int block_rows_;
   std::size_t normed_stride_;
   float* normed_;
   std::byte* groups_;
-  int block_rows_;
 };
 
 void run(Machine machine, const Linear::Spec& spec, const Linear::Args& args, void* scratch) {
@@ -70,7 +55,7 @@ void run(Machine machine, const Linear::Spec& spec, const Linear::Args& args, vo
   });
 
   const int panels = panel_count(spec.weight);
-  const auto grain = static_cast<int>(ceil_div(kGrainBytes, panel_bytes(spec.weight) * rows));
+  const int grain = panels_worth_a_thread(spec.weight, rows);
   for_each_in_runs(machine.pool, inputs.block_count() * panels, grain, [&](int index, int) {
     machine.routines.multiply_panel(spec, args, inputs.block(index / panels), index % panels);
   });

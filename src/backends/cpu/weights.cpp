@@ -62,11 +62,13 @@ float value_at(const Int4Tile& tile, int row, int column) {
 
 void embed_row(const ops::Embed::Spec& spec, const ops::Embed::Args& args, int row) {
   const int id = args.ids[row];
+  const float scale = args.scales != nullptr ? args.scales[row] : 1;
   auto* output = args.output.row<float>(row);
   visit_tile(spec.table.format, [&]<class Tile>(std::type_identity<Tile>) {
     const std::span tiles = panel_at<Tile>(args.table, spec.table, id / kPanelRows);
     for (int i = 0; i < spec.table.columns; ++i) {
-      const float value = value_at(tiles[i / kTileColumns], id % kPanelRows, i % kTileColumns);
+      const float value =
+          value_at(tiles[i / kTileColumns], id % kPanelRows, i % kTileColumns) * scale;
       output[i] = spec.accumulate ? output[i] + value : value;
     }
   });
