@@ -14,8 +14,8 @@ include(cmake/dependencies.cmake)
 include(cmake/layering.cmake)
 
 # A folder may use only those before it.
-foreach(folder base tensor runtime ops backends checkpoint text state layers models engine server
-               bench cli)
+foreach(folder base tensor runtime ops backends checkpoint text media state layers models engine
+               server bench cli)
   add_subdirectory(src/${folder})
 endforeach()
 

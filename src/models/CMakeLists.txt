@@ -1,1 +1,1 @@
-keel_library(models USES layers)
+keel_library(models USES layers media)

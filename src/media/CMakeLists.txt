@@ -1,0 +1,1 @@
+keel_library(media USES base)
