@@ -55,7 +55,8 @@ void Sample::twin(const Spec& spec, const Args& args) {
       const Adjustment& adjustment = args.adjustments[row.first_adjustment + i];
       scores[adjustment.token] = adjustment.apply(logits[adjustment.token]);
     }
-    args.tokens[index] = draw(std::move(scores), row);
+    const Token token = draw(std::move(scores), row);
+    args.tokens[index] = token == kNoToken ? args.fallback : token;
   }
 }
 

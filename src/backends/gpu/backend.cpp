@@ -25,16 +25,22 @@ class GpuBackend final : public ops::Backend {
     kernels().add(nvidia::whole_linear(*gpu_));
     kernels().add(nvidia::flash_attention(*gpu_));
     kernels().add(nvidia::split_attention(*gpu_));
+    kernels().add(nvidia::chunked_delta_rule(*gpu_));
+    kernels().add(nvidia::grouped_experts(*gpu_));
 #endif
     kernels().add(portable::attention(*gpu_));
     kernels().add(portable::cache_write(*gpu_));
+    kernels().add(portable::delta_rule(*gpu_));
     kernels().add(portable::embed(*gpu_));
+    kernels().add(portable::experts(*gpu_));
     kernels().add(portable::gather(*gpu_));
     kernels().add(portable::linear(*gpu_));
     kernels().add(portable::norm(*gpu_));
     kernels().add(portable::rope_angles(*gpu_));
+    kernels().add(portable::route(*gpu_));
     kernels().add(portable::sample(*gpu_));
     kernels().add(portable::score(*gpu_));
+    kernels().add(portable::shift(*gpu_));
   }
 
   Device& device() override { return *gpu_; }

@@ -13,11 +13,11 @@ namespace {
 using ops::Attention;
 
 constexpr int kWarps = 4;
-constexpr int kStages = 2;
 constexpr int kTileHeads = 16;
 // A split is a multiple of this many pages: the least that keeps the splits within their limit.
 constexpr int kSplitPages = 16;
 constexpr int kMaxSplits = 64;
+constexpr int kPrefetchPages = 8;
 // Rows in one launch, which bounds the memory for partial results.
 constexpr int kSlabRows = 128;
 
@@ -41,6 +41,8 @@ struct Merged {
 
 template <int kHeadSize>
 struct Shape {
+  // Two stages of wide heads would not fit a consumer card, nor leave room for a second block.
+  static constexpr int kStages = kHeadSize <= 128 ? 2 : 1;
   static constexpr int kStageBytes = 2 * PageCopy<kHeadSize>::kSharedBytes;
   static constexpr int kQueryBytes = kTileHeads * kSharedRowBytes<kHeadSize>;
   static constexpr int kSharedBytes = kQueryBytes + kWarps * kStages * kStageBytes;
@@ -91,6 +93,7 @@ __device__ __forceinline__ void attend_pages(const HeadPages& pages, ops::KeyRan
                                              float exponent_scale, Partial<kHeadSize>* results) {
   using S = Shape<kHeadSize>;
   using Copy = PageCopy<kHeadSize>;
+  constexpr int kStages = S::kStages;
   const int warp = threadIdx.x / 32;
   const auto stage = [&](unsigned turn) {
     return shared_memory() + S::kQueryBytes + (warp * kStages + turn % kStages) * S::kStageBytes;
@@ -164,7 +167,7 @@ __global__ void __launch_bounds__(kWarps * 32) attend_splits(const SplitCall cal
   const int heads = min(group - skipped, kTileHeads);
   const HeadPages pages(spec.heads, args.cache, args.batch, list, kv_head);
   if (const int page = first_page + blockIdx.z * split_pages + threadIdx.x;
-      threadIdx.x < kStages * kWarps && page < end_page) {
+      threadIdx.x < kPrefetchPages && page < end_page) {
     PageCopy<kHeadSize>(pages, page, keys).prefetch_all();
   }
   await_inputs();
@@ -177,8 +180,14 @@ __global__ void __launch_bounds__(kWarps * 32) attend_splits(const SplitCall cal
                    (blockIdx.y * spec.heads.query_heads + first_head) * kMaxSplits;
   const auto finish = [&](int i, const Merged& merged) {
     T* output = args.output.row<T>(row) + first_head * kHeadSize + 4 * i;
+    float gates[4] = {1, 1, 1, 1};
     KEEL_UNROLL
-    for (int j = 0; j < 4; ++j) output[j] = round_to<T>(merged.sums.at[j] / merged.total);
+    for (int j = 0; j < 4 && spec.gated; ++j) {
+      gates[j] = sigmoid(widen(args.gates.row<T>(row)[first_head * kHeadSize + 4 * i + j]));
+    }
+    KEEL_UNROLL
+    for (int j = 0; j < 4; ++j)
+      output[j] = round_to<T>(merged.sums.at[j] / merged.total * gates[j]);
   };
   const float exponent_scale = exponent_scale_of(spec);
   for (int split = blockIdx.z; split < splits; split += gridDim.z) {

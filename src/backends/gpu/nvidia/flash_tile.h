@@ -39,11 +39,10 @@ class PageCopy {
   __device__ void start(std::byte* to, const std::byte* from) const {
     constexpr unsigned kRowPieces = kHeadSize / 8;
     const unsigned lane = threadIdx.x % 32;
-    to += lane / kRowPieces * kSharedRowBytes<kHeadSize> + lane % kRowPieces * 16;
     KEEL_UNROLL
-    for (int rows = 0; rows < ops::kPageTokens; rows += 32 / kRowPieces) {
-      const int row = rows + lane / kRowPieces;
-      copy_async(to + rows * kSharedRowBytes<kHeadSize>, from + rows * 2 * kHeadSize + lane * 16,
+    for (unsigned first = 0; first < ops::kPageTokens * kRowPieces; first += 32) {
+      const int row = (first + lane) / kRowPieces;
+      copy_async(to + (first + lane + row) * 16, from + (first + lane) * 16,
                  row >= first_ && row < end_);
     }
   }
@@ -197,6 +196,8 @@ void visit_head_types(const ops::Attention::Spec& spec, const Visitor& visitor) 
   const auto with = [&](auto served) {
     if (spec.heads.head_size == 64) {
       visitor(served, std::integral_constant<int, 64>{});
+    } else if (spec.heads.head_size == 80) {
+      visitor(served, std::integral_constant<int, 80>{});
     } else if (spec.heads.head_size == 128) {
       visitor(served, std::integral_constant<int, 128>{});
     } else {
@@ -220,8 +221,8 @@ std::string_view attention_objection(const Gpu& gpu, const ops::Attention::Spec&
   std::string_view objection;
   visit_head_types(spec, [&](auto, auto size) {
     if (size != spec.heads.head_size) {
-      objection = "needs heads of 64, 128 or 256";
-    } else if (Shape<decltype(size)::value>::kSharedBytes >= gpu.features().shared_bytes) {
+      objection = "needs heads of 64, 80, 128 or 256";
+    } else if (Shape<decltype(size)::value>::kSharedBytes > gpu.features().shared_bytes) {
       objection = "needs more shared memory";
     }
   });

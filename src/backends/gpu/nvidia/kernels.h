@@ -2,6 +2,8 @@
 
 #include "backends/gpu/gpu.h"
 #include "ops/attention.h"
+#include "ops/delta_rule.h"
+#include "ops/experts.h"
 #include "ops/kernel.h"
 #include "ops/linear.h"
 
@@ -15,5 +17,8 @@ ops::Kernel<ops::Linear> whole_linear(Gpu& gpu);
 
 ops::Kernel<ops::Attention> flash_attention(Gpu& gpu);
 ops::Kernel<ops::Attention> split_attention(Gpu& gpu);
+
+ops::Kernel<ops::DeltaRule> chunked_delta_rule(Gpu& gpu);
+ops::Kernel<ops::Experts> grouped_experts(Gpu& gpu);
 
 }  // namespace keel::gpu::nvidia

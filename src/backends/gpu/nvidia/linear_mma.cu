@@ -7,12 +7,10 @@
 #include <algorithm>
 
 #include "backends/gpu/nvidia/kernels.h"
-#include "backends/gpu/nvidia/operands.h"
+#include "backends/gpu/nvidia/stage.h"
 #include "backends/gpu/portable/kernels.h"
-#include "backends/gpu/tile/epilogue.h"
 #include "backends/gpu/tile/reduce.h"
 #include "backends/gpu/tile/ring.h"
-#include "backends/gpu/tile/token_rows.h"
 
 namespace keel::gpu::nvidia {
 namespace {
@@ -45,13 +43,7 @@ struct MmaCall {
 };
 
 template <WeightFormat kFormat, int kTiles>
-struct Shape {
-  static constexpr int kTokens = kTiles * kTileTokens;
-  static constexpr int kWeightBytes = block_bytes(kFormat);
-  static constexpr int kInputBytes = kTokens * kTokenBytes;
-  static constexpr int kStageBytes = round_up(kInputBytes + kWeightBytes, kSwizzleBytes);
-  static constexpr int kStages = kRingBytes / kStageBytes;
-};
+using Shape = Stage<kFormat, kTiles, kRingBytes>;
 
 template <class S>
 __device__ void feed(const MmaCall& call, Ring<S> ring, int first, int count) {
@@ -75,31 +67,6 @@ __device__ void feed(const MmaCall& call, Ring<S> ring, int first, int count) {
   }
   commit_copies();
   await_copies<0>();
-}
-
-template <class S, WeightFormat kFormat, class T, int kTiles>
-__device__ __forceinline__ void multiply_stage(const std::byte* stage,
-                                               float (&sums)[kWarpStrips][kTiles][4]) {
-  const int lane = threadIdx.x % 32;
-  Operands weights[kWarpStrips];
-  KEEL_UNROLL
-  for (int strip = 0; strip < kWarpStrips; ++strip) {
-    weights[strip] = operands_of<T>(
-        StripLane<kFormat>(stage + S::kInputBytes, threadIdx.x / 32 * kWarpStrips + strip, lane));
-  }
-  KEEL_UNROLL
-  for (int step = 0; step < kBlockSteps; step += 2) {
-    KEEL_UNROLL
-    for (int tile = 0; tile < kTiles; ++tile) {
-      const Words4 tokens =
-          load_tiles(stage + tile * kSwizzleBytes + swizzled(lane % 8, step * 2 + lane / 8));
-      KEEL_UNROLL
-      for (int strip = 0; strip < kWarpStrips; ++strip) {
-        mma<T>(sums[strip][tile], weights[strip].steps[step], tokens.at[0], tokens.at[1]);
-        mma<T>(sums[strip][tile], weights[strip].steps[step + 1], tokens.at[2], tokens.at[3]);
-      }
-    }
-  }
 }
 
 // Returns true, with the whole sums, in the thread block that ends last.
@@ -160,7 +127,7 @@ __global__ void __launch_bounds__(kThreads, 2) linear_mma(const __grid_constant_
     await_inputs();
     for (int i = 0; i < count; ++i, ring.advance()) {
       ring.await_filled();
-      multiply_stage<S, kFormat, T>(ring.stage(), sums);
+      S::template multiply<T>(ring.stage(), sums);
       ring.drain();
     }
   }
@@ -214,7 +181,7 @@ void run(Gpu& gpu, const Linear::Spec& spec, const Linear::Args& args, void* scr
                 .y = splits,
                 .z = weight.blocks_down(),
                 .threads = kThreads,
-                .shared_bytes = S::kStages * S::kStageBytes + kSwizzleBytes},
+                .shared_bytes = S::kSharedBytes},
                {{gpu, input.slice_rows(first, rows), S::kTokens},
                 weight,
                 output,

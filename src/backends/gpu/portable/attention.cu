@@ -74,7 +74,10 @@ __global__ void __launch_bounds__(kTileKeys) attend_head(const Call<Attention> c
   KEEL_UNROLL
   for (int i = 0; i < kThreadColumns; ++i) {
     const int column = thread_index() + i * kTileKeys;
-    if (column < size) store_value(args.output, row, blockIdx.y * size + column, sums[i] / total);
+    if (column >= size) continue;
+    const int place = blockIdx.y * size + column;
+    const float gate = spec.gated ? sigmoid(load_value(args.gates, row, place)) : 1;
+    store_value(args.output, row, place, sums[i] / total * gate);
   }
 }
 

@@ -16,6 +16,7 @@ __global__ void __launch_bounds__(1024) embed_row(const Call<Embed> call) {
   const PackedWeight table{static_cast<const std::byte*>(call.args.table), call.spec.table};
   const int id = call.args.ids[blockIdx.x];
   auto* output = call.args.output.row<float>(blockIdx.x);
+  const float scale = call.args.scales != nullptr ? call.args.scales[blockIdx.x] : 1;
   for (int part = thread_index(); part < table.blocks_across() * kLanesPerRow;
        part += block_threads()) {
     const int across = part / kLanesPerRow;
@@ -26,7 +27,8 @@ __global__ void __launch_bounds__(1024) embed_row(const Call<Embed> call) {
     for (int value = 0; value < kLaneValues; ++value) {
       const int column = across * kBlockColumns + column_in_strip(lane, value);
       if (row_in_strip(lane, value) == id % kStripRows && column < table.shape.columns) {
-        output[column] = call.spec.accumulate ? output[column] + values[value] : values[value];
+        const float scaled = values[value] * scale;
+        output[column] = call.spec.accumulate ? output[column] + scaled : scaled;
       }
     }
   }

@@ -3,26 +3,33 @@
 #include "backends/gpu/gpu.h"
 #include "ops/attention.h"
 #include "ops/cache_write.h"
+#include "ops/delta_rule.h"
 #include "ops/embed.h"
+#include "ops/experts.h"
 #include "ops/gather.h"
 #include "ops/kernel.h"
 #include "ops/linear.h"
 #include "ops/rope_angles.h"
 #include "ops/sample.h"
 #include "ops/score.h"
+#include "ops/shift.h"
 
 // Kernels for every card, at any wave size.
 namespace keel::gpu::portable {
 
 ops::Kernel<ops::Attention> attention(Gpu& gpu);
 ops::Kernel<ops::CacheWrite> cache_write(Gpu& gpu);
+ops::Kernel<ops::DeltaRule> delta_rule(Gpu& gpu);
 ops::Kernel<ops::Embed> embed(Gpu& gpu);
+ops::Kernel<ops::Experts> experts(Gpu& gpu);
 ops::Kernel<ops::Gather> gather(Gpu& gpu);
 ops::Kernel<ops::Linear> linear(Gpu& gpu);
 ops::Kernel<ops::Norm> norm(Gpu& gpu);
 ops::Kernel<ops::RopeAngles> rope_angles(Gpu& gpu);
+ops::Kernel<ops::Route> route(Gpu& gpu);
 ops::Kernel<ops::Sample> sample(Gpu& gpu);
 ops::Kernel<ops::Score> score(Gpu& gpu);
+ops::Kernel<ops::Shift> shift(Gpu& gpu);
 
 // Repacks plain rows on the device into whole blocks.
 void pack_rows(Gpu& gpu, const ops::WeightShape& shape, const void* rows, void* blocks);

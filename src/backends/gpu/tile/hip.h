@@ -7,6 +7,9 @@
 
 #include "tensor/half.h"
 
+#if !defined(__grid_constant__)
+#define __grid_constant__
+#endif
 #define KEEL_UNROLL _Pragma("unroll")
 #define KEEL_UNROLL_8 _Pragma("unroll 8")
 
@@ -21,6 +24,7 @@ __device__ inline std::uint32_t shuffle_word_xor(std::uint32_t word, int mask) {
 // AMD cards run one kernel of a stream at a time.
 __device__ inline void let_next_kernel_start() {}
 __device__ inline void await_inputs() {}
+__device__ inline void prefetch(const void*, int) {}
 
 __device__ inline float fast_exp2(float value) { return __builtin_amdgcn_exp2f(value); }
 __device__ inline float fast_reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }

@@ -1,0 +1,183 @@
+// The part of chunked Gated DeltaNet that does not depend on the state.
+
+#include "backends/gpu/nvidia/delta_chunks.h"
+#include "backends/gpu/tile/reduce.h"
+
+namespace keel::gpu::nvidia {
+namespace {
+
+constexpr int kWarps = 4;
+constexpr int kWarpRows = kChunk / kWarps;
+
+// The grid is chunks, by heads of q, k and v, by segments. A lane takes four channels.
+template <class T>
+__global__ void __launch_bounds__(32 * kWarps) convolve(const __grid_constant__ ChunkCall<T> call) {
+  begin_kernel();
+  const ops::DeltaRule::Spec& spec = call.spec;
+  const int part = min(static_cast<int>(blockIdx.y) / spec.key_heads, 2);
+  const int within = blockIdx.y - part * spec.key_heads;
+  const DeltaHead<T> head =
+      call.head(blockIdx.z, part == 2 ? within : within * (spec.value_heads / spec.key_heads));
+  const int first = blockIdx.x * kChunk + threadIdx.x / 32 * kWarpRows;
+  const int rows = head.segment.rows - first;
+  if (rows <= 0) return;
+
+  const int channel = part * kDeltaSize + threadIdx.x % 32 * 4;
+  const auto column = head.column(channel);
+  Four<T> inputs[kDeltaTaps - 1 + kWarpRows];
+  KEEL_UNROLL
+  for (int i = 0; i < kDeltaTaps - 1 + kWarpRows; ++i) {
+    inputs[i] = load_four(column.at(first + min(i + 1 - kDeltaTaps, rows - 1)));
+  }
+  float taps[4 * kDeltaTaps];
+  KEEL_UNROLL
+  for (int i = 0; i < 4 * kDeltaTaps; ++i) {
+    taps[i] = call.args.weights.taps[spec.column_of(head.index, channel) * kDeltaTaps + i];
+  }
+
+  T* output = call.convolved_at(head, first, channel);
+  KEEL_UNROLL
+  for (int row = 0; row < kWarpRows; ++row) {
+    float values[4] = {};
+    float squares = 0;
+    KEEL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      KEEL_UNROLL
+      for (int tap = 0; tap < kDeltaTaps; ++tap) {
+        values[i] = fmaf(taps[i * kDeltaTaps + tap], widen(inputs[row + tap].at[i]), values[i]);
+      }
+      values[i] = silu(values[i]);
+      squares = fmaf(values[i], values[i], squares);
+    }
+    const float scale = part == 2 ? 1
+                                  : fast_reciprocal(sqrtf(reduce_lanes(squares, 32, Sum()) +
+                                                          ops::DeltaRule::kLengthEpsilon));
+    Four<T> rounded;
+    KEEL_UNROLL
+    for (int i = 0; i < 4; ++i) rounded.at[i] = round_to<T>(values[i] * scale);
+    if (row < rows) *reinterpret_cast<Four<T>*>(output + row * spec.channels()) = rounded;
+  }
+}
+
+struct alignas(16) SystemRow {
+  float at[kChunk + 4];
+};
+
+// Thread s makes column s of (I + system)^-1, by forward substitution.
+template <class T>
+__device__ void invert(const SystemRow* system, float strength, ChunkRow<T>* output, int stride,
+                       int rows) {
+  float column[kChunk];
+  KEEL_UNROLL
+  for (int t = 0; t < kChunk; ++t) {
+    float sums[4] = {};
+    KEEL_UNROLL
+    for (int s = 0; s < t; ++s) sums[s % 4] = fmaf(system[t].at[s], column[s], sums[s % 4]);
+    column[t] = t == thread_index() ? strength : -((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    if (t < rows) output[t * stride].solve[thread_index()] = round_to<T>(column[t]);
+  }
+}
+
+// A warp's 16 rows of `left` against the keys up to its last row.
+template <class T>
+__device__ __forceinline__ void multiply_keys(float (&sums)[kChunk / 8][4], const std::byte* left,
+                                              const std::byte* keys) {
+  const int lane = threadIdx.x % 32;
+  const int first = threadIdx.x / 32 * kWarpRows;
+  KEEL_UNROLL
+  for (int column = 0; column < kDeltaSize; column += 16) {
+    const Words4 a =
+        load_tiles(left + (first + lane % 16) * kChunkRowBytes + column * 2 + lane / 16 * 16);
+    KEEL_UNROLL
+    for (int key = 0; key < kChunk; key += 16) {
+      if (key <= first) mma_pair<T>(sums + key / 8, a, load_outputs(keys, key, column));
+    }
+  }
+}
+
+// The grid is chunks, by value heads, by segments.
+template <class T>
+__global__ void __launch_bounds__(32 * kWarps) solve(const __grid_constant__ ChunkCall<T> call) {
+  __shared__ float log_decays[kChunk];
+  __shared__ float summed[kChunk];
+  __shared__ float strengths[kChunk];
+  begin_kernel();
+  const DeltaHead<T> head = call.head(blockIdx.z, blockIdx.y);
+  const int first = blockIdx.x * kChunk;
+  const int rows = head.segment.rows - first;
+  if (rows <= 0) return;
+
+  std::byte* queries = shared_memory();
+  std::byte* keys = queries + kChunkTileBytes;
+  call.start_part(queries, head, first, 0);
+  call.start_part(keys, head, first, 1);
+  commit_copies();
+  const int own = thread_index();
+  if (own < kChunk) {
+    const auto gate = [&](int which) {
+      return widen(*head.column(3 * kDeltaSize + which).at(first + own));
+    };
+    const ops::DeltaRule::Weights& weights = call.args.weights;
+    strengths[own] = own < rows ? sigmoid(gate(0)) : 0;
+    log_decays[own] =
+        own < rows ? log_decay(gate(1), weights.rate[head.index], weights.rate_bias[head.index])
+                   : 0;
+  }
+  await_copies<0>();
+  __syncthreads();
+
+  ChunkRow<T>* output = call.chunk_row(head, first);
+  const int stride = call.spec.value_heads;
+  if (own < kChunk) {
+    float before = 0;
+    float after = 0;
+    for (int row = 0; row < kChunk; ++row) (row <= own ? before : after) += log_decays[row];
+    summed[own] = before;
+    if (own < rows) output[own * stride].from_start = expf(before);
+    if (own < rows) output[own * stride].to_end = expf(after);
+  }
+  float overlaps[kChunk / 8][4] = {};
+  float scores[kChunk / 8][4] = {};
+  multiply_keys<T>(overlaps, keys, keys);
+  multiply_keys<T>(scores, queries, keys);
+  __syncthreads();
+
+  auto* system = reinterpret_cast<SystemRow*>(shared_memory());
+  KEEL_UNROLL
+  for (int i = 0; i < kChunk / 4; ++i) {
+    const int t = own / 32 * kWarpRows + own % 32 / 4 + i % 2 * 8;
+    const int s = i / 2 * 8 + own % 4 * 2;
+    float pair[2];
+    KEEL_UNROLL
+    for (int j = 0; j < 2; ++j) {
+      const float decay = fast_exp2((summed[t] - summed[s + j]) * 1.4426950409F);
+      system[t].at[s + j] = strengths[t] * decay * overlaps[i / 2][i % 2 * 2 + j];
+      pair[j] = s + j <= t ? decay * scores[i / 2][i % 2 * 2 + j] : 0;
+    }
+    if (t >= rows) continue;
+    *reinterpret_cast<std::uint32_t*>(output[t * stride].score + s) =
+        round_pair<T>(pair[0], pair[1]);
+  }
+  __syncthreads();
+  if (own < kChunk) invert(system, strengths[own], output, stride, rows);
+}
+
+}  // namespace
+
+template <class T>
+void prepare_chunks(Gpu& gpu, const ChunkCall<T>& call) {
+  const ops::Batch& batch = call.args.batch;
+  Grid grid{.x = ceil_div(batch.longest_prompt_segment, kChunk),
+            .y = call.spec.channels() / kDeltaSize,
+            .z = batch.segment_count - batch.decode_segments,
+            .threads = 32 * kWarps};
+  launch(gpu, convolve<T>, grid, call);
+  grid.y = call.spec.value_heads;
+  grid.shared_bytes = 2 * kChunkTileBytes;
+  launch(gpu, solve<T>, grid, call);
+}
+
+template void prepare_chunks(Gpu&, const ChunkCall<F16>&);
+template void prepare_chunks(Gpu&, const ChunkCall<BF16>&);
+
+}  // namespace keel::gpu::nvidia

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "backends/gpu/nvidia/operands.h"
+#include "backends/gpu/tile/epilogue.h"
+#include "backends/gpu/tile/token_rows.h"
+
+namespace keel::gpu::nvidia {
+
+// One stage of a ring of at most kRingBytes: kTiles tiles of tokens, and then a block of weights.
+template <WeightFormat kFormat, int kTiles, int kRingBytes>
+struct Stage {
+  static constexpr int kTokens = kTiles * kTileTokens;
+  static constexpr int kWeightBytes = block_bytes(kFormat);
+  static constexpr int kInputBytes = kTokens * kTokenBytes;
+  static constexpr int kStageBytes = round_up(kInputBytes + kWeightBytes, kSwizzleBytes);
+  static constexpr int kStages = kRingBytes / kStageBytes;
+  static constexpr int kSharedBytes = kStages * kStageBytes + kSwizzleBytes;
+
+  // Each of the first warps takes kWarpStrips strips, which share its loads of tokens.
+  template <class T, int kWarpStrips>
+  __device__ __forceinline__ static void multiply(const std::byte* stage,
+                                                  float (&sums)[kWarpStrips][kTiles][4]) {
+    const int lane = threadIdx.x % 32;
+    Operands weights[kWarpStrips];
+    KEEL_UNROLL
+    for (int strip = 0; strip < kWarpStrips; ++strip) {
+      weights[strip] = operands_of<T>(
+          StripLane<kFormat>(stage + kInputBytes, threadIdx.x / 32 * kWarpStrips + strip, lane));
+    }
+    KEEL_UNROLL
+    for (int step = 0; step < kBlockSteps; step += 2) {
+      KEEL_UNROLL
+      for (int tile = 0; tile < kTiles; ++tile) {
+        const Words4 tokens =
+            load_tiles(stage + tile * kSwizzleBytes + swizzled(lane % 8, step * 2 + lane / 8));
+        KEEL_UNROLL
+        for (int strip = 0; strip < kWarpStrips; ++strip) {
+          mma<T>(sums[strip][tile], weights[strip].steps[step], tokens.at[0], tokens.at[1]);
+          mma<T>(sums[strip][tile], weights[strip].steps[step + 1], tokens.at[2], tokens.at[3]);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace keel::gpu::nvidia
