@@ -62,14 +62,38 @@ void check_sampling(const SamplingParams& sampling, int vocabulary) {
   }
 }
 
+void check_media(const Request& request, const MediaEncoder* encoder) {
+  long end = 0;
+  int number = 0;
+  for (const Media& media : request.media) {
+    if (encoder == nullptr) refuse("prompt", "the prompt has a picture, but this model takes none");
+    ++number;
+    if (!media.content || std::ranges::min(media.grid) < 1) {
+      refuse("prompt", "picture {} of the prompt is empty", number);
+    }
+    const double tokens = 1.0 * media.grid[0] * media.grid[1] * media.grid[2];
+    if (tokens > encoder->max_tokens()) {
+      refuse("prompt", "picture {} of the prompt has {:.0f} tokens, but the limit is {}", number,
+             tokens, encoder->max_tokens());
+    }
+    const bool in_order = media.first >= end;
+    end = long{media.first} + media.tokens();
+    if (!in_order || end > std::ssize(request.prompt)) {
+      refuse("prompt", "picture {} must lie inside the prompt, after those before it", number);
+    }
+  }
+}
+
 }  // namespace
 
-void check_request(const Request& request, const DecoderInfo& model, int max_model_len) {
+void check_request(const Request& request, const Decoder& decoder, int max_model_len) {
+  const DecoderInfo& model = decoder.info();
   check_lengths(request, max_model_len);
   for (const Token token : request.prompt) check_token("prompt", token, model.vocabulary);
   for (const Token token : request.stop_tokens) {
     check_token("stop_token_ids", token, model.vocabulary);
   }
+  check_media(request, decoder.media_encoder());
   check_sampling(request.sampling, model.vocabulary);
   check_range("n", request.choices, 1, kMaxChoices);
   const int most_logprobs = std::min(ops::kMaxTopLogprobs, model.vocabulary);

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/units.h"
 
 namespace keel::engine {
 namespace {
@@ -31,6 +30,7 @@ bool is_sound(const Work& work, const StepResults& results) {
 
 Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options)
     : device_(plan.backend().device()),
+      options_(options),
       limits_(size_steps(decoder.info(), plan, options)),
       runner_(decoder, plan, limits_, options.graphs),
       layout_(decoder.info().states),
@@ -38,10 +38,20 @@ Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options
       memory_(device_, layout_, size_.shape),
       cache_(size_.shape),
       scheduler_(limits_.budget, cache_) {
-  log::info("cache: {} for {} tokens; context: {}; a step: {} rows, {} sequences, {} of scratch",
-            format_bytes(size_.bytes), long{size_.shape.pages} * ops::kPageTokens,
-            size_.max_model_len, limits_.budget.rows, limits_.budget.sequences,
-            format_bytes(runner_.bytes()));
+  log::info("a step takes at most {} rows of {} sequences", limits_.budget.rows,
+            limits_.budget.sequences);
+}
+
+std::string Core::describe_memory(std::vector<MemoryPart> parts) const {
+  const CacheShape& shape = size_.shape;
+  parts.insert(parts.end(),
+               {{"scratch", runner_.bytes()},
+                {fmt::format("KV pages ({} tokens)", long{shape.pages} * ops::kPageTokens),
+                 shape.pages * layout_.page_bytes},
+                {fmt::format("state slots ({})", shape.slots), shape.slots * layout_.slot_bytes}});
+  return engine::describe_memory(
+      std::move(parts), device_,
+      options_.cache_bytes ? std::nullopt : std::optional(options_.gpu_memory_utilization));
 }
 
 void Core::fail_all(const std::string& message) {

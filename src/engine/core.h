@@ -18,6 +18,7 @@ class Core {
   Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options);
 
   int max_model_len() const { return size_.max_model_len; }
+  std::string describe_memory(std::vector<MemoryPart> parts) const;
 
   // Its request must have passed check_request().
   void add(std::unique_ptr<Sequence> sequence) { scheduler_.add(std::move(sequence)); }
@@ -40,6 +41,7 @@ class Core {
   void fail_job(Job& job, const std::string& message);
 
   Device& device_;
+  EngineOptions options_;
   StepLimits limits_;
   Runner runner_;
   StateLayout layout_;

@@ -17,15 +17,16 @@ namespace keel {
 class Engine::Loop {
  public:
   Loop(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options)
-      : model_(decoder.info()), core_(decoder, plan, options), thread_([this] { run(); }) {}
+      : decoder_(decoder), core_(decoder, plan, options), thread_([this] { run(); }) {}
 
   ~Loop() {
     post([](Inbox& inbox) { inbox.stop = true; });
     thread_.join();
   }
 
-  const DecoderInfo& model() const { return model_; }
-  int max_model_len() const { return core_.max_model_len(); }
+  const Decoder& decoder() const { return decoder_; }
+  // Only for what does not change.
+  const engine::Core& core() const { return core_; }
   bool healthy() const { return healthy_; }
 
   RequestId submit(Request request, std::shared_ptr<RequestSink> sink) {
@@ -83,7 +84,7 @@ class Engine::Loop {
     }
   }
 
-  const DecoderInfo& model_;
+  const Decoder& decoder_;
   engine::Core core_;
   std::atomic<std::uint64_t> next_id_ = 0;
   std::atomic<bool> healthy_ = true;
@@ -99,12 +100,16 @@ Engine::Engine(const Decoder& decoder, ops::Plan& plan, const EngineOptions& opt
 
 Engine::~Engine() = default;
 
-int Engine::max_model_len() const { return loop_->max_model_len(); }
+int Engine::max_model_len() const { return loop_->core().max_model_len(); }
 
-int Engine::vocabulary() const { return loop_->model().vocabulary; }
+int Engine::vocabulary() const { return loop_->decoder().info().vocabulary; }
+
+std::string Engine::describe_memory(std::vector<MemoryPart> model) const {
+  return loop_->core().describe_memory(std::move(model));
+}
 
 void Engine::check(const Request& request) const {
-  engine::check_request(request, loop_->model(), max_model_len());
+  engine::check_request(request, loop_->decoder(), max_model_len());
 }
 
 RequestId Engine::submit(Request request, std::shared_ptr<RequestSink> sink) {

@@ -3,7 +3,10 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "engine/memory_report.h"
 #include "engine/request.h"
 #include "engine/speculation_options.h"
 
@@ -40,6 +43,8 @@ class Engine {
   // The most that a prompt and its answer may add up to.
   int max_model_len() const;
   int vocabulary() const;
+  // One line on where the device's memory went, which starts with the model's own parts.
+  std::string describe_memory(std::vector<MemoryPart> model) const;
 
   // Throws InvalidRequest for a request that could never run. submit() checks too.
   void check(const Request& request) const;

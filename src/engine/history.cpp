@@ -3,36 +3,79 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <array>
-
-#include "ops/batch.h"
 
 namespace keel::engine {
 namespace {
 
-// Salts and pages are hashed with different seeds, so that no salt can pose as a prefix.
-enum Seed : XXH64_hash_t { kPageSeed, kSaltSeed };
+using ops::kPageTokens;
+
+// Each kind of thing is hashed with a seed of its own, so that no salt can pose as a prefix.
+enum Seed : XXH64_hash_t { kPageSeed, kSaltSeed, kContentSeed, kPictureSeed };
 
 PrefixKey hash(const void* data, std::size_t bytes, Seed seed) {
   const XXH128_hash_t hashed = XXH3_128bits_withSeed(data, bytes, seed);
   return {hashed.low64, hashed.high64};
 }
 
+PrefixKey add_picture(PrefixKey before, const History::Picture& picture) {
+  const struct {
+    PrefixKey before, content;
+    std::int32_t first;
+    Axes grid;
+  } link{before, picture.key, picture.first, picture.grid};
+  static_assert(std::has_unique_object_representations_v<decltype(link)>);
+  return hash(&link, sizeof link, kPictureSeed);
+}
+
 }  // namespace
 
-History::History(std::vector<Token> prompt, std::string_view salt, int encoder_tokens)
+History::History(std::vector<Token> prompt, std::string_view salt, int encoder_tokens,
+                 std::span<const Media> media)
     : tokens_(std::move(prompt)),
       prompt_size_(size()),
       encoder_tokens_(encoder_tokens),
-      chain_{hash(salt.data(), salt.size(), kSaltSeed)} {}
+      chain_{hash(salt.data(), salt.size(), kSaltSeed)} {
+  for (const Media& picture : media) {
+    pictures_.push_back(
+        {.index = static_cast<int>(pictures_.size()),
+         .first = picture.first,
+         .end = picture.first + picture.tokens(),
+         .grid = picture.grid,
+         .origin = axes_of(picture.first)[0],
+         .key = hash(picture.content->data(), picture.content->size(), kContentSeed)});
+  }
+}
+
+std::span<const History::Picture> History::pictures_in(int first, int end) const {
+  const auto from = std::ranges::upper_bound(pictures_, first, {}, &Picture::end);
+  return {from, std::ranges::lower_bound(from, pictures_.end(), end, {}, &Picture::first)};
+}
+
+Axes History::axes_of(int position) const {
+  const std::span<const Picture> begun = pictures_in(0, position + 1);
+  if (!begun.empty()) {
+    const Picture& last = begun.back();
+    const auto [frames, height, width] = last.grid;
+    if (const int token = position - last.first; position < last.end) {
+      return {last.origin + token / (height * width), last.origin + token / width % height,
+              last.origin + token % width};
+    }
+    position += last.origin + std::max(height, width) - last.end;
+  }
+  return {position, position, position};
+}
 
 PrefixKey History::key_of_page(int page) {
-  for (auto next = std::ssize(chain_) - 1; next <= page; ++next) {
+  for (int next = static_cast<int>(chain_.size()) - 1; next <= page; ++next) {
+    const int first = next * kPageTokens;
     struct {
       PrefixKey before;
-      std::array<Token, ops::kPageTokens> tokens;
+      std::array<Token, kPageTokens> tokens;
     } link{chain_.back()};
-    std::copy_n(tokens_.begin() + next * ops::kPageTokens, ops::kPageTokens, link.tokens.begin());
+    std::copy_n(tokens_.begin() + first, kPageTokens, link.tokens.begin());
+    for (const Picture& picture : pictures_in(first, first + kPageTokens)) {
+      link.before = add_picture(link.before, picture);
+    }
     chain_.push_back(hash(&link, sizeof link, kPageSeed));
   }
   return chain_[page + 1];

@@ -1,15 +1,17 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "base/ids.h"
+#include "state/media.h"
 
 namespace keel::engine {
 
-// Stands for a salt and all the tokens up to the end of one page.
+// Stands for a salt, and all the tokens and pictures up to the end of one page.
 struct PrefixKey {
   std::uint64_t low = 0;
   std::uint64_t high = 0;
@@ -17,10 +19,24 @@ struct PrefixKey {
   bool operator==(const PrefixKey&) const = default;
 };
 
+using Axes = std::array<std::int32_t, ops::kRopeAxes>;
+
 // All that a sequence's state is computed from.
 class History {
  public:
-  History(std::vector<Token> prompt, std::string_view salt, int encoder_tokens = 0);
+  // Where one of the request's media lies.
+  struct Picture {
+    int index = 0;  // among them
+    int first = 0;
+    int end = 0;
+    Axes grid{};
+    int origin = 0;  // its first token's position on every axis
+    PrefixKey key;
+  };
+
+  // This hashes the media, which takes a while.
+  History(std::vector<Token> prompt, std::string_view salt, int encoder_tokens = 0,
+          std::span<const Media> media = {});
 
   void append(Token token) { tokens_.push_back(token); }
 
@@ -30,6 +46,11 @@ class History {
   int generated() const { return size() - prompt_size_; }
   int encoder_tokens() const { return encoder_tokens_; }
 
+  // Those with a token from `first` up to `end`.
+  std::span<const Picture> pictures_in(int first, int end) const;
+  // As in Batch::axis_positions. The position may lie past the last token.
+  Axes axes_of(int position) const;
+
   // The page must be full. Each is hashed once, when it is first asked for.
   PrefixKey key_of_page(int page);
 
@@ -37,6 +58,7 @@ class History {
   std::vector<Token> tokens_;
   int prompt_size_;
   int encoder_tokens_;
+  std::vector<Picture> pictures_;
   std::vector<PrefixKey> chain_;  // the salt's key, then each page's
 };
 

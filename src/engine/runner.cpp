@@ -33,23 +33,27 @@ Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits
       sample_(plan.select<ops::Sample>({decoder.info().vocabulary, limits.logit_rows})),
       score_(plan.select<ops::Score>({decoder.info().vocabulary})),
       input_(device_, limits),
-      bytes_(input_.bytes() + plan.scratch_bytes()),
+      residual_(device_, limits.budget.rows, decoder.info().residual_columns()),
+      gathered_(device_, limits.logit_rows, decoder.info().residual_columns()),
+      logits_(device_, limits.logit_rows, decoder.info().vocabulary),
+      results_bytes_(scores_offset(limits.budget.draws) +
+                     sizeof(ops::RowScores) * (limits.budget.draws + limits.budget.rows)),
+      results_(device_.allocate(results_bytes_)),
+      results_staging_(device_.allocate_staging(results_bytes_)),
       graphs_(limits.logit_rows + 1) {
   plan.allocate_scratch();
-  const DecoderInfo& model = decoder.info();
-  residual_ = allocate(residual_buffer_, limits.budget.rows, model.residual_columns());
-  gathered_ = allocate(gathered_buffer_, limits.logit_rows, model.residual_columns());
-  logits_ = allocate(logits_buffer_, limits.logit_rows, model.vocabulary);
+  if (const MediaEncoder* encoder = decoder.media_encoder()) {
+    pictures_.emplace(device_, *encoder, limits.budget.rows, decoder.info().residual_columns());
+  }
+}
 
-  const int draws = limits.budget.draws;
-  const std::size_t bytes =
-      scores_offset(draws) + sizeof(ops::RowScores) * (draws + limits.budget.rows);
-  results_ = device_.allocate(bytes);
-  results_staging_ = device_.allocate_staging(bytes);
-  bytes_ += bytes;
+std::size_t Runner::bytes() const {
+  return plan_.scratch_bytes() + input_.bytes() + residual_.bytes() + gathered_.bytes() +
+         logits_.bytes() + (pictures_ ? pictures_->bytes() : 0) + results_bytes_;
 }
 
 StepResults Runner::run(std::span<const Work> step, std::span<const StateView> states) {
+  if (pictures_) pictures_->encode(step);
   const int rows = graph_rows(step);
   const Input input = input_.upload(step, rows > 0 ? rows - static_cast<int>(step.size()) : 0);
   if (rows > 0) {
@@ -66,24 +70,24 @@ int Runner::graph_rows(std::span<const Work> step) const {
   const auto is_plain_decode = [](const Work& work) {
     return work.lane == ops::Lane::decode && work.rows == 1 && work.draws == 1;
   };
-  if (!use_graphs_ || plan_.profiling() || rows > logits_.rows ||
+  if (!use_graphs_ || plan_.profiling() || rows > logits_.rows() ||
       !std::ranges::all_of(step, is_plain_decode)) {
     return 0;
   }
-  return rows <= kBucketRows ? rows : std::min(round_up(rows, kBucketRows), logits_.rows);
+  return rows <= kBucketRows ? rows : std::min(round_up(rows, kBucketRows), logits_.rows());
 }
 
 void Runner::run_eagerly(const Input& input, const Step& step) {
   forward(step);
   const int draws = input.counts.draws;
-  for (int first = 0; first < draws; first += logits_.rows) {
-    const Matrix logits = logits_of(input, first, std::min(logits_.rows, draws - first));
+  for (int first = 0; first < draws; first += logits_.rows()) {
+    const Matrix logits = logits_of(input, first, std::min(logits_.rows(), draws - first));
     sample(input, first, logits);
     score(input, first, logits, tokens_in(results_) + first);
   }
   const int scored = input.counts.scored;
-  for (int first = 0; first < scored; first += logits_.rows) {
-    const Matrix logits = logits_of(input, draws + first, std::min(logits_.rows, scored - first));
+  for (int first = 0; first < scored; first += logits_.rows()) {
+    const Matrix logits = logits_of(input, draws + first, std::min(logits_.rows(), scored - first));
     score(input, draws + first, logits, input.on_device.targets + first);
   }
 }
@@ -105,6 +109,7 @@ void Runner::replay(const Input& input, const Step& step) {
 void Runner::forward(const Step& step) {
   const Matrix residual = residual_.top(step.batch.rows);
   decoder_.embed(step, residual);
+  if (pictures_) pictures_->paste(residual);
   decoder_.forward(step, residual);
 }
 
@@ -113,7 +118,7 @@ Matrix Runner::logits_of(const Input& input, int first, int count) {
   const std::span<const std::int32_t> sources(input.on_host.sources + first, count);
   const bool together =
       std::ranges::adjacent_find(sources, [](int a, int b) { return b != a + 1; }) == sources.end();
-  const Matrix rows = together ? residual_.slice_rows(sources[0], count) : gathered_.top(count);
+  const Matrix rows = together ? residual_.slice(sources[0], count) : gathered_.top(count);
   if (!together) gather_({residual_.top(input.counts.rows), input.on_device.sources + first, rows});
   decoder_.logits(rows, logits_.top(count));
   return logits_.top(count);
@@ -140,13 +145,6 @@ StepResults Runner::download(const Input& input) {
   device_.synchronize();
   const ops::RowScores* scores = scores_in(results_staging_, counts);
   return {tokens_in(results_staging_), scores, scores + counts.draws};
-}
-
-Matrix Runner::allocate(Buffer& buffer, int rows, int columns) {
-  const std::size_t bytes = sizeof(float) * rows * columns;
-  buffer = device_.allocate(bytes);
-  bytes_ += bytes;
-  return {buffer.get(), DType::f32, rows, columns, columns};
 }
 
 }  // namespace keel::engine

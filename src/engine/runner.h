@@ -1,9 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "engine/device_rows.h"
+#include "engine/picture_rows.h"
 #include "engine/step_input.h"
 #include "ops/gather.h"
 #include "ops/plan.h"
@@ -29,7 +32,7 @@ class Runner {
   StepResults run(std::span<const Work> step, std::span<const StateView> states);
 
   // Of device memory.
-  std::size_t bytes() const { return bytes_; }
+  std::size_t bytes() const;
   long graph_steps() const { return graph_steps_; }
 
  private:
@@ -43,7 +46,6 @@ class Runner {
   void sample(const Input& input, int first, Matrix logits);
   void score(const Input& input, int first, Matrix logits, const Token* targets);
   StepResults download(const Input& input);
-  Matrix allocate(Buffer& buffer, int rows, int columns);
 
   const Decoder& decoder_;
   ops::Plan& plan_;
@@ -54,9 +56,9 @@ class Runner {
   ops::Planned<ops::Score> score_;
 
   StepInput input_;
-  std::size_t bytes_;
-  Buffer residual_buffer_, gathered_buffer_, logits_buffer_;
-  Matrix residual_, gathered_, logits_;
+  DeviceRows residual_, gathered_, logits_;
+  std::optional<PictureRows> pictures_;
+  std::size_t results_bytes_;
   Buffer results_, results_staging_;  // the tokens, then the scores
 
   std::vector<std::unique_ptr<Graph>> graphs_;  // by rows

@@ -39,6 +39,7 @@ void Scheduler::remove_if(FunctionRef<bool(Sequence&)> gone) {
 std::span<const Work> Scheduler::schedule() {
   step_.clear();
   left_ = budget_;
+  prompt_is_open_ = false;
   cache_.clear_copies();
   // A grant may preempt from the back, which would spoil an iterator.
   for (std::size_t next = 0; next != running_.size();) {
@@ -46,7 +47,8 @@ std::span<const Work> Scheduler::schedule() {
     if (sequence.decoding()) grant(sequence);
   }
   fill_with_chunks();
-  std::ranges::partition(step_, [](const Work& work) { return work.lane == ops::Lane::decode; });
+  std::ranges::stable_partition(step_,
+                                [](const Work& work) { return work.lane == ops::Lane::decode; });
   return step_;
 }
 
@@ -63,6 +65,9 @@ void Scheduler::fill_with_chunks() {
     if (next == running_.size()) break;
     Sequence& sequence = *running_[next];
     if ((admitted || !sequence.decoding()) && !grant(sequence)) admitting = false;
+    const int granted =
+        !step_.empty() && step_.back().sequence == &sequence ? step_.back().rows : 0;
+    prompt_is_open_ |= sequence.state.tokens + granted < sequence.history.prompt_size();
     // What it needs for the tokens that it has, and a page to grow into.
     promised_pages += cache_.pages_wanted(sequence.state, sequence.history, sequence.pending()) + 1;
   }
@@ -85,12 +90,24 @@ bool Scheduler::admit(int spare_pages) {
 }
 
 // A chunk ends with the prompt, so that replayed tokens keep their lane and their order.
+int Scheduler::chunk_end(const Sequence& sequence) const {
+  const History& history = sequence.history;
+  const int start = sequence.state.tokens;
+  if (!sequence.in_prompt()) return std::min(history.size(), start + left_.rows);
+
+  int end = std::min(cache_.next_stop(sequence.state, history), start + left_.rows);
+  // The runner keeps one picture between steps, which belongs to the first prompt in line.
+  if (const auto pictures = history.pictures_in(start, end); prompt_is_open_ && !pictures.empty()) {
+    end = std::max(pictures.front().first, start);
+  }
+  if (end >= history.prompt_size()) return history.prompt_size();
+  return end / budget_.alignment * budget_.alignment;
+}
+
 Work Scheduler::next_work(Sequence& sequence) const {
   const History& history = sequence.history;
   const int start = sequence.state.tokens;
-  const int lane_end = sequence.in_prompt() ? history.prompt_size() : history.size();
-  const int end =
-      std::min({lane_end, cache_.next_stop(sequence.state, history), start + left_.rows});
+  const int end = chunk_end(sequence);
 
   Work work{&sequence, sequence.in_prompt() ? ops::Lane::prompt : ops::Lane::decode, end - start};
   work.first_scored = sequence.first_wanted();

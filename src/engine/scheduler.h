@@ -17,6 +17,7 @@ struct StepBudget {
   int rows = 0;
   int draws = 0;
   int adjustments = 0;
+  int alignment = 1;  // a prompt's chunks start on multiples of this
 };
 
 // Picks each step's rows from its queues, its budget and the cache's room, and from nothing else.
@@ -46,6 +47,7 @@ class Scheduler {
 
   void fill_with_chunks();
   bool admit(int spare_pages);
+  int chunk_end(const Sequence& sequence) const;
   Work next_work(Sequence& sequence) const;
   bool grant(Sequence& sequence);
   void spend(const Work& work, int sign);
@@ -58,6 +60,7 @@ class Scheduler {
   Queue waiting_;
   std::vector<Work> step_;
   StepBudget left_;
+  bool prompt_is_open_ = false;  // one that this step does not finish has had its turn
   long preemptions_ = 0;
 };
 

@@ -28,7 +28,8 @@ struct Sequence {
   Sequence(RequestId id, Request request, std::shared_ptr<RequestSink> sink)
       : job(std::make_shared<Job>(Job{id, std::move(request), std::move(sink)})),
         choices(job->request.choices),
-        history(job->request.prompt, job->request.cache_salt, job->request.encoder_tokens),
+        history(job->request.prompt, job->request.cache_salt, job->request.encoder_tokens,
+                job->request.media),
         adjustments(job->request) {
     std::iota(choices.begin(), choices.end(), 0);
   }

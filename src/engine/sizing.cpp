@@ -37,14 +37,20 @@ int wanted_length(const DecoderInfo& model, const EngineOptions& options) {
   return length;
 }
 
-// A step never has more sequences than rows.
-int max_sequences(const ops::Plan& plan, const EngineOptions& options) {
+int prompt_alignment(const DecoderInfo& model, const ops::Plan& plan) {
+  const bool recurrent = std::ranges::count(model.states, StateKind::slot, &StateSpec::kind) > 0;
+  return recurrent && plan.has_two_lanes() ? ops::kChunkTokens : 1;
+}
+
+// When all the others decode, the last must still find rows for a whole chunk.
+int max_sequences(const DecoderInfo& model, const ops::Plan& plan, const EngineOptions& options) {
   const bool host = plan.backend().device().is_host();
   const int wanted = options.max_sequences.value_or(host ? kHostSequences : kGpuSequences);
   require(wanted >= 1, "--max-num-seqs must be at least 1, not {}", wanted);
-  require(plan.max_rows() >= 1, "--max-num-batched-tokens must be at least 1, not {}",
-          plan.max_rows());
-  return std::min(wanted, plan.max_rows());
+  const int chunk = prompt_alignment(model, plan);
+  require(plan.max_rows() >= chunk, "--max-num-batched-tokens must be at least {}{}, not {}", chunk,
+          chunk > 1 ? " for a model with recurrent layers on this device" : "", plan.max_rows());
+  return std::min(wanted, plan.max_rows() - chunk + 1);
 }
 
 int encoder_pages(const DecoderInfo& model) { return ceil_div(model.encoder_context, kPageTokens); }
@@ -87,7 +93,7 @@ int count_slots(const StateLayout& layout, std::size_t budget, std::size_t asked
 
 StepLimits size_steps(const DecoderInfo& model, const ops::Plan& plan,
                       const EngineOptions& options) {
-  const int sequences = max_sequences(plan, options);
+  const int sequences = max_sequences(model, plan, options);
   const long vocabulary = model.vocabulary;
   const long adjustments = std::clamp(kAdjustmentsPerStep, vocabulary, vocabulary * sequences);
   // A graph needs the logits of all its rows at once.
@@ -95,17 +101,18 @@ StepLimits size_steps(const DecoderInfo& model, const ops::Plan& plan,
                              ? kFewestLogitRows
                              : std::clamp(sequences, kFewestLogitRows, kMostLogitRows);
   return {
-      .budget = {sequences, plan.max_rows(), sequences + kMaxChoices,
-                 static_cast<int>(adjustments)},
+      .budget = {sequences, plan.max_rows(), sequences + kMaxChoices, static_cast<int>(adjustments),
+                 prompt_alignment(model, plan)},
       .logit_rows = std::min(logit_rows, plan.max_rows()),
       .page_entries = narrow<int>(pages_for_all(model, sequences, wanted_length(model, options)),
                                   "the pages of --max-num-seqs times --max-model-len"),
+      .axes = model.wants_axes,
   };
 }
 
 CacheSize size_cache(const DecoderInfo& model, const StateLayout& layout, const ops::Plan& plan,
                      const EngineOptions& options) {
-  const int sequences = max_sequences(plan, options);
+  const int sequences = max_sequences(model, plan, options);
   const int length = wanted_length(model, options);
   // A key does not cover an encoder's input, on which all later state depends.
   CacheShape shape{.window = layout.window,

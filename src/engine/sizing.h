@@ -12,6 +12,7 @@ struct StepLimits {
   StepBudget budget;
   int logit_rows = 0;    // computed at a time
   int page_entries = 0;  // in all of a step's page lists
+  bool axes = false;     // rows have Batch::axis_positions
 };
 
 struct CacheSize {

@@ -19,6 +19,7 @@ template <class Place>
 void for_each_array(const StepCounts& counts, const Place& place) {
   place(&StepArrays::tokens, counts.rows);
   place(&StepArrays::positions, counts.rows);
+  place(&StepArrays::axis_positions, counts.axes ? counts.rows * ops::kRopeAxes : 0);
   place(&StepArrays::row_segments, counts.rows);
   place(&StepArrays::segments, counts.segments);
   place(&StepArrays::sample_rows, counts.draws);
@@ -42,7 +43,10 @@ std::size_t bytes_for(const StepCounts& counts, std::size_t tail_entries) {
 class Writer {
  public:
   Writer(const StepArrays& arrays, const StepCounts& counts, int adjustments)
-      : arrays_(arrays), first_scored_(counts.draws), entry_(adjustments * kEntriesPerAdjustment) {}
+      : arrays_(arrays),
+        axes_(counts.axes),
+        first_scored_(counts.draws),
+        entry_(adjustments * kEntriesPerAdjustment) {}
 
   void add(const Work& work) {
     add_draws(work);
@@ -56,12 +60,17 @@ class Writer {
     arrays_.segments[done_.segments++] = {.first_row = done_.rows};
     arrays_.tokens[done_.rows] = 0;
     arrays_.positions[done_.rows] = 0;
+    if (axes_) set_axes(done_.rows, {});
     arrays_.row_segments[done_.rows++] = ops::kPaddingRow;
   }
 
   int tail_entries() const { return entry_; }
 
  private:
+  void set_axes(int row, const Axes& axes) const {
+    std::ranges::copy(axes, arrays_.axis_positions + row * ops::kRopeAxes);
+  }
+
   void add_output(int output, int row, std::optional<int> logprobs) const {
     arrays_.sources[output] = row;
     arrays_.top_counts[output] = logprobs.value_or(-1);
@@ -103,6 +112,8 @@ class Writer {
     const int row = done_.rows;
     std::copy_n(history.tokens().begin() + state.tokens, work.rows, arrays_.tokens + row);
     std::iota(arrays_.positions + row, arrays_.positions + row + work.rows, state.tokens);
+    for (int i = 0; i < work.rows && axes_; ++i)
+      set_axes(row + i, history.axes_of(state.tokens + i));
     std::fill_n(arrays_.row_segments + row, work.rows, done_.segments);
     arrays_.segments[done_.segments++] = {
         .first_row = row,
@@ -122,6 +133,7 @@ class Writer {
   }
 
   const StepArrays& arrays_;
+  bool axes_;
   StepCounts done_;
   int first_scored_;
   int adjustment_ = 0;
@@ -138,7 +150,8 @@ ops::Batch describe(std::span<const Work> step, const StepCounts& counts,
                    .positions = arrays.positions,
                    .row_segments = arrays.row_segments,
                    .segments = arrays.segments,
-                   .pages = arrays.pages};
+                   .pages = arrays.pages,
+                   .axis_positions = counts.axes ? arrays.axis_positions : nullptr};
   for (const Work& work : step) {
     if (work.lane == ops::Lane::decode) continue;
     batch.decode_rows -= work.rows;
@@ -159,16 +172,17 @@ StepArrays::StepArrays(std::byte* base, const StepCounts& counts) {
   pages = reinterpret_cast<PageId*>(base);
 }
 
-StepInput::StepInput(Device& device, const StepLimits& limits) : device_(device) {
-  const auto [sequences, rows, draws, adjustments] = limits.budget;
-  bytes_ = bytes_for({rows, std::max(sequences, limits.logit_rows), draws, rows},
+StepInput::StepInput(Device& device, const StepLimits& limits)
+    : device_(device), axes_(limits.axes) {
+  const auto [sequences, rows, draws, adjustments, alignment] = limits.budget;
+  bytes_ = bytes_for({rows, std::max(sequences, limits.logit_rows), draws, rows, axes_},
                      std::size_t{kEntriesPerAdjustment} * adjustments + limits.page_entries);
   staging_ = device.allocate_staging(bytes_);
   on_device_ = device.allocate(bytes_);
 }
 
 StepInput::Uploaded StepInput::upload(std::span<const Work> step, int padding) {
-  StepCounts counts{padding, padding, padding};
+  StepCounts counts{padding, padding, padding, 0, axes_};
   int adjustments = 0;
   for (const Work& work : step) {
     counts.rows += work.rows;

@@ -14,6 +14,7 @@ struct StepCounts {
   int segments = 0;
   int draws = 0;
   int scored = 0;
+  bool axes = false;
 
   int outputs() const { return draws + scored; }
 };
@@ -24,6 +25,7 @@ struct StepArrays {
 
   Token* tokens;
   std::int32_t* positions;
+  std::int32_t* axis_positions;
   std::int32_t* row_segments;
   ops::Segment* segments;
   ops::SampleRow* sample_rows;
@@ -54,6 +56,7 @@ class StepInput {
 
  private:
   Device& device_;
+  bool axes_;
   std::size_t bytes_;
   Buffer staging_;
   Buffer on_device_;

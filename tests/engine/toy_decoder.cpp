@@ -3,131 +3,92 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/noise.h"
+#include "ops/slots.h"
 
 namespace keel::test {
 namespace {
 
-using Value = std::uint32_t;  // 24 bits, so that a float holds it
+// A recurrent state, and the inputs of the drafts that have not entered it.
+struct ToySlot {
+  Value state;
+  int tokens;
+  Value drafts[kMaxDrafts];
+};
 
-Value blend(Value a, Value b) { return ops::mix(a, b) >> 40; }
-
-// One layer's arithmetic. `at(position)` is that position's entry, or the slot.
-Value run_layer(StateKind kind, Value input, int position, int encoder_tokens,
-                FunctionRef<Value&(int)> at) {
-  if (kind == StateKind::slot) return at(0) = blend(at(0), input);
-  int first = 0;
-  int end = position + 1;
-  if (kind == StateKind::encoder) {
-    end = encoder_tokens;
-    for (int i = 0; i < end && position == 0; ++i) at(i) = blend(input, i);
-  } else {
-    if (kind == StateKind::window) first = std::max(end - ToyDecoder::kWindow, 0);
-    at(position) = input;
-  }
-  for (int i = first; i < end; ++i) input = blend(input, at(i));
-  return input;
-}
-
-void write_logits(float hidden, float* logits) {
-  for (Token token = 0; token < ToyDecoder::kVocabulary; ++token) {
-    const bool drawable = token < ToyDecoder::kThrowingToken;
-    logits[token] = std::isnan(hidden) ? NAN
-                    : drawable         ? 4 * ops::uniform_noise(static_cast<Value>(hidden), token)
-                                       : -1000;
-  }
-}
-
-Value& entry(const ops::Batch& batch, int row, StateKind kind, StateView view, int position) {
+const ops::Segment& segment_of(const ops::Batch& batch, int row) {
   const ops::Segment& segment = batch.segments[batch.row_segments[row]];
   require(batch.positions[row] == segment.first_position + row - segment.first_row &&
               segment.own.tokens == segment.first_position + segment.rows,
           "row {} does not match its segment", row);
-  const ops::PageList& list = kind == StateKind::encoder ? segment.encoder : segment.own;
-  const int block = kind == StateKind::slot
-                        ? static_cast<int>(segment.slot)
-                        : static_cast<int>(batch.pages[list.first + position / ops::kPageTokens]);
-  require(block >= 0, "row {} reads a page or slot that it does not have", row);
-  return reinterpret_cast<Value*>(view.base + block * view.stride)[position % ops::kPageTokens];
+  return segment;
 }
 
-// The same model on plain arrays, a token at a time.
-struct Reference {
-  const DecoderInfo* info;
-  int encoder_tokens;
-  std::vector<std::vector<Value>> states{info->states.size(), std::vector<Value>(info->context)};
-  std::vector<Token> tokens;
-  std::vector<float> logits = std::vector<float>(info->vocabulary);
+template <class T, class Id>
+T* block_of(StateView view, Id id) {
+  require(id != Id::none, "a row reads a page or slot that it does not have");
+  return reinterpret_cast<T*>(view.base + static_cast<int>(id) * view.stride);
+}
 
-  void feed(Token token, int flavour) {
-    Value value = token;
-    for (std::size_t layer = 0; layer < states.size(); ++layer) {
-      value = run_layer(info->states[layer].kind, blend(value, flavour),
-                        static_cast<int>(tokens.size()), encoder_tokens,
-                        [&](int position) -> Value& { return states[layer][position]; });
-    }
-    tokens.push_back(token);
-    write_logits(static_cast<float>(value), logits.data());
+Value& entry(const ops::Batch& batch, const ops::PageList& list, StateView view, int position) {
+  const PageId page = batch.pages[list.first + position / ops::kPageTokens];
+  return block_of<Value>(view, page)[position % ops::kPageTokens];
+}
+
+Value run_slot(ToySlot& slot, const ops::Segment& segment, int position, Value input) {
+  if (position == segment.first_position) {
+    require(slot.tokens + segment.replayed == position,
+            "a slot of {} tokens cannot replay {} to reach {}", slot.tokens, segment.replayed,
+            position);
+    for (int i = 0; i < segment.replayed; ++i) slot.state = blend(slot.state, slot.drafts[i]);
+    slot.tokens = position;
   }
-
-  Matrix row() { return {logits.data(), DType::f32, 1, info->vocabulary, info->vocabulary}; }
-
-  Logprobs score(Token token, int top) {
-    ops::RowScores scores{};
-    ops::Score::twin({info->vocabulary}, {row(), &token, &top, &scores});
-    return {scores.logprob, scores.rank, {scores.top, scores.top + top}};
+  if (position < segment.own.tokens - segment.drafts) {
+    ++slot.tokens;
+    return slot.state = blend(slot.state, input);
   }
+  slot.drafts[position - slot.tokens] = input;
+  Value state = slot.state;
+  for (int i = 0; i <= position - slot.tokens; ++i) state = blend(state, slot.drafts[i]);
+  return state;
+}
 
-  ops::Adjustment adjustment(const Request& request, Token token) const {
-    const SamplingParams& sampling = request.sampling;
-    const auto output = std::span(tokens).subspan(request.prompt.size());
-    const auto count = static_cast<float>(std::ranges::count(output, token));
-    float offset = -(sampling.frequency_penalty * count + (count > 0) * sampling.presence_penalty);
-    for (const auto& [biased, bias] : sampling.logit_bias) offset += biased == token ? bias : 0;
-    const bool banned = std::ssize(output) < request.min_tokens &&
-                        std::ranges::count(request.stop_tokens, token) > 0;
-    return {token, std::ranges::count(tokens, token) > 0 ? sampling.repetition_penalty : 1,
-            banned ? -INFINITY : offset};
-  }
-
-  TokenDone draw(const Request& request, int choice) {
-    const SamplingParams& sampling = request.sampling;
-    std::vector<ops::Adjustment> adjustments(info->vocabulary);
-    for (Token token = 0; token < info->vocabulary; ++token) {
-      adjustments[token] = adjustment(request, token);
-    }
-    const ops::SampleRow settings{
-        .noise_key = ops::noise_key(sampling.seed, choice, static_cast<int>(tokens.size())),
-        .temperature = sampling.temperature,
-        .top_p = sampling.top_p,
-        .min_p = sampling.min_p,
-        .top_k = sampling.top_k,
-        .adjustment_count = info->vocabulary};
-    TokenDone event{choice};
-    ops::Sample::twin({info->vocabulary, 1}, {row(), &settings, adjustments.data(), &event.token});
-    if (request.logprobs) event.logprobs = score(event.token, *request.logprobs);
-    if (tokens.size() + 1 == request.prompt.size() + request.max_tokens) {
-      event.finish = Finish::length;
-    }
-    if (std::ranges::count(request.stop_tokens, event.token) > 0) event.finish = Finish::stop_token;
-    return event;
-  }
-};
+Value input_of(const ops::Batch& batch, int row, Value embedding, bool wants_axes) {
+  return wants_axes ? add_axes(embedding, batch.axis_positions + row * ops::kRopeAxes) : embedding;
+}
 
 }  // namespace
 
-ToyDecoder::ToyDecoder(ops::Plan& plan, const std::vector<StateKind>& layers)
-    : info_{kVocabulary, kContext, static_cast<int>(layers.size()), 1},
+ToyDecoder::ToyDecoder(ops::Plan& plan, const std::vector<StateKind>& layers,
+                       const ToyExtras& extras)
+    : extras_(extras),
+      info_{.vocabulary = kVocabulary,
+            .context = extras.context,
+            .layers = static_cast<int>(layers.size()),
+            .hidden = 1,
+            .max_drafts = extras.max_drafts,
+            .wants_axes = extras.max_picture_tokens > 0},
       layer_(plan.select<ToyOp>({})),
       head_(plan.select<ToyOp>({}, ops::Lanes::together)),
       two_lanes_(plan.has_two_lanes()) {
   for (const StateKind kind : layers) {
-    info_.states.push_back({kind, sizeof(Value), kind == StateKind::window ? kWindow : 0});
+    info_.states.push_back({kind, kind == StateKind::slot ? sizeof(ToySlot) : sizeof(Value),
+                            kind == StateKind::window ? kWindow : 0});
     if (kind == StateKind::encoder) info_.encoder_context = kEncoderContext;
+  }
+  if (extras.draft_head) {
+    info_.states.push_back({StateKind::paged, sizeof(Value)});
+    info_.states.push_back({StateKind::slot, sizeof(float) * (extras.max_drafts + 2)});
   }
 }
 
+void ToyDecoder::for_rows(const Step& step, const std::function<void(int, int)>& body) const {
+  layer_({0, step.batch.decode_rows, step.batch.rows, [=](int row, int flavour) {
+            if (step.batch.row_segments[row] != ops::kPaddingRow) body(row, flavour);
+          }});
+}
+
 void ToyDecoder::embed(const Step& step, Matrix residual) const {
+  arena_in_use_ = true;
   const ops::Batch& batch = step.batch;
   head_({0, 0, batch.rows, [=, this](int row, int) {
            require(batch.tokens[row] != kThrowingToken, "the toy threw");
@@ -138,21 +99,43 @@ void ToyDecoder::embed(const Step& step, Matrix residual) const {
 }
 
 void ToyDecoder::forward(const Step& step, Matrix residual) const {
+  arena_in_use_ = false;
   const ops::Batch& batch = step.batch;
+  for_rows(step, [=, this](int row, int flavour) {
+    const ops::Segment& segment = segment_of(batch, row);
+    const bool in_prompt = row >= batch.decode_rows;
+    require(segment.drafts <= (in_prompt ? 0 : std::min(segment.rows - 1, info_.max_drafts)) &&
+                segment.replayed <= (in_prompt ? 0 : info_.max_drafts),
+            "row {} has too many drafts", row);
+    require(flavour == 0 || segment.slot == SlotId::none ||
+                segment.first_position % ops::kChunkTokens == 0,
+            "a chunk starts at {}", segment.first_position);
+    float& hidden = *residual.row<float>(row);
+    const Value input = input_of(batch, row, static_cast<Value>(hidden), info_.wants_axes);
+    if (extras_.draft_head) kept_input(step, row, batch.positions[row]) = input * 2 + flavour;
+    hidden = static_cast<float>(input);
+  });
   for (int layer = 0; layer < info_.layers; ++layer) {
     const StateKind kind = info_.states[layer].kind;
     const StateView view = step.state(StateId{layer});
-    const bool last = layer == info_.layers - 1;
-    layer_({0, batch.decode_rows, batch.rows, [=](int row, int flavour) {
-              if (batch.row_segments[row] == ops::kPaddingRow) return;
-              float& hidden = *residual.row<float>(row);
-              hidden = static_cast<float>(run_layer(
-                  kind, blend(static_cast<Value>(hidden), flavour), batch.positions[row],
-                  batch.segments[batch.row_segments[row]].encoder.tokens,
-                  [&](int position) -> Value& { return entry(batch, row, kind, view, position); }));
-              if (last && batch.tokens[row] == kNanToken) hidden = NAN;
-            }});
+    for_rows(step, [=](int row, int flavour) {
+      const ops::Segment& segment = segment_of(batch, row);
+      const ops::PageList& list = kind == StateKind::encoder ? segment.encoder : segment.own;
+      float& hidden = *residual.row<float>(row);
+      const Value input = blend(static_cast<Value>(hidden), flavour);
+      const int position = batch.positions[row];
+      hidden = static_cast<float>(
+          kind == StateKind::slot
+              ? run_slot(*block_of<ToySlot>(view, segment.slot), segment, position, input)
+              : run_layer(kind, input, position, segment.encoder.tokens,
+                          [&](int at) -> Value& { return entry(batch, list, view, at); }));
+    });
   }
+  for_rows(step, [=, this](int row, int) {
+    float& hidden = *residual.row<float>(row);
+    if (extras_.draft_head) kept_hidden(step, row, batch.positions[row]) = hidden;
+    if (batch.tokens[row] == kNanToken) hidden = NAN;
+  });
 }
 
 void ToyDecoder::last_hidden(Matrix residual, Matrix output) const {
@@ -168,24 +151,62 @@ void ToyDecoder::logits(Matrix residual, Matrix output) const {
          }});
 }
 
-Transcript ToyDecoder::expected(const Request& request) const {
-  Transcript transcript;
-  Reference prompted{&info_, request.encoder_tokens};
-  for (const Token token : request.prompt) {
-    if (request.prompt_logprobs && !prompted.tokens.empty()) {
-      transcript.add(prompted.score(token, *request.prompt_logprobs));
+void ToyDecoder::encode(const Media& media, Matrix output) const {
+  require(!arena_in_use_, "a picture was encoded between embed() and forward()");
+  require(output.rows == media.tokens() && output.rows <= max_tokens(), "a picture does not fit");
+  ++pictures_encoded;
+  head_({0, 0, output.rows, [=](int row, int) {
+           *output.row<float>(row) = static_cast<float>(picture_row(media, row));
+         }});
+}
+
+// The draft head keeps every row's input and lane, and the latest outputs.
+Value& ToyDecoder::kept_input(const Step& step, int row, int position) const {
+  return entry(step.batch, segment_of(step.batch, row).own, step.states[info_.layers], position);
+}
+
+float& ToyDecoder::kept_hidden(const Step& step, int row, int position) const {
+  auto* ring = block_of<float>(step.states[info_.layers + 1], segment_of(step.batch, row).slot);
+  return ring[ops::place_in_ring(position, info_.max_drafts + 2)];
+}
+
+void ToyDecoder::recall(const Step& step, Matrix hidden) const {
+  for_rows(step, [=, this](int row, int) {
+    const int position = step.batch.positions[row];
+    *hidden.row<float>(row) = kept_hidden(step, row, position - 1);
+    kept_hidden(step, row, position) = NAN;
+  });
+}
+
+// It runs the whole model over the kept inputs, so it is wrong only where it wants to be. It then
+// gives NaN, or the token that makes the target give NaN.
+void ToyDecoder::guess(const Step& step, Matrix hidden, Matrix logits) const {
+  const ops::Batch& batch = step.batch;
+  head_({0, 0, batch.rows, [=](int row, int) {
+           require(batch.tokens[row] >= 0 && batch.tokens[row] < kVocabulary, "no such token");
+           write_logits(NAN, logits.row<float>(row));
+         }});
+  for_rows(step, [=, this](int row, int) {
+    const ops::Segment& segment = segment_of(batch, row);
+    require(row < batch.decode_rows && segment.rows == 1 && segment.first_position > 0,
+            "row {} is not fit for a guess", row);
+    Reference model(std::span(info_.states).first(info_.layers), segment.encoder.tokens);
+    Value before = 0;
+    for (int position = 0; position < segment.first_position; ++position) {
+      const Value kept = kept_input(step, row, position);
+      before = model.feed(kept / 2, static_cast<int>(kept % 2));
     }
-    prompted.feed(token, two_lanes_ ? 1 : 0);
-  }
-  for (int choice = 0; choice < request.choices && request.max_tokens > 0; ++choice) {
-    Reference reference = prompted;
-    while (!transcript.choices[choice].finish) {
-      const TokenDone event = reference.draw(request, choice);
-      transcript.add(event);
-      reference.feed(event.token, 0);
-    }
-  }
-  return transcript;
+    float& carried = *hidden.row<float>(row);
+    require(carried == static_cast<float>(before), "row {} has another's hidden state", row);
+    const Value input = input_of(batch, row, batch.tokens[row], info_.wants_axes);
+    kept_input(step, row, segment.first_position) = input * 2;
+    const Value after = model.feed(input, 0);
+    carried = static_cast<float>(after);
+
+    const bool right = static_cast<int>(after % 100) < extras_.right_guesses;
+    if (right || after % 3 > 0) write_logits(carried, logits.row<float>(row));
+    if (!right) logits.row<float>(row)[kNanToken] = 1000;
+  });
 }
 
 std::vector<Token> toy_prompt(int length, int family) {
@@ -194,6 +215,12 @@ std::vector<Token> toy_prompt(int length, int family) {
     prompt[i] = static_cast<Token>(ops::mix(family, i) % ToyDecoder::kThrowingToken);
   }
   return prompt;
+}
+
+Media toy_picture(int first, int height, int width, int family) {
+  return {first,
+          {1, height, width},
+          std::make_shared<std::vector<std::byte>>(3, static_cast<std::byte>(family))};
 }
 
 }  // namespace keel::test

@@ -3,48 +3,76 @@
 #include <vector>
 
 #include "engine/toy_backend.h"
-#include "engine/transcript.h"
+#include "engine/toy_reference.h"
 #include "ops/plan.h"
 #include "state/decoder.h"
+#include "state/drafter.h"
 
 namespace keel::test {
 
+struct ToyExtras {
+  int context = 256;
+  int max_picture_tokens = 0;  // with any, it reads axes too
+  int max_drafts = 0;
+  bool draft_head = false;
+  int right_guesses = 100;  // of each hundred, roughly
+};
+
 // A layer for each state, which hashes all that it may read into the residual. One stale, misplaced
-// or wrong-lane value therefore changes every later logit.
-class ToyDecoder final : public Decoder {
+// or wrong-lane value therefore changes every later logit. It throws where a contract is broken.
+class ToyDecoder final : public Decoder, Drafter, MediaEncoder {
  public:
   static constexpr int kVocabulary = 40;
-  static constexpr int kContext = 256;
+  static constexpr int kContext = ToyExtras().context;
   static constexpr int kWindow = 24;
   static constexpr int kEncoderContext = 40;
   // Neither is ever drawn. The first makes its row's logits NaN; the second makes its step throw.
   static constexpr Token kNanToken = kVocabulary - 1;
   static constexpr Token kThrowingToken = kVocabulary - 2;
 
-  ToyDecoder(ops::Plan& plan, const std::vector<StateKind>& layers);
+  ToyDecoder(ops::Plan& plan, const std::vector<StateKind>& layers, const ToyExtras& extras = {});
 
   const DecoderInfo& info() const override { return info_; }
   void embed(const Step& step, Matrix residual) const override;
   void forward(const Step& step, Matrix residual) const override;
   void last_hidden(Matrix residual, Matrix output) const override;
   void logits(Matrix residual, Matrix output) const override;
+  const Drafter* drafter() const override { return extras_.draft_head ? this : nullptr; }
+  const MediaEncoder* media_encoder() const override { return max_tokens() > 0 ? this : nullptr; }
 
-  // What the request must give, worked out with no engine, cache or batch.
-  Transcript expected(const Request& request) const;
+  Transcript expected(const Request& request) const {
+    return expected_of(request, info_, two_lanes_);
+  }
 
   // Of the rows that have run, padding apart.
   mutable int prompt_rows = 0;
   mutable int logit_rows = 0;
   mutable int most_logit_rows = 0;
+  mutable int pictures_encoded = 0;
 
  private:
+  void recall(const Step& step, Matrix hidden) const override;
+  void guess(const Step& step, Matrix hidden, Matrix logits) const override;
+  int max_tokens() const override { return extras_.max_picture_tokens; }
+  void encode(const Media& media, Matrix output) const override;
+
+  // Queues `body` for each row that is not padding.
+  void for_rows(const Step& step, const std::function<void(int row, int flavour)>& body) const;
+  Value& kept_input(const Step& step, int row, int position) const;
+  float& kept_hidden(const Step& step, int row, int position) const;
+
+  ToyExtras extras_;
   DecoderInfo info_;
   ops::Planned<ToyOp> layer_;
   ops::Planned<ToyOp> head_;
   bool two_lanes_;
+  mutable bool arena_in_use_ = false;
 };
 
 // `length` tokens. Those of one `family` are prefixes of each other.
 std::vector<Token> toy_prompt(int length, int family = 0);
+
+// Those of one `family` have the same content.
+Media toy_picture(int first, int height, int width, int family = 0);
 
 }  // namespace keel::test

@@ -1,0 +1,106 @@
+#include <random>
+
+#include "engine/toy_rig.h"
+
+namespace keel::test {
+namespace {
+
+using enum StateKind;
+
+class Dice {
+ public:
+  explicit Dice(int seed) : random_(seed) {}
+  int between(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
+  bool one_in(int times) { return between(1, times) == 1; }
+
+ private:
+  std::mt19937 random_;
+};
+
+Request random_request(Dice& dice, int context, bool has_encoder) {
+  Request request{.prompt = toy_prompt(dice.between(1, context * 3 / 4), dice.between(0, 2))};
+  request.max_tokens = dice.between(0, context - static_cast<int>(request.prompt.size()));
+  request.choices = dice.one_in(3) ? dice.between(2, 6) : 1;
+  request.priority = dice.between(0, 1);
+  request.sampling = {.temperature = dice.one_in(3) ? 0 : 0.9F,
+                      .top_p = dice.one_in(3) ? 0.8F : 1,
+                      .min_p = dice.one_in(3) ? 0.1F : 0,
+                      .top_k = dice.one_in(3) ? 5 : 0,
+                      .presence_penalty = dice.one_in(3) ? 0.5F : 0,
+                      .frequency_penalty = dice.one_in(3) ? 0.25F : 0,
+                      .repetition_penalty = dice.one_in(3) ? 1.5F : 1,
+                      .seed = static_cast<std::uint64_t>(dice.between(0, 99))};
+  if (dice.one_in(3)) request.sampling.logit_bias = {{3, 1.5F}, {7, -100}};
+  if (dice.one_in(2)) request.stop_tokens = {3, 11};
+  if (dice.one_in(2)) request.min_tokens = dice.between(0, request.max_tokens);
+  if (dice.one_in(2)) request.logprobs = dice.between(0, 3);
+  if (dice.one_in(4)) request.prompt_logprobs = dice.between(0, 3);
+  if (has_encoder) request.encoder_tokens = dice.between(1, ToyDecoder::kEncoderContext);
+  for (int first = dice.between(0, 60); dice.one_in(2);) {
+    const Media picture = toy_picture(first, dice.between(1, 6), dice.between(1, 8), first % 2);
+    first += picture.tokens() + dice.between(0, 3);
+    if (first <= std::ssize(request.prompt)) request.media.push_back(picture);
+  }
+  return request;
+}
+
+struct Layers {
+  const char* name;
+  std::vector<StateKind> kinds;
+};
+
+class RandomTraffic : public QuietTest, public testing::WithParamInterface<Layers> {};
+
+// Slots and pages change hands all the time here, and never match a batch's rows.
+TEST_P(RandomTraffic, GivesEachRequestWhatItWouldGetWithNoEngine) {
+  const std::vector<StateKind>& layers = GetParam().kinds;
+  const bool has_encoder = std::ranges::count(layers, encoder) > 0;
+  long preemptions = 0;
+  long graph_steps = 0;
+  long cached_tokens = 0;
+  for (int seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    Dice dice(seed);
+    const bool two_lanes = dice.one_in(2);
+    const bool aligned = two_lanes && std::ranges::count(layers, slot) > 0;
+    Toy toy({.layers = layers,
+             .extras = {.max_picture_tokens = 48},
+             .two_lanes = two_lanes,
+             .max_rows = dice.between(1, 70) + (aligned ? 63 : 0),
+             .options = {.max_sequences = dice.between(1, 14),
+                         .cache_bytes = kColumnBytes * layers.size() * dice.between(8, 30),
+                         .prefix_caching = !dice.one_in(4),
+                         .graphs = !dice.one_in(4)}});
+    const int context = std::min(toy.driver.core.max_model_len(), 128);
+    std::map<RequestId, Request> requests;
+    for (int i = 0; i < 12; ++i) {
+      const Request request = random_request(dice, context, has_encoder);
+      requests[toy.driver.add(request)] = request;
+      for (int wait = dice.between(0, 8); wait > 0 && !toy.driver.core.idle(); --wait) {
+        toy.driver.step();
+      }
+    }
+    toy.driver.finish();
+    for (const auto& [id, request] : requests) {
+      ASSERT_EQ(toy.driver[id].transcript, toy.model.expected(request));
+      cached_tokens += toy.driver[id].cached_tokens.value();
+    }
+    preemptions += toy.driver.core.preemptions();
+    graph_steps += toy.driver.core.graph_steps();
+  }
+  EXPECT_GT(preemptions, 0);
+  EXPECT_GT(graph_steps, 0);
+  EXPECT_EQ(cached_tokens > 0, !has_encoder);
+}
+
+INSTANTIATE_TEST_SUITE_P(States, RandomTraffic,
+                         testing::Values(Layers{"paged", {paged, paged}},
+                                         Layers{"windowed", {window, window}},
+                                         Layers{"mixed", {window, paged}},
+                                         Layers{"hybrid", {slot, paged, slot}},
+                                         Layers{"recurrent", {slot}},
+                                         Layers{"encoder", {paged, encoder, paged, encoder}}),
+                         [](const auto& info) { return info.param.name; });
+
+}  // namespace
+}  // namespace keel::test
