@@ -15,7 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-WeightFormat declared_format(const Config& config) {
+WeightFormat declared_format(const Config& whole) {
+  const Config config = whole.has("dtype") || whole.has("torch_dtype") ? whole : whole.text_model();
   const char* key = config.has("dtype") ? "dtype" : "torch_dtype";
   const std::string name = config.text(key, name_of(DType::f32));
   for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
@@ -49,9 +50,10 @@ class Folder final : public Opened {
     config_ = parse_json_object(*text, file("config.json"));
     generation_config_ = parse_json_object(read_text("generation_config.json").value_or("{}"),
                                            file("generation_config.json"));
-    if (settings().has("quantization_config")) {
-      settings().reject("quantization_config",
-                        "which is not supported; use GGUF, or float weights with --quantization");
+    for (const Config& config : {settings(), settings().text_model()}) {
+      if (!config.has("quantization_config")) continue;
+      config.reject("quantization_config",
+                    "which is not supported; use GGUF, or float weights with --quantization");
     }
     tensors_ = format == LoadFormat::dummy ? make_random_tensors(declared_format(settings()))
                                            : open_safetensors(path);

@@ -18,6 +18,11 @@ bool is_float(const Json& value) {
 
 bool is_positive(const Json& value) { return is_float(value) && value.get<float>() > 0; }
 
+bool is_index(const Json& value) {
+  const double read = value.is_number() ? value.get<double>() : -1;
+  return read >= 0 && read <= Config::kLargest && read == std::floor(read);
+}
+
 std::string brief(const Json& value) {
   constexpr std::size_t kLongest = 80;
   const std::string text = value.dump(-1, ' ', true, Json::error_handler_t::replace);
@@ -59,11 +64,10 @@ void Config::reject(std::string_view key, std::string_view complaint) const {
 int Config::integer(std::string_view key, std::optional<int> fallback, int lowest) const {
   const Json* value = find(key);
   if (value == nullptr && fallback) return *fallback;
-  const double read = value != nullptr && value->is_number() ? value->get<double>() : -1;
-  if (read < lowest || read > kLargest || read != std::floor(read)) {
+  if (value == nullptr || !is_index(*value) || value->get<int>() < lowest) {
     reject(key, fmt::format("but must be an integer from {} to {}", lowest, kLargest));
   }
-  return static_cast<int>(read);
+  return value->get<int>();
 }
 
 int Config::size(std::string_view key, std::optional<int> fallback) const {
@@ -119,6 +123,15 @@ std::vector<double> Config::positives(std::string_view key) const {
     reject(key, "but must be a list of positive numbers");
   }
   return list->get<std::vector<double>>();
+}
+
+std::vector<int> Config::indices(std::string_view key) const {
+  const Json* list = find(key);
+  if (list == nullptr) return {};
+  if (!list->is_array() || !std::all_of(list->begin(), list->end(), is_index)) {
+    reject(key, fmt::format("but must be a list of integers from 0 to {}", kLargest));
+  }
+  return list->get<std::vector<int>>();
 }
 
 Config Config::section(std::string_view key) const {

@@ -24,12 +24,8 @@ std::uint64_t scramble(std::uint64_t value) {
   return value ^ value >> 32;
 }
 
-struct Distribution {
-  float mean;
-  float deviation;
-};
-
 Distribution distribution_of(const TensorSpec& spec) {
+  if (spec.typical) return *spec.typical;
   const float unit_gain = 1 / std::sqrt(static_cast<float>(spec.columns));
   switch (spec.role) {
     case TensorRole::projection: return {0, unit_gain};

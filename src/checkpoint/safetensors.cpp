@@ -103,6 +103,17 @@ std::vector<StoredTensor> read_shards(const fs::path& index) {
   return tensors;
 }
 
+void add_draft_head(const fs::path& folder, std::vector<StoredTensor>& tensors) {
+  for (const char* name : kDraftHeadFiles) {
+    const auto is_taken = [&](const StoredTensor& tensor) {
+      return tensor.name.starts_with("mtp.") || tensor.file->path() == (folder / name).native();
+    };
+    std::error_code ignored;
+    if (!fs::exists(folder / name, ignored) || std::ranges::any_of(tensors, is_taken)) continue;
+    std::ranges::move(read_header(folder / name), std::back_inserter(tensors));
+  }
+}
+
 [[noreturn]] void explain_absence(const std::string& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
@@ -123,8 +134,9 @@ std::unique_ptr<TensorStore> open_safetensors(const std::string& folder) {
   std::error_code ignored;
   const bool is_single = fs::exists(single, ignored);
   if (!is_single && !fs::exists(index, ignored)) explain_absence(folder);
-  return std::make_unique<StoredTensors>(folder,
-                                         is_single ? read_header(single) : read_shards(index));
+  std::vector<StoredTensor> tensors = is_single ? read_header(single) : read_shards(index);
+  add_draft_head(folder, tensors);
+  return std::make_unique<StoredTensors>(folder, std::move(tensors));
 }
 
 }  // namespace keel

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 
@@ -7,7 +8,11 @@
 
 namespace keel {
 
-// Reads the header of model.safetensors, or else those of the shards that its index names.
+// Tools that drop the MTP head leave it to be added as one of these, which no index lists.
+inline constexpr std::array kDraftHeadFiles = {"model_mtp.safetensors", "mtp.safetensors"};
+
+// Reads the header of model.safetensors, or else those of the shards that its index names, and
+// that of a draft head's file if those hold no head.
 std::unique_ptr<TensorStore> open_safetensors(const std::string& folder);
 
 }  // namespace keel

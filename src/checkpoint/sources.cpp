@@ -108,18 +108,23 @@ WeightSource pad_columns(const WeightSource& source, int run, int padded) {
 
 WeightSource concatenate(std::vector<WeightSource> parts) {
   WeightSource whole{parts.at(0).format, 0, parts[0].columns};
+  std::vector<int> ends;
   for (const WeightSource& part : parts) {
     require(part.format == whole.format && part.columns == whole.columns,
             "joined weights differ in format or width");
-    whole.rows = checked_add(whole.rows, part.rows, "a joined weight");
+    whole.rows = ends.emplace_back(checked_add(whole.rows, part.rows, "a joined weight"));
   }
-  whole.read = [parts = std::move(parts)](int first, int count, std::byte* into) {
-    for (const WeightSource& part : parts) {
-      const int rows = std::clamp(part.rows - first, 0, count);
-      if (rows > 0) part.read(first, rows, into);
+  whole.read = [parts = std::move(parts), ends = std::move(ends)](int row, int count,
+                                                                  std::byte* into) {
+    while (count > 0) {
+      // A stack of experts has hundreds of parts.
+      const auto end = std::ranges::upper_bound(ends, row);
+      const WeightSource& part = parts[end - ends.begin()];
+      const int rows = std::min(count, *end - row);
+      part.read(row - (*end - part.rows), rows, into);
       into += rows * part.row_bytes();
+      row += rows;
       count -= rows;
-      first = std::max(0, first - part.rows);
     }
   };
   return whole;
@@ -128,22 +133,25 @@ WeightSource concatenate(std::vector<WeightSource> parts) {
 WeightSource interleave(WeightSource first, WeightSource second, int run) {
   require(first.rows == second.rows, "interleaved weights differ in height");
   const int height = first.rows;
-  WeightSource both = concatenate({std::move(first), std::move(second)});
-  const std::size_t stride = both.row_bytes();
-  both.rows = 2 * round_up(height, run);
-  both.read = [=, read = std::move(both.read)](int row, int count, std::byte* into) {
+  return interleave_blocks(concatenate({std::move(first), std::move(second)}), height, run);
+}
+
+WeightSource interleave_blocks(WeightSource source, int height, int run) {
+  const int padded = round_up(height, run);
+  source = pad_rows(std::move(source), height, padded);
+  const std::size_t stride = source.row_bytes();
+  source.read = [=, read = std::move(source.read)](int row, int count, std::byte* into) {
     while (count > 0) {
       const int rows = std::min(count, run - row % run);
-      const int within = row / (2 * run) * run + row % run;
-      const int real = std::clamp(height - within, 0, rows);
-      if (real > 0) read(row / run % 2 * height + within, real, into);
-      std::memset(into + real * stride, 0, (rows - real) * stride);
+      const int within = row % (2 * padded);
+      const int block = row - within + within / run % 2 * padded;
+      read(block + within / (2 * run) * run + row % run, rows, into);
       into += rows * stride;
       row += rows;
       count -= rows;
     }
   };
-  return both;
+  return source;
 }
 
 WeightSource separate_pairs(WeightSource source, int head_size) {
@@ -206,6 +214,17 @@ WeightSource convert(WeightSource source, WeightFormat format, std::string label
     });
   };
   return result;
+}
+
+WeightSource map_values(WeightSource source, float (*function)(float)) {
+  const std::size_t columns = source.columns;
+  source.read = [=, read = std::move(source.read)](int first, int count, std::byte* into) {
+    read(first, count, into);
+    for (float& value : std::span(reinterpret_cast<float*>(into), count * columns)) {
+      value = function(value);
+    }
+  };
+  return source;
 }
 
 WeightFormat promote(WeightFormat a, WeightFormat b) {

@@ -22,6 +22,10 @@ WeightSource concatenate(std::vector<WeightSource> parts);
 // `run` rows of `first`, then as many of `second`, and so on. Zeros fill up the last two runs.
 WeightSource interleave(WeightSource first, WeightSource second, int run);
 
+// As interleave(), for a source in which `height` rows of the first alternate with as many of the
+// second, any number of times.
+WeightSource interleave_blocks(WeightSource source, int height, int run);
+
 // Puts the even rows of each head before its odd rows, which turns rotary pairs that are
 // neighbours into pairs that are half a head apart.
 WeightSource separate_pairs(WeightSource source, int head_size);
@@ -32,6 +36,9 @@ WeightSource transpose(WeightSource source);
 
 // Rounds or quantizes. A read fails, naming `label`, if a value does not fit the format.
 WeightSource convert(WeightSource source, WeightFormat format, std::string label);
+
+// For fp32 sources.
+WeightSource map_values(WeightSource source, float (*function)(float));
 
 // The smallest format that holds every value of both.
 WeightFormat promote(WeightFormat a, WeightFormat b);

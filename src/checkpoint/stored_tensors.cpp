@@ -1,6 +1,7 @@
 #include "checkpoint/stored_tensors.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/checked.h"
 #include "checkpoint/sources.h"
@@ -61,8 +62,9 @@ StoredTensors::StoredTensors(std::string origin, std::vector<StoredTensor> tenso
 WeightFormat StoredTensors::main_format() const {
   std::map<WeightFormat, double> values{{WeightFormat::f32, 0}};
   for (const auto& [name, tensor] : tensors_) {
-    if (!tensor.format || tensor.shape.size() != 2) continue;
-    values[*tensor.format] += static_cast<double>(tensor.shape[0] * tensor.shape[1]);
+    if (!tensor.format || tensor.shape.size() < 2) continue;
+    values[*tensor.format] +=
+        std::accumulate(tensor.shape.begin(), tensor.shape.end(), 1.0, std::multiplies<double>());
   }
   return std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })
       ->first;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -13,12 +14,17 @@ enum class TensorRole {
   vocabulary,     // a row for each token: the embedding or the output head
   gain,           // these three are vectors
   gain_less_one,  // the norm multiplies by 1 + this
-  bias,
+  bias,           // or any other vector
 };
 
 constexpr bool is_vector(TensorRole role) {
   return role != TensorRole::projection && role != TensorRole::vocabulary;
 }
+
+struct Distribution {
+  float mean;
+  float deviation;
+};
 
 // A tensor as a model expects it, under the name that transformers gives it.
 struct TensorSpec {
@@ -29,6 +35,7 @@ struct TensorSpec {
   bool transposed = false;   // transformers keeps it as inputs by outputs (Conv1D)
   bool stays_float = false;  // --quantization would cost too much accuracy
   std::vector<int> shape;    // as it is stored, if not as rows by columns; the order is the same
+  std::optional<Distribution> typical;  // for random weights, where the role does not tell
 };
 
 // A checkpoint's weights, whatever its file format. Sources must not outlive it.

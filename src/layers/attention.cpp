@@ -1,33 +1,97 @@
 #include "layers/attention.h"
 
+#include "checkpoint/sources.h"
+
 namespace keel::layers {
+namespace {
+
+// Takes the gates out from between the query heads.
+WeightSource gates_first(const WeightSource& source, int heads, int head_size) {
+  std::vector<WeightSource> parts;
+  for (const int offset : {head_size, 0}) {
+    for (int head = 0; head < heads; ++head) {
+      parts.push_back(slice_rows(source, 2 * head * head_size + offset, head_size));
+    }
+  }
+  const int taken = 2 * heads * head_size;
+  parts.push_back(slice_rows(source, taken, source.rows - taken));
+  return concatenate(std::move(parts));
+}
+
+Linear::Spec projection_of(const Attention::Spec& spec) {
+  Linear::Spec projection = spec.qkv;
+  if (spec.stores_alone) projection.parts.resize(1);
+  if (spec.gated) {
+    projection.arrange_outputs = [&spec](const WeightSource& source) {
+      return gates_first(source, spec.query_heads, spec.head_size);
+    };
+  }
+  return projection;
+}
+
+Matrix columns_from(Matrix matrix, int first) {
+  return matrix.slice_columns(first, matrix.columns - first);
+}
+
+}  // namespace
 
 Attention::Attention(Loader& load, const Spec& spec)
     : Attention(load, spec,
                 {spec.query_heads, spec.kv_heads, spec.head_size, load.precision().cache}) {}
 
 Attention::Attention(Loader& load, const Spec& spec, const ops::HeadShape& heads)
-    : project_(load, spec.qkv),
+    : project_(load, projection_of(spec)),
       query_norm_(spec.query_norm),
       key_norm_(spec.key_norm),
       write_(load.select<ops::CacheWrite>({heads, query_norm_.spec(), spec.rope_pairs})),
       attend_(load.select<ops::Attention>(
           {spec.window > 0 ? ops::AttentionKind::windowed : ops::AttentionKind::causal, heads,
-           spec.scale, spec.window, load.precision().served})),
+           spec.scale, spec.window, load.precision().served, spec.gated, spec.first_key})),
       output_(load, spec.output),
       cache_(load.declare({spec.window > 0 ? StateKind::window : StateKind::paged,
                            heads.token_bytes(), spec.window})),
-      qkv_(load.rows("qkv", project_.outputs(), load.activation_dtype())),
-      attended_(load.rows("attended", output_.inputs(), load.activation_dtype())) {}
+      attended_(load.rows("attended", output_.inputs(), load.activation_dtype())) {
+  if (spec.stores_alone) {
+    Linear::Spec projection = spec.qkv;
+    projection.parts.erase(projection.parts.begin());
+    ops::CacheWrite::Spec write = write_.spec();
+    write.heads.query_heads = 0;
+    apart_ = {{load, projection}, load.select<ops::CacheWrite>(write)};
+  }
+  const int columns = project_.outputs() + (apart_ ? apart_->project.outputs() : 0);
+  projected_ = load.rows("qkv", columns, load.activation_dtype());
+}
 
 void Attention::operator()(const Step& step, Matrix residual, Matrix angles) const {
-  const ops::KvPages cache{step.state(cache_).base, step.state(cache_).stride};
-  const Matrix qkv = qkv_.top(step.batch.rows);
+  const Matrix projected = projected_.top(step.batch.rows);
   const Matrix attended = attended_.top(step.batch.rows);
-  project_(step, residual, qkv);
-  write_({step.batch, qkv, angles, query_norm_.weights().gain, key_norm_.weights().gain, cache});
-  attend_({step.batch, qkv.slice_columns(0, attended.columns), attended, cache});
+  const Matrix gates = projected.slice_columns(0, attend_.spec().gated ? attended.columns : 0);
+  const Matrix qkv = columns_from(projected, gates.columns);
+  project_(step, residual, projected.slice_columns(0, project_.outputs()));
+  if (apart_) apart_->project(step, residual, columns_from(projected, project_.outputs()));
+  write(write_, step, qkv, angles);
+  attend_({.batch = step.batch,
+           .queries = qkv.slice_columns(0, attended.columns),
+           .output = attended,
+           .cache = pages(step),
+           .gates = gates});
   output_(step, attended, residual);
+}
+
+void Attention::store(const Step& step, Matrix residual, Matrix angles) const {
+  const Matrix heads = columns_from(projected_.top(step.batch.rows), project_.outputs());
+  apart_.value().project(step, residual, heads);
+  write(apart_->write, step, heads, angles);
+}
+
+void Attention::write(const ops::Planned<ops::CacheWrite>& op, const Step& step, Matrix heads,
+                      Matrix angles) const {
+  op({step.batch, heads, angles, query_norm_.weights().gain, key_norm_.weights().gain,
+      pages(step)});
+}
+
+ops::KvPages Attention::pages(const Step& step) const {
+  return {step.state(cache_).base, step.state(cache_).stride};
 }
 
 }  // namespace keel::layers

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "layers/linear.h"
 #include "ops/attention.h"
 #include "ops/cache_write.h"
@@ -20,6 +22,9 @@ class Attention {
     float scale = 1;
     int window = 0;  // 0 sees every earlier position
     Linear::Spec output;
+    bool gated = false;         // qkv's first part has a gate after each query head
+    int first_key = 0;          // as for the op
+    bool stores_alone = false;  // store() will be called
   };
 
   Attention(Loader& load, const Spec& spec);
@@ -27,17 +32,31 @@ class Attention {
   // `angles` comes from Rope, if the layer has rope_pairs.
   void operator()(const Step& step, Matrix residual, Matrix angles = {}) const;
 
+  // Only fills the cache, for rows whose output nothing needs.
+  void store(const Step& step, Matrix residual, Matrix angles) const;
+
  private:
+  // A projection and a cache write that leave the queries out.
+  struct KeysAndValues {
+    Linear project;
+    ops::Planned<ops::CacheWrite> write;
+  };
+
   Attention(Loader& load, const Spec& spec, const ops::HeadShape& heads);
 
-  Linear project_;
+  void write(const ops::Planned<ops::CacheWrite>& op, const Step& step, Matrix heads,
+             Matrix angles) const;
+  ops::KvPages pages(const Step& step) const;
+
+  Linear project_;  // all that apart_ does not
   Norm query_norm_;
   Norm key_norm_;
   ops::Planned<ops::CacheWrite> write_;
   ops::Planned<ops::Attention> attend_;
   Linear output_;
+  std::optional<KeysAndValues> apart_;
   StateId cache_;
-  Matrix qkv_;
+  Matrix projected_;  // any gates, then queries, keys and values
   Matrix attended_;
 };
 

@@ -44,6 +44,10 @@ Linear::Linear(Loader& load, const Spec& spec)
                         : load.activation_dtype(),
       })) {}
 
+WeightFormat Linear::format_for(const Loader& load, const Spec& spec) {
+  return load.format_for(weight_of(spec));
+}
+
 void Linear::operator()(const Step& step, Matrix input, Matrix output) const {
   const ops::Batch& batch = step.batch;
   op_({weight_->data, bias_.data(), norm_.weights(), input.top(batch.rows), output.top(batch.rows),

@@ -34,6 +34,8 @@ class Linear {
 
   Linear(Loader& load, const Spec& spec);
 
+  static WeightFormat format_for(const Loader& load, const Spec& spec);
+
   int inputs() const { return op_.spec().weight.columns; }
   // With swiglu, this may end in a few columns of zeros.
   int outputs() const { return op_.spec().output_columns(); }

@@ -17,16 +17,22 @@ constexpr int kRanks = 1;
 
 }  // namespace
 
-Loader::Loader(const TensorStore& tensors, ops::Plan& plan, const Precision& precision)
+Loader::Loader(const TensorStore& tensors, ops::Plan& plan, const Precision& precision,
+               const Features& features)
     : tensors_(tensors),
       plan_(plan),
       precision_(precision),
+      features_(features),
       resources_(std::make_unique<Resources>(plan)) {}
 
 WeightSource Loader::join(const WeightSpec& spec, WeightFormat format) {
   std::vector<WeightSource> parts;
   for (const TensorSpec& part : spec.parts) {
-    parts.push_back(shard(tensors_.open(part, format), spec.sharding, kRank, kRanks));
+    WeightSource source = tensors_.open(part, format);
+    if (part.role == TensorRole::gain_less_one) {
+      source = map_values(std::move(source), [](float value) { return 1 + value; });
+    }
+    parts.push_back(shard(std::move(source), spec.sharding, kRank, kRanks));
     used_.insert(part.name);
   }
   WeightSource joined =
@@ -35,14 +41,21 @@ WeightSource Loader::join(const WeightSpec& spec, WeightFormat format) {
   return spec.arrange ? spec.arrange(std::move(joined)) : joined;
 }
 
-const Weight& Loader::matrix(const WeightSpec& spec) {
+WeightFormat Loader::format_for(const WeightSpec& spec) const {
   std::optional<WeightFormat> format;
   for (const TensorSpec& part : spec.parts) {
     const WeightFormat own = precision_.format_for(part, tensors_.stored_format(part));
     format = precision_.format_for_both(format.value_or(own), own);
-    if (precision_.quantization && !is_quantized(own)) left_as_float_.push_back(part.name);
   }
-  return resources_->weights.add_matrix(join(spec, *format));
+  return format.value();
+}
+
+const Weight& Loader::matrix(const WeightSpec& spec) {
+  const WeightFormat format = format_for(spec);
+  if (precision_.quantization && !is_quantized(format)) {
+    for (const TensorSpec& part : spec.parts) left_as_float_.push_back(part.name);
+  }
+  return resources_->weights.add_matrix(join(spec, format));
 }
 
 Vector Loader::vector(const WeightSpec& spec) {
@@ -78,7 +91,7 @@ StateId Loader::declare(const StateSpec& state) {
 }
 
 std::unique_ptr<Resources> Loader::finish() {
-  const std::size_t needed = resources_->weights.bytes();
+  const std::size_t needed = weight_bytes();
   const std::size_t available = device().memory().available;
   require(needed <= available,
           "the model's weights need {}, but {} has {} of memory available; try {}",

@@ -25,6 +25,13 @@ struct WeightSpec {
   Arrange arrange;
 };
 
+// What is asked of a model beyond plain text.
+struct Features {
+  int max_drafts = 0;
+  bool draft_head = false;
+  int max_picture_tokens = 0;
+};
+
 // What a model's layers point into.
 struct Resources {
   explicit Resources(const ops::Plan& plan)
@@ -39,12 +46,17 @@ struct Resources {
 // against the checkpoint at once, but no weight is loaded before finish().
 class Loader {
  public:
-  Loader(const TensorStore& tensors, ops::Plan& plan, const Precision& precision);
+  Loader(const TensorStore& tensors, ops::Plan& plan, const Precision& precision,
+         const Features& features = {});
 
   const TensorStore& tensors() const { return tensors_; }
   const Precision& precision() const { return precision_; }
+  const Features& features() const { return features_; }
   DType activation_dtype() const { return plan_.backend().activation_dtype(precision_.served); }
   Device& device() const { return plan_.backend().device(); }
+
+  // The format that matrix() would give it.
+  WeightFormat format_for(const WeightSpec& spec) const;
 
   const Weight& matrix(const WeightSpec& spec);
   Vector vector(const WeightSpec& spec);
@@ -66,6 +78,9 @@ class Loader {
 
   StateId declare(const StateSpec& state);
 
+  // Of the weights that were asked for so far.
+  std::size_t weight_bytes() const { return resources_->weights.bytes(); }
+
   // The checkpoint's tensors that no layer asked for.
   std::vector<std::string> unused() const { return tensors_.unused(used_); }
 
@@ -78,6 +93,7 @@ class Loader {
   const TensorStore& tensors_;
   ops::Plan& plan_;
   Precision precision_;
+  Features features_;
   std::unique_ptr<Resources> resources_;
   std::set<std::string> used_;
   std::vector<std::string> left_as_float_;

@@ -11,8 +11,9 @@ namespace keel::layers {
 class Norm {
  public:
   Norm() = default;
-  Norm(Loader& load, const std::string& name, ops::NormSpec spec, int width)
-      : spec_(spec), gain_(load.vector({{{name + ".weight", width, 1, TensorRole::gain}}})) {
+  Norm(Loader& load, const std::string& name, ops::NormSpec spec, int width,
+       TensorRole role = TensorRole::gain)
+      : spec_(spec), gain_(load.vector({{{name + ".weight", width, 1, role}}})) {
     if (spec.kind == ops::NormKind::layer) {
       bias_ = load.vector({{{name + ".bias", width, 1, TensorRole::bias}}});
     }

@@ -11,22 +11,55 @@ namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
+Config rope_section(const Config& config) {
+  return config.section(config.section("rope_scaling").empty() ? "rope_parameters"
+                                                               : "rope_scaling");
+}
+
+Config holder_of(const Config& config, std::string_view key) {
+  if (rope_section(config).has(key)) return rope_section(config);
+  return config.has(key) ? config : config.section("rope_parameters");
+}
+
+// How many of a head's values turn.
+int read_width(const Config& config, int head_size, std::optional<double> usual_share) {
+  const char* key = "partial_rotary_factor";
+  const Config holder = holder_of(config, key);
+  const double share = holder.positive(key, usual_share.value_or(1));
+  if (!usual_share && share != 1) holder.reject(key, "but this model rotates whole heads");
+  const int width = share <= 1 ? static_cast<int>(head_size * share) : 0;
+  if (width == 0 || width % 2 != 0) {
+    holder.reject(key, fmt::format("but must leave whole pairs of a head of {}", head_size));
+  }
+  return width;
+}
+
+// Each axis has every pair's frequency, or zero where the pair follows another.
+std::vector<float> frequencies_by_axis(const RopeSpec& spec) {
+  if (spec.axes.empty()) return spec.frequencies;
+  const std::size_t pairs = spec.frequencies.size();
+  std::vector<float> table(ops::kRopeAxes * pairs);
+  for (std::size_t pair = 0; pair < pairs; ++pair) {
+    table[spec.axes[pair] * pairs + pair] = spec.frequencies[pair];
+  }
+  return table;
+}
+
 // The settings as one model has them, and the rotations that they are turned into.
 class RopeReader {
  public:
-  RopeReader(const Config& config, int head_size, int max_positions)
+  RopeReader(const Config& config, int width, int max_positions)
       : config_(config),
-        rope_(config.section(config.section("rope_scaling").empty() ? "rope_parameters"
-                                                                    : "rope_scaling")),
-        theta_(holder_of("rope_theta").positive("rope_theta", 10000)),
-        head_size_(head_size),
+        rope_(rope_section(config)),
+        theta_(holder_of(config_, "rope_theta").positive("rope_theta", 10000)),
+        width_(width),
         spec_{.context = max_positions} {}
 
   RopeSpec read() && {
     refuse_variants();
     // Rounded to fp32 where transformers rounds: far positions magnify any difference.
-    for (int i = 0; i < head_size_; i += 2) {
-      const float exponent = static_cast<float>(i) / static_cast<float>(head_size_);
+    for (int i = 0; i < width_; i += 2) {
+      const float exponent = static_cast<float>(i) / static_cast<float>(width_);
       spec_.frequencies.push_back(1 / std::pow(static_cast<float>(theta_), exponent));
     }
     const char* key = rope_.has("rope_type") ? "rope_type" : "type";
@@ -45,18 +78,9 @@ class RopeReader {
   }
 
  private:
-  Config holder_of(std::string_view key) const {
-    if (rope_.has(key)) return rope_;
-    return config_.has(key) ? config_ : config_.section("rope_parameters");
-  }
-
   void refuse_variants() const {
     for (const char* key : {"full_attention", "sliding_attention"}) {
       if (rope_.has(key)) rope_.reject(key, "but all layers must have the same RoPE settings");
-    }
-    const char* share = "partial_rotary_factor";
-    if (holder_of(share).number(share, 1) != 1) {
-      holder_of(share).reject(share, "but this model rotates whole heads");
     }
   }
 
@@ -72,7 +96,7 @@ class RopeReader {
 
   // Slows the share `slowed(pair)` of each frequency by `factor`.
   void interpolate(double factor, FunctionRef<double(int)> slowed) {
-    for (int pair = 0; pair < head_size_ / 2; ++pair) {
+    for (int pair = 0; pair < width_ / 2; ++pair) {
       const double share = std::clamp(slowed(pair), 0.0, 1.0);
       float& frequency = spec_.frequencies[pair];
       frequency = static_cast<float>(frequency * (share / factor + (1 - share)));
@@ -97,20 +121,21 @@ class RopeReader {
   }
 
   void scale_yarn() {
-    if (theta_ <= 1) holder_of("rope_theta").reject("rope_theta", "but YaRN needs more than 1");
+    if (theta_ <= 1)
+      holder_of(config_, "rope_theta").reject("rope_theta", "but YaRN needs more than 1");
     const int original = original_positions();
     const double factor = rope_.positive("factor", static_cast<double>(spec_.context) / original);
     // The pair that turns this many times over the original context. As in transformers, 0 is
     // unset.
     const auto pair_turning = [&](const char* key, double usual) {
       const double turns = rope_.number(key, 0) == 0 ? usual : rope_.positive(key);
-      return head_size_ * std::log(original / (turns * kTurn)) / (2 * std::log(theta_));
+      return width_ * std::log(original / (turns * kTurn)) / (2 * std::log(theta_));
     };
     const double fast = pair_turning("beta_fast", 32);
     const double slow = pair_turning("beta_slow", 1);
     const bool truncate = rope_.flag("truncate", true);
     const double low = std::max(truncate ? std::floor(fast) : fast, 0.0);
-    const double high = std::min(truncate ? std::ceil(slow) : slow, head_size_ - 1.0);
+    const double high = std::min(truncate ? std::ceil(slow) : slow, width_ - 1.0);
     interpolate(factor,
                 [&](int pair) { return (pair - low) / (high == low ? 0.001 : high - low); });
     spec_.magnitude =
@@ -128,7 +153,7 @@ class RopeReader {
 
   void divide(const std::vector<double>& divisors) {
     if (divisors.size() != spec_.frequencies.size()) {
-      rope_.reject("frequency_divisors", fmt::format("but a head has {} pairs", head_size_ / 2));
+      rope_.reject("frequency_divisors", fmt::format("but a head has {} pairs", width_ / 2));
     }
     for (std::size_t i = 0; i < divisors.size(); ++i) {
       spec_.frequencies[i] /= static_cast<float>(divisors[i]);
@@ -138,25 +163,43 @@ class RopeReader {
   Config config_;
   Config rope_;
   double theta_;
-  int head_size_;
+  int width_;
   RopeSpec spec_;
 };
 
 }  // namespace
 
-RopeSpec read_rope(const Config& config, int head_size, int max_positions) {
-  return RopeReader(config, head_size, max_positions).read();
+RopeSpec read_rope(const Config& config, int head_size, int max_positions,
+                   std::optional<double> usual_share) {
+  return RopeReader(config, read_width(config, head_size, usual_share), max_positions).read();
+}
+
+std::vector<int> read_rope_axes(const Config& config, int pairs) {
+  if (const char* key = "mrope_interleaved"; !holder_of(config, key).flag(key, true)) {
+    holder_of(config, key).reject(key, "but only interleaved sections are supported");
+  }
+  const char* key = "mrope_section";
+  const Config holder = holder_of(config, key);
+  const std::vector<int> sections = holder.has(key) ? holder.indices(key) : std::vector{11, 11, 10};
+  if (sections.size() != ops::kRopeAxes) holder.reject(key, "but must list time, height and width");
+  std::vector<int> axes(pairs);
+  for (int pair = 0; pair < pairs; ++pair) {
+    const int axis = pair % ops::kRopeAxes;
+    axes[pair] = pair / ops::kRopeAxes < sections[axis] ? axis : 0;
+  }
+  return axes;
 }
 
 Rope::Rope(Loader& load, const RopeSpec& spec)
-    : frequencies_(load.constants(spec.frequencies)),
-      op_(load.select<ops::RopeAngles>(
-          {static_cast<int>(spec.frequencies.size()), spec.magnitude})),
+    : frequencies_(load.constants(frequencies_by_axis(spec))),
+      op_(load.select<ops::RopeAngles>({static_cast<int>(spec.frequencies.size()), spec.magnitude,
+                                        spec.axes.empty() ? 1 : ops::kRopeAxes})),
       angles_(load.rows("rope", 2 * pairs(), DType::f32)) {}
 
 Matrix Rope::operator()(const Step& step) const {
-  const Matrix angles = angles_.top(step.batch.rows);
-  op_({frequencies_.data(), step.batch.positions, angles});
+  const ops::Batch& batch = step.batch;
+  const Matrix angles = angles_.top(batch.rows);
+  op_({frequencies_.data(), has_axes() ? batch.axis_positions : batch.positions, angles});
   return angles;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "checkpoint/config.h"
@@ -10,13 +11,19 @@
 namespace keel::layers {
 
 struct RopeSpec {
-  std::vector<float> frequencies;  // radians for each position, one for each pair of a head
+  std::vector<float> frequencies;  // radians for each position, one for each pair that turns
   float magnitude = 1;
-  int context = 0;  // the positions that the model can take, once scaled
+  int context = 0;        // the positions that the model can take, once scaled
+  std::vector<int> axes;  // that each pair follows; empty for plain positions
 };
 
 // Reads default, linear, llama3 and YaRN settings in any of the layouts transformers has used.
-RopeSpec read_rope(const Config& config, int head_size, int max_positions);
+// A family that may rotate only the start of each head gives its `usual_share`.
+RopeSpec read_rope(const Config& config, int head_size, int max_positions,
+                   std::optional<double> usual_share = {});
+
+// Interleaved M-RoPE: pairs follow time, height and width in turn, while their sections last.
+std::vector<int> read_rope_axes(const Config& config, int pairs);
 
 // Computes a step's rotations once for all layers.
 class Rope {
@@ -24,6 +31,7 @@ class Rope {
   Rope(Loader& load, const RopeSpec& spec);
 
   int pairs() const { return op_.spec().pairs; }
+  bool has_axes() const { return op_.spec().axes > 1; }
 
   Matrix operator()(const Step& step) const;
 

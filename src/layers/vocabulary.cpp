@@ -39,12 +39,13 @@ Vocabulary::Vocabulary(Loader& load, const Spec& spec)
           {tables_.head->shape, load.precision().served, final_norm_.spec()},
           ops::Lanes::together)) {}
 
-void Vocabulary::last_hidden(Matrix residual, Matrix output) const {
-  normalize_({final_norm_.weights(), residual, output});
+void Vocabulary::last_hidden(const Norm& norm, Matrix residual, Matrix output) const {
+  normalize_({norm.weights(), residual, output.top(residual.rows)});
 }
 
-void Vocabulary::logits(Matrix residual, Matrix output) const {
-  project_({tables_.head->data, nullptr, final_norm_.weights(), residual, output, residual.rows});
+void Vocabulary::logits(const Norm& norm, Matrix residual, Matrix output) const {
+  project_({tables_.head->data, nullptr, norm.weights(), residual, output.top(residual.rows),
+            residual.rows});
 }
 
 }  // namespace keel::layers

@@ -25,8 +25,11 @@ class Vocabulary {
   Vocabulary(Loader& load, const Spec& spec);
 
   void embed(const Token* tokens, Matrix residual) const { embedding_(tokens, residual); }
-  void last_hidden(Matrix residual, Matrix output) const;
-  void logits(Matrix residual, Matrix output) const;
+
+  // These take the final norm, or one like it, as a draft head has its own.
+  const Norm& final_norm() const { return final_norm_; }
+  void last_hidden(const Norm& norm, Matrix residual, Matrix output) const;
+  void logits(const Norm& norm, Matrix residual, Matrix output) const;
 
  private:
   struct Tables {

@@ -5,9 +5,14 @@
 namespace keel::models {
 
 LanguageModel::LanguageModel(layers::Loader& load, const layers::Vocabulary::Spec& vocabulary,
-                             int layers, int context)
+                             int layers, int context, bool wants_axes)
     : device_(load.device()),
-      info_{vocabulary.size, context, layers, vocabulary.hidden},
+      info_{.vocabulary = vocabulary.size,
+            .context = context,
+            .layers = layers,
+            .hidden = vocabulary.hidden,
+            .max_drafts = load.features().max_drafts,
+            .wants_axes = wants_axes},
       vocabulary_(load, vocabulary) {}
 
 void LanguageModel::adopt(std::unique_ptr<layers::Resources> resources) {
@@ -20,11 +25,11 @@ void LanguageModel::embed(const Step& step, Matrix residual) const {
 }
 
 void LanguageModel::last_hidden(Matrix residual, Matrix output) const {
-  vocabulary_.last_hidden(residual, output.top(residual.rows));
+  vocabulary_.last_hidden(vocabulary_.final_norm(), residual, output);
 }
 
 void LanguageModel::logits(Matrix residual, Matrix output) const {
-  vocabulary_.logits(residual, output.top(residual.rows));
+  vocabulary_.logits(vocabulary_.final_norm(), residual, output);
 }
 
 void LanguageModel::run_layers(const Step& step, Matrix residual,
@@ -42,12 +47,17 @@ void LanguageModel::run_layers(const Step& step, Matrix residual,
   }
 }
 
+int read_size_up_to(const Config& config, std::string_view key, int limit,
+                    std::optional<int> fallback) {
+  const int size = config.size(key, fallback);
+  if (size > limit) config.reject(key, fmt::format("but the limit is {}", limit));
+  return size;
+}
+
 int read_layer_count(const Config& config, std::string_view key) {
   // Layers are planned before the weights are totalled, which must not itself exhaust memory.
   constexpr int kMostLayers = 4096;
-  const int layers = config.size(key);
-  if (layers > kMostLayers) config.reject(key, fmt::format("but the limit is {}", kMostLayers));
-  return layers;
+  return read_size_up_to(config, key, kMostLayers);
 }
 
 std::string prefix_in_use(const layers::Loader& load, const std::string& prefix,

@@ -10,6 +10,14 @@
 
 namespace keel::models {
 
+inline constexpr int kLargestHead = 512;
+
+// Of the weights, those that only an option loads.
+struct OptionalBytes {
+  std::size_t draft_head = 0;
+  std::size_t vision = 0;
+};
+
 // What text families share: a vocabulary at both ends, taps between the layers, and ownership of
 // the memory. A family adds its layers and forward().
 class LanguageModel : public Decoder {
@@ -20,12 +28,16 @@ class LanguageModel : public Decoder {
   void last_hidden(Matrix residual, Matrix output) const final;
   void logits(Matrix residual, Matrix output) const final;
 
+  virtual OptionalBytes optional_bytes() const { return {}; }
+
   // Takes what the loader made for the layers. The model can run from then on.
   void adopt(std::unique_ptr<layers::Resources> resources);
 
  protected:
   LanguageModel(layers::Loader& load, const layers::Vocabulary::Spec& vocabulary, int layers,
-                int context);
+                int context, bool wants_axes = false);
+
+  const layers::Vocabulary& vocabulary() const { return vocabulary_; }
 
   // Calls `layer` for each index in turn, and serves the step's taps.
   void run_layers(const Step& step, Matrix residual, FunctionRef<void(int)> layer) const;
@@ -40,6 +52,8 @@ class LanguageModel : public Decoder {
 // Builds one family's layers from a configuration.
 using Builder = std::unique_ptr<LanguageModel> (*)(const Config&, layers::Loader&);
 
+int read_size_up_to(const Config& config, std::string_view key, int limit,
+                    std::optional<int> fallback = {});
 int read_layer_count(const Config& config, std::string_view key);
 
 // `prefix`, or nothing if the checkpoint was saved from the bare model and has `probe` without it.

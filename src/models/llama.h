@@ -1,22 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "models/language_model.h"
+#include "models/llama_blocks.h"
 
 namespace keel::models {
-
-// How a relative of Llama departs from it.
-struct LlamaVariant {
-  int default_positions = 2048;
-  std::optional<int> default_head_size;  // empty: the hidden size over the heads
-  bool qkv_bias = false;
-  bool output_bias = false;
-  bool mlp_bias = false;
-  bool head_norms = false;
-  std::vector<int> windows;  // for each layer, where 0 is none; or empty
-};
 
 std::unique_ptr<LanguageModel> build_llama_variant(const Config& config, layers::Loader& load,
                                                    const LlamaVariant& variant);

@@ -9,6 +9,7 @@
 #include "models/gpt2.h"
 #include "models/llama.h"
 #include "models/qwen.h"
+#include "models/qwen_hybrid.h"
 
 namespace keel {
 namespace {
@@ -24,8 +25,20 @@ constexpr Family kFamilies[] = {
     {"MistralForCausalLM", "mistral", models::build_mistral},
     {"Qwen2ForCausalLM", "qwen2", models::build_qwen2},
     {"Qwen3ForCausalLM", "qwen3", models::build_qwen3},
+    {"Qwen3MoeForCausalLM", "qwen3_moe", models::build_qwen3_moe},
+    {"Qwen3_5ForCausalLM", "qwen3_5_text", models::build_qwen3_5},
+    {"Qwen3_5ForConditionalGeneration", "qwen3_5", models::build_qwen3_5},
+    {"Qwen3_5MoeForCausalLM", "qwen3_5_moe_text", models::build_qwen3_5_moe},
+    {"Qwen3_5MoeForConditionalGeneration", "qwen3_5_moe", models::build_qwen3_5_moe},
     {"GPT2LMHeadModel", "gpt2", models::build_gpt2},
 };
+
+// A whole model and its text part may each go by the other's type.
+bool goes_by(const Family& family, std::string_view model_type) {
+  return std::ranges::any_of(kFamilies, [&](const Family& other) {
+    return other.build == family.build && other.model_type == model_type;
+  });
+}
 
 // transformers goes by model_type. `architectures` tells a language model from, say, a classifier.
 const Family& family_of(const Config& config) {
@@ -35,7 +48,7 @@ const Family& family_of(const Config& config) {
   for (const Family& family : kFamilies) {
     if (by_type ? config.text("model_type") == family.model_type
                 : std::ranges::count(architectures, family.architecture) > 0) {
-      if (config.text("model_type", family.model_type) == family.model_type) return family;
+      if (goes_by(family, config.text("model_type", family.model_type))) return family;
       config.reject("model_type", fmt::format("which is not that of {}", family.architecture));
     }
     known += fmt::format("{}{}", known.empty() ? "" : ", ",
@@ -73,9 +86,20 @@ bool is_derived(std::string_view name) {
          name.ends_with(".inv_freq") || name == "rope_freqs.weight";
 }
 
-void review_unused(const Checkpoint& checkpoint, std::vector<std::string> names, int layers) {
+bool is_draft_head(std::string_view name) { return name.starts_with("mtp."); }
+
+bool is_vision(std::string_view name) {
+  return name.starts_with("model.visual.") || name.starts_with("visual.");
+}
+
+void review_unused(const Checkpoint& checkpoint, std::vector<std::string> names,
+                   const Decoder& model) {
   std::erase_if(names, is_derived);
+  if (model.drafter() == nullptr) std::erase_if(names, is_draft_head);
+  if (model.media_encoder() == nullptr) std::erase_if(names, is_vision);
+  const int layers = model.info().layers;
   for (const std::string& name : names) {
+    if (is_draft_head(name) || is_vision(name)) continue;
     require(layer_of(name) < layers, "{} has tensor {}, but its configuration has only {} layers",
             checkpoint.path(), name, layers);
   }
@@ -91,13 +115,20 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
   const Family& family = family_of(config);
   const layers::Precision precision =
       choose_precision(checkpoint.tensors().main_format(), plan.backend().device(), options);
-  layers::Loader loader(checkpoint.tensors(), plan, precision);
+  layers::Loader loader(checkpoint.tensors(), plan, precision,
+                        {options.max_drafts, options.draft_head, options.max_picture_tokens});
   std::unique_ptr<models::LanguageModel> model = family.build(config, loader);
-  review_unused(checkpoint, loader.unused(), model->info().layers);
+  require(!options.draft_head || model->drafter() != nullptr,
+          "{} has no MTP head that Keel can use; the speculative method ngram needs none",
+          checkpoint.path());
+  review_unused(checkpoint, loader.unused(), *model);
 
   std::unique_ptr<layers::Resources> resources = loader.finish();
-  LoadedModel loaded{nullptr, precision.served, resources->weights.bytes(),
-                     resources->arena.bytes()};
+  LoadedModel loaded{.dtype = precision.served,
+                     .weight_bytes = resources->weights.bytes(),
+                     .draft_head_bytes = model->optional_bytes().draft_head,
+                     .vision_bytes = model->optional_bytes().vision,
+                     .arena_bytes = resources->arena.bytes()};
   model->adopt(std::move(resources));
   loaded.decoder = std::move(model);
   return loaded;

@@ -23,7 +23,9 @@ struct ModelOptions {
 struct LoadedModel {
   std::unique_ptr<Decoder> decoder;  // owns its weights and arena
   DType dtype = DType::f32;
-  std::size_t weight_bytes = 0;
+  std::size_t weight_bytes = 0;  // the next two included
+  std::size_t draft_head_bytes = 0;
+  std::size_t vision_bytes = 0;
   std::size_t arena_bytes = 0;
 };
 

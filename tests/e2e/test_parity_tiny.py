@@ -6,7 +6,7 @@ from gguf_files import write_gguf
 from parity import Mismatch, check_float32, check_served, observe
 from tiny_models import (
     FAMILIES,
-    is_vocabulary,
+    SERVED,
     random_prompt,
     random_weights,
     rounded,
@@ -107,16 +107,6 @@ def test_gguf(run, tmp_path, name, kind):
     file = write_gguf(source, tmp_path / "model.gguf", kind, pre="gpt-2")
     reference = write_folder(tmp_path / "reference", CONFIGS[name], rounded(weights, kind))
     check_float32(run(file, "--dtype", "float32"), reference)
-
-
-# Weights that a format holds exactly come through --quantization unchanged, so transformers can
-# run on the very values that are served.
-SERVED = {
-    "bfloat16": ("BF16", "--dtype", "bfloat16"),
-    "float16": ("F16", "--dtype", "float16"),
-    "int8": ("Q8_0", "--quantization", "int8"),
-    "int4": (lambda name: "Q8_0" if is_vocabulary(name) else "Q4_0", "--quantization", "int4"),
-}
 
 
 @pytest.mark.parametrize(

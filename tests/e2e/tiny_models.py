@@ -56,19 +56,38 @@ def is_vocabulary(name):
     return name.endswith(("embed_tokens.weight", "wte.weight", "lm_head.weight"))
 
 
-def random_weights(config):
+# Weights that a format holds exactly come through --quantization unchanged, so transformers can
+# run on the very values that are served.
+SERVED = {
+    "bfloat16": ("BF16", "--dtype", "bfloat16"),
+    "float16": ("F16", "--dtype", "float16"),
+    "int8": ("Q8_0", "--quantization", "int8"),
+    "int4": (lambda name: "Q8_0" if is_vocabulary(name) else "Q4_0", "--quantization", "int4"),
+}
+
+
+def random_vector(name, noise, model_type):
+    if name.endswith("A_log"):
+        return noise
+    if name.endswith("dt_bias"):
+        return 2 * noise - 3
+    adds_one = model_type.startswith("qwen3_5") and "linear_attn" not in name
+    return 0.2 * noise + (0 if adds_one or name.endswith(".bias") else 1)
+
+
+def random_weights(config, seed=0):
     with torch.device("meta"):
         settings = transformers.AutoConfig.for_model(**json.loads(json.dumps(config)))
         model = transformers.AutoModelForCausalLM.from_config(settings)
-    generator = torch.Generator().manual_seed(0)
+    generator = torch.Generator().manual_seed(seed)
     weights = {}
     for name, parameter in model.named_parameters():
         noise = torch.randn(parameter.shape, generator=generator)
         if noise.ndim == 1:
-            weights[name] = 0.2 * noise + (0 if name.endswith(".bias") else 1)
+            weights[name] = random_vector(name, noise, config["model_type"])
         else:
             gain = 3 if is_vocabulary(name) else 1.5 if ".q_proj." in name else 1
-            weights[name] = gain * noise / noise.shape[0 if is_conv1d(name) else 1] ** 0.5
+            weights[name] = gain * noise / noise.shape[0 if is_conv1d(name) else -1] ** 0.5
     return weights
 
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "checkpoint/hub/output_file.h"
 #include "checkpoint/hub/selection.h"
+#include "checkpoint/safetensors.h"
 
 namespace keel::hub {
 namespace {
@@ -68,6 +69,9 @@ std::optional<Cached> RepoCache::look_up(HubFiles files) const {
   }
   if (files == HubFiles::all) {
     if (const auto missing = missing_weights(folder, present)) return Cached{folder, missing};
+    for (const char* name : kDraftHeadFiles) {
+      if (listed.contains(name) && !present.contains(name)) return Cached{folder, name, true};
+    }
   }
   // transformers keeps no listing, and may have fetched the model without its tokenizer.
   for (const char* name : {"tokenizer.json", "tokenizer_config.json"}) {

@@ -5,6 +5,7 @@
 #include "checkpoint/hub/output_file.h"
 #include "checkpoint/hub/progress.h"
 #include "checkpoint/hub/selection.h"
+#include "checkpoint/safetensors.h"
 
 namespace keel::hub {
 namespace {
@@ -58,6 +59,9 @@ class Fetcher {
       }
     }
     if (files == HubFiles::no_weights) return folder_;
+    for (const char* name : kDraftHeadFiles) {
+      if (names_.contains(name)) get({name});
+    }
     if (names_.contains(kWeights)) {
       get({kWeights});
     } else {

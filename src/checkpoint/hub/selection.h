@@ -15,10 +15,11 @@ inline constexpr const char* kWeightIndex = "model.safetensors.index.json";
 
 // In the order of download. With config.json last, a snapshot that has it has the others.
 inline constexpr std::array kSmallFiles = {
-    "generation_config.json",  "chat_template.jinja",
-    "chat_template.json",      "additional_chat_templates/tool_use.jinja",
-    "special_tokens_map.json", "tokenizer_config.json",
-    "tokenizer.json",          kConfig};
+    "generation_config.json",   "chat_template.jinja",
+    "chat_template.json",       "additional_chat_templates/tool_use.jinja",
+    "preprocessor_config.json", "processor_config.json",
+    "special_tokens_map.json",  "tokenizer_config.json",
+    "tokenizer.json",           kConfig};
 
 inline bool has_safetensors(const Names& names) {
   return names.contains(kWeights) || names.contains(kWeightIndex);

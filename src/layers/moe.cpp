@@ -1,0 +1,126 @@
+#include "layers/moe.h"
+
+#include <fmt/core.h>
+
+#include "base/checked.h"
+#include "checkpoint/sources.h"
+
+namespace keel::layers {
+namespace {
+
+// The shared expert's logit would leave later rows off the kernels' alignment.
+constexpr int kLogitMultiple = 16;
+
+// The tensors of consecutive experts. However they are stored, joining them gives one expert after
+// another, and in `up` an expert's gate rows before its up rows.
+struct Group {
+  int first = 0;
+  int experts = 0;
+  int inner = 0;
+  int hidden = 0;
+  WeightSpec up{.sharding = Sharding::experts};
+  WeightSpec down{.sharding = Sharding::experts};
+
+  void add(const std::string& prefix) {
+    up.parts.push_back({prefix + "gate_proj.weight", inner, hidden});
+    up.parts.push_back({prefix + "up_proj.weight", inner, hidden});
+    down.parts.push_back({prefix + "down_proj.weight", hidden, inner});
+    ++experts;
+  }
+
+  void add_stacked(const std::string& prefix, int count) {
+    const auto stacked = [&](const char* name, int rows, int columns) {
+      return TensorSpec{.name = prefix + name,
+                        .rows = checked_mul(count, rows, prefix + name),
+                        .columns = columns,
+                        .shape = {count, rows, columns}};
+    };
+    up.parts.push_back(stacked("gate_up_proj", 2 * inner, hidden));
+    down.parts.push_back(stacked("down_proj", hidden, inner));
+    experts += count;
+  }
+};
+
+Group routed_experts(const Loader& load, const Moe::Spec& spec) {
+  Group group{.inner = spec.shape.inner, .hidden = spec.hidden};
+  const std::string prefix = spec.prefix + "experts.";
+  if (load.tensors().contains(prefix + "0.gate_proj.weight")) {
+    for (int i = 0; i < spec.shape.experts; ++i) group.add(fmt::format("{}{}.", prefix, i));
+  } else {
+    group.add_stacked(prefix, spec.shape.experts);
+  }
+  return group;
+}
+
+// A shared expert that is like the others costs no op of its own.
+std::vector<Group> groups_of(const Loader& load, const Moe::Spec& spec) {
+  Group routed = routed_experts(load, spec);
+  if (spec.shape.shared_inner == 0) return {routed};
+  const std::string prefix = spec.prefix + "shared_expert.";
+  Group shared{.first = routed.experts, .inner = spec.shape.shared_inner, .hidden = spec.hidden};
+  shared.add(prefix);
+  if (shared.inner != routed.inner || load.format_for(shared.up) != load.format_for(routed.up) ||
+      load.format_for(shared.down) != load.format_for(routed.down)) {
+    return {routed, shared};
+  }
+  routed.add(prefix);
+  return {routed};
+}
+
+// Rounding the router would change which experts run, so it is never quantized.
+Linear::Spec router_of(const Moe::Spec& spec) {
+  Linear::Spec router{.inputs = spec.hidden,
+                      .parts = {{spec.prefix + "gate", spec.shape.experts}},
+                      .stays_float = true,
+                      .float_output = true};
+  if (spec.shape.shared_inner > 0) router.parts.push_back({spec.prefix + "shared_expert_gate", 1});
+  return router;
+}
+
+}  // namespace
+
+Moe::Moe(Loader& load, const Spec& spec)
+    : norm_(spec.norm),
+      normalize_(load.select<ops::Norm>({norm_.spec(), spec.hidden})),
+      router_(load, router_of(spec)),
+      route_(load.select<ops::Route>({spec.shape.experts, spec.shape.top_k, spec.shape.renormalize,
+                                      spec.shape.shared_inner > 0})),
+      normed_(load.rows("normed", spec.hidden, load.activation_dtype())),
+      logits_(load.rows("router", round_up(router_.outputs(), kLogitMultiple), DType::f32)
+                  .slice_columns(0, router_.outputs())),
+      choices_(load.rows("choices",
+                         route_.spec().choices() * int{sizeof(ops::Choice) / sizeof(float)},
+                         DType::f32)
+                   .row<ops::Choice>(0)) {
+  for (Group& group : groups_of(load, spec)) {
+    const ops::Experts::Spec op{.first_expert = group.first,
+                                .experts = group.experts,
+                                .choices = route_.spec().choices(),
+                                .hidden = spec.hidden,
+                                .inner = round_up(group.inner, ops::kGateRun),
+                                .up_format = load.format_for(group.up),
+                                .down_format = load.format_for(group.down),
+                                .served = load.precision().served};
+    group.up.arrange = [&](WeightSource source) {
+      source = interleave_blocks(std::move(source), group.inner, ops::kGateRun);
+      return pad_rows(std::move(source), 2 * op.inner, op.up().rows);
+    };
+    group.down.arrange = [&](const WeightSource& source) {
+      return pad_rows(pad_columns(source, group.inner, op.inner), op.hidden, op.down().rows);
+    };
+    stacks_.push_back(
+        {&load.matrix(group.up), &load.matrix(group.down), load.select<ops::Experts>(op)});
+  }
+}
+
+void Moe::operator()(const Step& step, Matrix residual) const {
+  residual = residual.top(step.batch.rows);
+  const Matrix normed = normed_.top(residual.rows);
+  const Matrix logits = logits_.top(residual.rows);
+  normalize_({norm_.weights(), residual, normed});
+  router_(step, normed, logits);
+  route_({logits, step.batch.row_segments, choices_});
+  for (const auto& [up, down, op] : stacks_) op({up->data, down->data, choices_, normed, residual});
+}
+
+}  // namespace keel::layers
