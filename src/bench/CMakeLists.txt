@@ -1,4 +1,4 @@
-keel_library(bench USES base)
+keel_library(bench USES engine)
 if(KEEL_HUB)
   target_link_libraries(keel_bench PRIVATE CURL::libcurl)
   target_compile_definitions(keel_bench PRIVATE KEEL_HUB)

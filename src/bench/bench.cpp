@@ -85,9 +85,11 @@ class Client {
   Prompts prompts_;
 };
 
-Result measure_cell(Client& client, const Cell& cell, int repeats) {
+Result measure_cell(Client& client, const Cell& cell, const Options& options) {
+  const int repeats = options.repeats;
   client.run_round(
       {std::min(cell.input, kWarmUpInput), std::min(cell.output, kWarmUpOutput), cell.concurrency});
+  const Counters before = options.counters ? options.counters() : Counters();
   std::vector<Figures> rounds;
   bool estimated = false;
   for (int round = 1; round <= repeats; ++round) {
@@ -99,6 +101,7 @@ Result measure_cell(Client& client, const Cell& cell, int repeats) {
               figures.decode_rate ? fmt::format("{:.1f} tok/s", *figures.decode_rate) : "none");
   }
   Result result{cell, median_of(rounds)};
+  if (options.counters) result.counters = options.counters() - before;
   if (!result.figures->decode_rate) {
     result.note = "no window in which all requests decode";
   } else if (estimated) {
@@ -107,13 +110,13 @@ Result measure_cell(Client& client, const Cell& cell, int repeats) {
   return result;
 }
 
-Result run_cell(Client& client, const Cell& cell, int repeats) {
+Result run_cell(Client& client, const Cell& cell, const Options& options) {
   const std::optional<int> limit = client.model().max_model_len;
   if (limit && cell.input + cell.output > *limit) {
     return {cell, std::nullopt, fmt::format("skipped: max_model_len is {}", *limit)};
   }
   try {
-    return measure_cell(client, cell, repeats);
+    return measure_cell(client, cell, options);
   } catch (const Error& error) {
     fail("cell {}: {}", describe(cell), error.what());
   }
@@ -152,7 +155,7 @@ Report run(const Options& options) {
   Client client(options, seed);
   Report report{options.url, client.model().name, seed, options.repeats};
   for (const Cell& cell : options.cells) {
-    report.results.push_back(run_cell(client, cell, options.repeats));
+    report.results.push_back(run_cell(client, cell, options));
   }
   return report;
 }

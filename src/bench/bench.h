@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "bench/statistics.h"
+#include "engine/counters.h"
 
 // A load generator for any OpenAI-compatible server, through streamed /v1/completions.
 namespace keel::bench {
@@ -29,14 +31,16 @@ struct Options {
   std::string api_key;  // none if empty
   std::string model;    // the first that the server lists if empty
   std::vector<Cell> cells = standard_cells(false);
-  int repeats = 1;                    // each figure is the median of this many rounds
-  std::optional<std::uint64_t> seed;  // of the prompts; a fresh one if there is none
+  int repeats = 1;                     // each figure is the median of this many rounds
+  std::optional<std::uint64_t> seed;   // of the prompts; a fresh one if there is none
+  std::function<Counters()> counters;  // the engine's, if it runs in this process
 };
 
 struct Result {
   Cell cell;
-  std::optional<Figures> figures;  // none if the cell was skipped
-  std::string note;                // why it was skipped, or what qualifies its figures
+  std::optional<Figures> figures;    // none if the cell was skipped
+  std::string note;                  // why it was skipped, or what qualifies its figures
+  std::optional<Counters> counters;  // over all its rounds
 };
 
 struct Report {

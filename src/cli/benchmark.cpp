@@ -44,6 +44,7 @@ void measure_locally(LoadOptions load, const BenchOptions& options) {
 
   bench::Options run = options.run;
   run.url = server.url();
+  run.counters = [&] { return model.served().engine->counters(); };
   const bool gpu = !model.plan().backend().device().is_host();
   auto serving = std::async(std::launch::async, [&] { server.run(api); });
   try {

@@ -18,17 +18,22 @@ class Adjustments {
   // `generated` includes this token.
   void count(Token token, int generated);
 
-  std::span<const ops::Adjustment> list() const { return list_; }
+  int size() const { return static_cast<int>(list_.size()); }
+  // Writes them as they would stand if `drafts` followed the `generated` tokens, and returns how
+  // many they are. Each draft adds one at most.
+  int write(std::span<const Token> drafts, int generated, ops::Adjustment* out) const;
 
  private:
   struct Tally {
     int index = 0;  // in the list
     int generated = 0;
     float bias = 0;
-    bool seen = false;
+    bool in_prompt = false;
     bool banned = false;
   };
 
+  bool penalizes() const;
+  ops::Adjustment adjustment_of(Token token, const Tally& tally) const;
   template <class Change>
   void update(Token token, const Change& change);
   void ban_stop_tokens(bool banned);

@@ -99,9 +99,10 @@ void CacheManager::reserve(SequenceState& state, const History& history, int row
   grow(state.encoder, history.encoder_tokens());
 }
 
-void CacheManager::commit(SequenceState& state, History& history, int rows) {
+void CacheManager::commit(SequenceState& state, History& history, int rows, int drafts) {
   const int first_written = state.tokens / kPageTokens;
-  state.tokens += rows;
+  truncate(state, state.tokens + rows + drafts);
+  state.replayed = drafts;
   snapshot(state, history, first_written);
   for (; state.first_page < first_page_read(state.tokens); ++state.first_page) {
     pages_.release(std::exchange(state.pages[state.first_page], PageId::none));

@@ -30,6 +30,7 @@ struct SequenceState {
   int first_page = 0;         // those before it are behind the window, and PageId::none
   SlotId slot = SlotId::none;
   std::vector<PageId> encoder;
+  int replayed = 0;  // as in ops::Segment
 };
 
 // What the device must do before a step, in order. A copy from `none` fills with zeros.
@@ -68,8 +69,9 @@ class CacheManager {
   bool has_room(const SequenceState& state, const History& history, int rows, int spare) const;
   // Makes the next rows of one step writable. Needs has_room().
   void reserve(SequenceState& state, const History& history, int rows);
-  // Records that those rows have run, and offers them to the prefix cache.
-  void commit(SequenceState& state, History& history, int rows);
+  // Records that `rows` of those have run, and then `drafts` that were accepted and are in the
+  // history by now. Offers them to the prefix cache, and takes back the rest.
+  void commit(SequenceState& state, History& history, int rows, int drafts = 0);
 
   const StateCopies& copies() const { return copies_; }
   void clear_copies();

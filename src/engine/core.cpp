@@ -1,6 +1,7 @@
 #include "engine/core.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <utility>
 
@@ -9,6 +10,14 @@
 
 namespace keel::engine {
 namespace {
+
+constexpr const char* kNoDraw = "the model's logits are not finite, or no token is allowed";
+
+// Returns the seconds since `start`, and moves it to now.
+double lap(std::chrono::steady_clock::time_point& start) {
+  const auto before = std::exchange(start, std::chrono::steady_clock::now());
+  return std::chrono::duration<double>(start - before).count();
+}
 
 Logprobs to_logprobs(const ops::RowScores& scores, int top) {
   return {scores.logprob, scores.rank, {scores.top, scores.top + top}};
@@ -31,13 +40,14 @@ bool is_sound(const Work& work, const StepResults& results) {
 Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options)
     : device_(plan.backend().device()),
       options_(options),
-      limits_(size_steps(decoder.info(), plan, options)),
+      limits_(size_steps(decoder, plan, options)),
       runner_(decoder, plan, limits_, options.graphs),
       layout_(decoder.info().states),
       size_(size_cache(decoder.info(), layout_, plan, options)),
       memory_(device_, layout_, size_.shape),
       cache_(size_.shape),
-      scheduler_(limits_.budget, cache_) {
+      scheduler_(limits_.budget, cache_),
+      speculator_(options.speculation, limits_.logit_rows) {
   log::info("a step takes at most {} rows of {} sequences", limits_.budget.rows,
             limits_.budget.sequences);
 }
@@ -66,7 +76,7 @@ void Core::step() {
   require(!step.empty(), "the scheduler found nothing that it could run");
   if (std::optional<StepResults> results = run(step)) {
     for (const Work& work : step) {
-      deliver(work, *results);
+      work.only_decodes() ? deliver_decode(work, *results) : deliver(work, *results);
       results->tokens += work.draws;
       results->token_scores += work.draws;
       results->prompt_scores += work.scored;
@@ -80,8 +90,18 @@ void Core::step() {
 
 std::optional<StepResults> Core::run(std::span<const Work> step) {
   try {
+    const std::size_t graphs = runner_.graphs_recorded();
+    auto clock = std::chrono::steady_clock::now();
+    speculator_.add_drafts(scheduler_, step);
     memory_.apply(cache_.copies());
-    return runner_.run(step, memory_.views());
+    if (speculator_.guesses()) runner_.guess(step, memory_.views());
+    const double drafting_seconds = lap(clock);
+    const StepResults results = runner_.run(step, memory_.views());
+    speculator_.count_step();
+    if (runner_.graphs_recorded() == graphs && std::ranges::all_of(step, &Work::only_decodes)) {
+      speculator_.count_time(step, drafting_seconds, lap(clock));
+    }
+    return results;
   } catch (const std::exception& error) {
     device_.synchronize();
     log::error("a step failed: {}", error.what());
@@ -93,9 +113,7 @@ std::optional<StepResults> Core::run(std::span<const Work> step) {
 void Core::deliver(const Work& work, const StepResults& results) {
   Sequence& sequence = *work.sequence;
   Job& job = *sequence.job;
-  if (!is_sound(work, results)) {
-    fail_job(job, "the model's logits are not finite, or no token is allowed");
-  }
+  if (!is_sound(work, results)) fail_job(job, kNoDraw);
   if (job.failed) return;
 
   cache_.commit(sequence.state, sequence.history, work.rows);
@@ -122,6 +140,22 @@ void Core::deliver(const Work& work, const StepResults& results) {
     scheduler_.add(std::move(fork));
   }
   extend(sequence, sequence.choices[0], results.tokens[0], results.token_scores[0]);
+}
+
+// Each row's draw counts if the drafts before it were the draws too. The other rows mean nothing.
+void Core::deliver_decode(const Work& work, const StepResults& results) {
+  Sequence& sequence = *work.sequence;
+  int accepted = 0;
+  for (;; ++accepted) {
+    const Token token = results.tokens[accepted];
+    if (token == ops::kNoToken) fail_job(*sequence.job, kNoDraw);
+    if (sequence.job->failed) return;
+    extend(sequence, sequence.choice, token, results.token_scores[accepted]);
+    if (accepted == work.drafts || token != sequence.drafts[accepted]) break;
+    if (sequence.choices.empty()) break;
+  }
+  cache_.commit(sequence.state, sequence.history, 1, accepted);
+  speculator_.count_drafts(sequence, work.drafts, accepted);
 }
 
 // Leaves the sequence standing for this choice alone, or for none if the token ends it.

@@ -8,6 +8,7 @@
 #include "engine/runner.h"
 #include "engine/scheduler.h"
 #include "engine/sizing.h"
+#include "engine/speculator.h"
 #include "engine/state_memory.h"
 
 namespace keel::engine {
@@ -29,6 +30,7 @@ class Core {
   // A step that throws fails its own requests. This throws only if the device is then beyond use.
   void step();
 
+  const Counters& counters() const { return speculator_.counters(); }
   long preemptions() const { return scheduler_.preemptions(); }
   long graph_steps() const { return runner_.graph_steps(); }
   int pages_in_use() const { return cache_.pages_in_use(); }
@@ -37,6 +39,7 @@ class Core {
  private:
   std::optional<StepResults> run(std::span<const Work> step);
   void deliver(const Work& work, const StepResults& results);
+  void deliver_decode(const Work& work, const StepResults& results);
   void extend(Sequence& sequence, int choice, Token token, const ops::RowScores& scores);
   void fail_job(Job& job, const std::string& message);
 
@@ -49,6 +52,7 @@ class Core {
   StateMemory memory_;
   CacheManager cache_;
   Scheduler scheduler_;
+  Speculator speculator_;
   bool some_ended_ = false;
 };
 

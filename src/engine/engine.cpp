@@ -29,6 +29,11 @@ class Engine::Loop {
   const engine::Core& core() const { return core_; }
   bool healthy() const { return healthy_; }
 
+  Counters counters() {
+    const std::lock_guard lock(mutex_);
+    return counters_;
+  }
+
   RequestId submit(Request request, std::shared_ptr<RequestSink> sink) {
     const RequestId id{next_id_++};
     auto sequence = std::make_unique<engine::Sequence>(id, std::move(request), std::move(sink));
@@ -56,6 +61,7 @@ class Engine::Loop {
   // Sleeps while there is nothing to do.
   Inbox collect() {
     std::unique_lock lock(mutex_);
+    counters_ = core_.counters();
     posted_.wait(lock, [this] {
       return !core_.idle() || !inbox_.arrivals.empty() || !inbox_.cancellations.empty() ||
              inbox_.stop;
@@ -92,6 +98,7 @@ class Engine::Loop {
   std::mutex mutex_;
   std::condition_variable posted_;
   Inbox inbox_;
+  Counters counters_;
   std::thread thread_;
 };
 
@@ -118,6 +125,8 @@ RequestId Engine::submit(Request request, std::shared_ptr<RequestSink> sink) {
 }
 
 void Engine::cancel(RequestId id, std::optional<int> choice) { loop_->cancel(id, choice); }
+
+Counters Engine::counters() const { return loop_->counters(); }
 
 bool Engine::healthy() const { return loop_->healthy(); }
 

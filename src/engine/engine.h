@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/counters.h"
 #include "engine/memory_report.h"
 #include "engine/request.h"
 #include "engine/speculation_options.h"
@@ -53,6 +54,9 @@ class Engine {
   // Frees one choice, or all. Events that were under way may still arrive. Does nothing for a
   // request that has ended.
   void cancel(RequestId id, std::optional<int> choice = std::nullopt);
+
+  // As of the last step that has ended.
+  Counters counters() const;
 
   // False once the device has failed for good.
   bool healthy() const;

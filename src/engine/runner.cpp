@@ -1,14 +1,14 @@
 #include "engine/runner.h"
 
 #include <algorithm>
+#include <functional>
+#include <vector>
 
 #include "base/rounding.h"
+#include "state/drafter.h"
 
 namespace keel::engine {
 namespace {
-
-// Graphs are recorded for each row count up to this, and for its multiples beyond.
-constexpr int kBucketRows = 8;
 
 std::size_t scores_offset(int draws) { return round_up(sizeof(Token) * draws, 64); }
 
@@ -28,7 +28,6 @@ Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits
     : decoder_(decoder),
       plan_(plan),
       device_(plan.backend().device()),
-      use_graphs_(graphs && device_.has_graphs()),
       gather_(plan.select<ops::Gather>({decoder.info().residual_columns()})),
       sample_(plan.select<ops::Sample>({decoder.info().vocabulary, limits.logit_rows})),
       score_(plan.select<ops::Score>({decoder.info().vocabulary})),
@@ -40,7 +39,7 @@ Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits
                      sizeof(ops::RowScores) * (limits.budget.draws + limits.budget.rows)),
       results_(device_.allocate(results_bytes_)),
       results_staging_(device_.allocate_staging(results_bytes_)),
-      graphs_(limits.logit_rows + 1) {
+      graphs_(plan, limits.logit_rows, graphs) {
   plan.allocate_scratch();
   if (const MediaEncoder* encoder = decoder.media_encoder()) {
     pictures_.emplace(device_, *encoder, limits.budget.rows, decoder.info().residual_columns());
@@ -52,11 +51,51 @@ std::size_t Runner::bytes() const {
          logits_.bytes() + (pictures_ ? pictures_->bytes() : 0) + results_bytes_;
 }
 
+void Runner::guess(std::span<const Work> step, std::span<const StateView> states) {
+  std::vector<Work> drafting(step.begin(), step.end());
+  std::erase_if(drafting, [](const Work& work) { return work.drafts == 0; });
+  if (drafting.empty()) return;
+  // Rows that drop out of the later passes then become padding at the end.
+  std::ranges::sort(drafting, std::greater(), &Work::drafts);
+  const int rows = static_cast<int>(drafting.size());
+  const int passes = drafting.front().drafts;
+  const int graph = graphs_.size_for(rows);
+  const int size = std::max(graph, rows);
+
+  const StepArrays arrays = input_.upload_guesses(drafting, size);
+  const auto work = [&] { queue_guesses(arrays, size, passes, states); };
+  graph > 0 ? graphs_.replay(size, passes, work) : work();
+  device_.download(results_staging_.get(), arrays.tokens + size, sizeof(Token) * size * passes);
+  device_.synchronize();
+  for (int row = 0; row < rows; ++row) {
+    std::vector<Token>& drafts = drafting[row].sequence->drafts;
+    drafts.resize(drafting[row].drafts);
+    for (int pass = 0; pass < std::ssize(drafts); ++pass) {
+      drafts[pass] = tokens_in(results_staging_)[pass * size + row];
+    }
+  }
+}
+
+// Each pass draws straight into the tokens of the next.
+void Runner::queue_guesses(const StepArrays& arrays, int size, int passes,
+                           std::span<const StateView> states) {
+  const Drafter& drafter = *decoder_.drafter();
+  const Matrix hidden = gathered_.top(size);
+  for (int pass = 0; pass < passes; ++pass) {
+    const StepArrays own = arrays.after(pass * size);
+    const Step step{batch_of(own, size, size), states};
+    if (pass == 0) drafter.recall(step, hidden);
+    drafter.guess(step, hidden, logits_.top(size));
+    sample_({logits_.top(size), own.sample_rows, own.adjustments, own.tokens + size,
+             /*fallback=*/0});
+  }
+}
+
 StepResults Runner::run(std::span<const Work> step, std::span<const StateView> states) {
   if (pictures_) pictures_->encode(step);
-  const int rows = graph_rows(step);
-  const Input input = input_.upload(step, rows > 0 ? rows - static_cast<int>(step.size()) : 0);
-  if (rows > 0) {
+  const int size = graph_size(step);
+  const Input input = input_.upload(step, size);
+  if (size > 0) {
     replay(input, {input.batch, states});
   } else {
     run_eagerly(input, {input.batch, states});
@@ -64,17 +103,12 @@ StepResults Runner::run(std::span<const Work> step, std::span<const StateView> s
   return download(input);
 }
 
-// The size of the graph that can run this step, or 0.
-int Runner::graph_rows(std::span<const Work> step) const {
-  const int rows = static_cast<int>(step.size());
-  const auto is_plain_decode = [](const Work& work) {
-    return work.lane == ops::Lane::decode && work.rows == 1 && work.draws == 1;
-  };
-  if (!use_graphs_ || plan_.profiling() || rows > logits_.rows() ||
-      !std::ranges::all_of(step, is_plain_decode)) {
-    return 0;
-  }
-  return rows <= kBucketRows ? rows : std::min(round_up(rows, kBucketRows), logits_.rows());
+// Of the graph that can run this step, or 0.
+int Runner::graph_size(std::span<const Work> step) const {
+  if (!std::ranges::all_of(step, &Work::only_decodes)) return 0;
+  int rows = 0;
+  for (const Work& work : step) rows += work.rows;
+  return graphs_.size_for(rows);
 }
 
 void Runner::run_eagerly(const Input& input, const Step& step) {
@@ -94,14 +128,10 @@ void Runner::run_eagerly(const Input& input, const Step& step) {
 
 void Runner::replay(const Input& input, const Step& step) {
   const int rows = input.counts.rows;
-  std::unique_ptr<Graph>& graph = graphs_[rows];
-  if (!graph) {
-    graph = device_.capture([&] {
-      forward(step);
-      sample(input, 0, logits_of(input, 0, rows));
-    });
-  }
-  graph->launch();
+  graphs_.replay(rows, 0, [&] {
+    forward(step);
+    sample(input, 0, logits_of(input, 0, rows));
+  });
   ++graph_steps_;
   score(input, 0, logits_.top(rows), tokens_in(results_));
 }

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "engine/device_rows.h"
+#include "engine/graphs.h"
 #include "engine/picture_rows.h"
 #include "engine/step_input.h"
 #include "ops/gather.h"
@@ -29,16 +28,21 @@ class Runner {
   // Selects its ops, which must be the plan's last, and allocates the plan's scratch.
   Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits, bool graphs);
 
+  // Has the model's draft head fill in the step's drafts.
+  void guess(std::span<const Work> step, std::span<const StateView> states);
   StepResults run(std::span<const Work> step, std::span<const StateView> states);
 
   // Of device memory.
   std::size_t bytes() const;
   long graph_steps() const { return graph_steps_; }
+  std::size_t graphs_recorded() const { return graphs_.recorded(); }
 
  private:
   using Input = StepInput::Uploaded;
 
-  int graph_rows(std::span<const Work> step) const;
+  void queue_guesses(const StepArrays& arrays, int size, int passes,
+                     std::span<const StateView> states);
+  int graph_size(std::span<const Work> step) const;
   void run_eagerly(const Input& input, const Step& step);
   void replay(const Input& input, const Step& step);
   void forward(const Step& step);
@@ -50,7 +54,6 @@ class Runner {
   const Decoder& decoder_;
   ops::Plan& plan_;
   Device& device_;
-  bool use_graphs_;
   ops::Planned<ops::Gather> gather_;
   ops::Planned<ops::Sample> sample_;
   ops::Planned<ops::Score> score_;
@@ -61,7 +64,7 @@ class Runner {
   std::size_t results_bytes_;
   Buffer results_, results_staging_;  // the tokens, then the scores
 
-  std::vector<std::unique_ptr<Graph>> graphs_;  // by rows
+  Graphs graphs_;
   long graph_steps_ = 0;
 };
 

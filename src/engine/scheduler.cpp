@@ -52,6 +52,24 @@ std::span<const Work> Scheduler::schedule() {
   return step_;
 }
 
+void Scheduler::add_drafts(std::size_t index, int wanted) {
+  Work& work = step_[index];
+  Sequence& sequence = *work.sequence;
+  while (work.drafts < wanted) {
+    const int adjustments = sequence.adjustments.size() + work.drafts + 1;
+    const Work draft{.rows = 1, .draws = 1, .adjustments = adjustments};
+    if (!affords(draft) || !cache_.has_room(sequence.state, sequence.history, work.rows + 1, 0)) {
+      return;
+    }
+    spend(draft, 1);
+    ++work.rows;
+    ++work.draws;
+    ++work.drafts;
+    work.adjustments += adjustments;
+    cache_.reserve(sequence.state, sequence.history, work.rows);
+  }
+}
+
 // Walks both queues as one, by rank. Nobody is admitted past one that found no room.
 void Scheduler::fill_with_chunks() {
   bool admitting = true;
@@ -114,18 +132,20 @@ Work Scheduler::next_work(Sequence& sequence) const {
   work.scored = std::max(std::min(end, history.size() - 1) - work.first_scored, 0);
   if (end == history.size() && sequence.request().max_tokens > 0) {
     work.draws = static_cast<int>(sequence.choices.size());
-    work.adjustments = static_cast<int>(sequence.adjustments.list().size());
+    work.adjustments = sequence.adjustments.size();
   }
   return work;
+}
+
+bool Scheduler::affords(const Work& work) const {
+  return work.rows <= left_.rows && work.draws <= left_.draws &&
+         work.adjustments <= left_.adjustments;
 }
 
 // One that is refused sits the step out, and keeps its state.
 bool Scheduler::grant(Sequence& sequence) {
   const Work work = next_work(sequence);
-  if (work.rows == 0 || work.draws > left_.draws || work.adjustments > left_.adjustments ||
-      !make_room(sequence, work.rows, 0)) {
-    return false;
-  }
+  if (work.rows == 0 || !affords(work) || !make_room(sequence, work.rows, 0)) return false;
   cache_.reserve(sequence.state, sequence.history, work.rows);
   spend(work, 1);
   step_.push_back(work);

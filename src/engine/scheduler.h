@@ -36,6 +36,8 @@ class Scheduler {
   // Reserves the next step, decode lane first. It is empty only if idle(). Each of its sequences
   // must be committed or removed before the next call.
   std::span<const Work> schedule();
+  // Then gives the step's decode at `index` up to `wanted` drafts, out of what the step has left.
+  void add_drafts(std::size_t index, int wanted);
 
   bool idle() const { return running_.empty() && waiting_.empty(); }
   long preemptions() const { return preemptions_; }
@@ -49,6 +51,7 @@ class Scheduler {
   bool admit(int spare_pages);
   int chunk_end(const Sequence& sequence) const;
   Work next_work(Sequence& sequence) const;
+  bool affords(const Work& work) const;
   bool grant(Sequence& sequence);
   void spend(const Work& work, int sign);
   bool make_room(const Sequence& sequence, int rows, int spare_pages);

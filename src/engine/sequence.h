@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "engine/adjustments.h"
+#include "engine/back_off.h"
 #include "engine/cache_manager.h"
+#include "engine/ngram_index.h"
 #include "engine/request.h"
 #include "ops/batch.h"
 
@@ -54,6 +56,9 @@ struct Sequence {
   History history;
   Adjustments adjustments;
   SequenceState state;
+  std::vector<Token> drafts;  // proposed for this step, which takes the first Work::drafts
+  Acceptance acceptance;
+  NgramIndex ngrams;
 };
 
 // One sequence's part of a step: its next rows, all in one lane.
@@ -63,8 +68,11 @@ struct Work {
   int rows = 0;
   int first_scored = 0;  // a position; it and those after it give prompt logprobs
   int scored = 0;
-  int draws = 0;        // tokens to draw from the last row, one for each choice
-  int adjustments = 0;  // that those draws share
+  int draws = 0;        // one for each choice from the last known token's row, then one each draft
+  int adjustments = 0;  // the most that those draws take
+  int drafts = 0;       // the last of the rows
+
+  bool only_decodes() const { return lane == ops::Lane::decode && draws == rows; }
 };
 
 }  // namespace keel::engine

@@ -22,6 +22,7 @@ constexpr int kHostSequences = 64;
 constexpr int kGpuSequences = 256;
 constexpr int kFewestLogitRows = 32;
 constexpr int kMostLogitRows = 512;
+constexpr int kMostRowsWithDrafts = 256;  // in a graph; drafts seldom pay in larger steps
 constexpr long kAdjustmentsPerStep = 1 << 20;
 constexpr int kFewestSlots = 2;  // one to write, beside the snapshot that it was copied from
 // Cached prefixes stay resident, so on the host the cache would in time fill whatever it is given.
@@ -37,9 +38,12 @@ int wanted_length(const DecoderInfo& model, const EngineOptions& options) {
   return length;
 }
 
+bool has_slots(const DecoderInfo& model) {
+  return std::ranges::count(model.states, StateKind::slot, &StateSpec::kind) > 0;
+}
+
 int prompt_alignment(const DecoderInfo& model, const ops::Plan& plan) {
-  const bool recurrent = std::ranges::count(model.states, StateKind::slot, &StateSpec::kind) > 0;
-  return recurrent && plan.has_two_lanes() ? ops::kChunkTokens : 1;
+  return has_slots(model) && plan.has_two_lanes() ? ops::kChunkTokens : 1;
 }
 
 // When all the others decode, the last must still find rows for a whole chunk.
@@ -89,20 +93,35 @@ int count_slots(const StateLayout& layout, std::size_t budget, std::size_t asked
   return static_cast<int>(std::clamp<std::size_t>(fit, kFewestSlots, std::size_t{2} * sequences));
 }
 
+int most_drafts(const Decoder& decoder, const SpeculationOptions& options) {
+  using enum SpeculationOptions::Method;
+  if (options.method == none) return 0;
+  require(options.method != mtp || decoder.drafter() != nullptr,
+          "--speculative-config asks for mtp, but this model has no draft head; ngram needs none");
+  const int most = has_slots(decoder.info()) ? decoder.info().max_drafts : kMaxDrafts;
+  require(options.drafts >= 1 && options.drafts <= most,
+          "--speculative-config asks for {} drafts, but this model can take back {}",
+          options.drafts, most);
+  return options.drafts;
+}
+
 }  // namespace
 
-StepLimits size_steps(const DecoderInfo& model, const ops::Plan& plan,
-                      const EngineOptions& options) {
+StepLimits size_steps(const Decoder& decoder, const ops::Plan& plan, const EngineOptions& options) {
+  const DecoderInfo& model = decoder.info();
   const int sequences = max_sequences(model, plan, options);
+  const int decode_rows = sequences * (1 + most_drafts(decoder, options.speculation));
   const long vocabulary = model.vocabulary;
-  const long adjustments = std::clamp(kAdjustmentsPerStep, vocabulary, vocabulary * sequences);
+  const long adjustments =
+      std::clamp(kAdjustmentsPerStep, vocabulary, (vocabulary + kMaxDrafts) * decode_rows);
   // A graph needs the logits of all its rows at once.
+  const int graph_rows = std::max(sequences, std::min(decode_rows, kMostRowsWithDrafts));
   const int logit_rows = plan.backend().device().is_host()
                              ? kFewestLogitRows
-                             : std::clamp(sequences, kFewestLogitRows, kMostLogitRows);
+                             : std::clamp(graph_rows, kFewestLogitRows, kMostLogitRows);
   return {
-      .budget = {sequences, plan.max_rows(), sequences + kMaxChoices, static_cast<int>(adjustments),
-                 prompt_alignment(model, plan)},
+      .budget = {sequences, plan.max_rows(), decode_rows + kMaxChoices,
+                 static_cast<int>(adjustments), prompt_alignment(model, plan)},
       .logit_rows = std::min(logit_rows, plan.max_rows()),
       .page_entries = narrow<int>(pages_for_all(model, sequences, wanted_length(model, options)),
                                   "the pages of --max-num-seqs times --max-model-len"),

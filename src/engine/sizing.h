@@ -22,8 +22,7 @@ struct CacheSize {
 };
 
 // Both throw for options that cannot be met.
-StepLimits size_steps(const DecoderInfo& model, const ops::Plan& plan,
-                      const EngineOptions& options);
+StepLimits size_steps(const Decoder& decoder, const ops::Plan& plan, const EngineOptions& options);
 // Call once all else is allocated: the cache takes what is left.
 CacheSize size_cache(const DecoderInfo& model, const StateLayout& layout, const ops::Plan& plan,
                      const EngineOptions& options);

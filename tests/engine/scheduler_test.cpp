@@ -31,15 +31,19 @@ class Bench {
   std::string step() {
     std::string spelling;
     rows = 0;
-    for (const Work& work : scheduler.schedule()) {
+    const std::span<const Work> works = scheduler.schedule();
+    for (std::size_t index = 0; index < works.size(); ++index) {
+      if (works[index].only_decodes()) scheduler.add_drafts(index, drafts);
+    }
+    for (const Work& work : works) {
       Sequence& sequence = *work.sequence;
       const char base = work.lane == ops::Lane::prompt ? 'A' : 'a';
       const auto name = static_cast<char>(base + static_cast<int>(sequence.job->id));
       spelling += fmt::format("{}{}{}", spelling.empty() ? "" : " ", name, work.rows);
       rows += work.rows;
-      cache.commit(sequence.state, sequence.history, work.rows);
+      cache.commit(sequence.state, sequence.history, work.rows - work.drafts);
       if (work.draws > 0) sequence.history.append(0);
-      drawn[sequence.job->id] += work.draws;
+      drawn[sequence.job->id] += work.draws - work.drafts;
     }
     scheduler.remove_if([](Sequence& sequence) {
       return sequence.history.generated() == sequence.request().max_tokens;
@@ -56,7 +60,8 @@ class Bench {
 
   CacheManager cache;
   Scheduler scheduler;
-  int rows = 0;  // of the last step
+  int drafts = 0;  // that each decode asks for; none is accepted
+  int rows = 0;    // of the last step
   std::map<RequestId, int> drawn;
 
  private:
@@ -118,6 +123,26 @@ TEST(Scheduler, AdjustmentsThatDoNotFitWaitAStep) {
   EXPECT_EQ(bench.finish(), "A2, a1, B2, b1");
 }
 
+TEST(Scheduler, DraftsTakeOnlyTheRowsThatAreLeft) {
+  Bench bench(4, 6, 100);
+  bench.drafts = 3;
+  bench.add(1, 4);
+  bench.add(1, 4);
+  bench.add(11, 1);
+  EXPECT_EQ(bench.finish(), "A1 B1 C4, a1 b1 C4, a2 b1 C3, a4 b2");
+}
+
+TEST(Scheduler, DraftsTakeOnlyThePagesThatAreLeftAndGiveThemBack) {
+  Bench bench(4, 100, 3);
+  bench.drafts = 3;
+  bench.add(14, 3);
+  bench.add(14, 3);
+  EXPECT_EQ(bench.step(), "A14 B14");
+  EXPECT_EQ(bench.step(), "a4 b2");
+  EXPECT_EQ(bench.cache.pages_in_use(), 2);
+  EXPECT_EQ(bench.scheduler.preemptions(), 0);
+}
+
 TEST(Scheduler, CancellingFreesTheRunningAndTheQueued) {
   Bench bench(1, 100, 100);
   const RequestId running = bench.add(20, 900);
@@ -139,6 +164,7 @@ TEST(Scheduler, AnyTrafficEndsWithinItsBudgetsAndGivesBackEveryPage) {
     const int max_rows = up_to(50);
     const int pages = up_to(8);
     Bench bench(up_to(6), max_rows, pages);
+    bench.drafts = seed % 4;
     std::map<RequestId, int> wanted;
     for (int step = 0; step < 30 || !bench.scheduler.idle(); ++step) {
       ASSERT_LT(step, 10000);

@@ -31,6 +31,8 @@ Request random_request(Dice& dice, int context, bool has_encoder) {
                       .repetition_penalty = dice.one_in(3) ? 1.5F : 1,
                       .seed = static_cast<std::uint64_t>(dice.between(0, 99))};
   if (dice.one_in(3)) request.sampling.logit_bias = {{3, 1.5F}, {7, -100}};
+  // So few tokens are then drawn that they repeat.
+  if (dice.one_in(3)) request.sampling.logit_bias = {{3, 2}, {4, 5}, {5, 5}};
   if (dice.one_in(2)) request.stop_tokens = {3, 11};
   if (dice.one_in(2)) request.min_tokens = dice.between(0, request.max_tokens);
   if (dice.one_in(2)) request.logprobs = dice.between(0, 3);
@@ -42,6 +44,13 @@ Request random_request(Dice& dice, int context, bool has_encoder) {
     if (first <= std::ssize(request.prompt)) request.media.push_back(picture);
   }
   return request;
+}
+
+SpeculationOptions random_speculation(Dice& dice) {
+  return {.method = static_cast<SpeculationOptions::Method>(dice.between(0, 2)),
+          .drafts = dice.between(1, kMaxDrafts),
+          .shortest_match = dice.between(1, 2),
+          .backs_off = dice.one_in(5)};
 }
 
 struct Layers {
@@ -58,19 +67,27 @@ TEST_P(RandomTraffic, GivesEachRequestWhatItWouldGetWithNoEngine) {
   long preemptions = 0;
   long graph_steps = 0;
   long cached_tokens = 0;
-  for (int seed = 0; seed < 24; ++seed) {
+  std::map<SpeculationOptions::Method, long> accepted;
+  for (int seed = 0; seed < 48; ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
     const bool two_lanes = dice.one_in(2);
-    const bool aligned = two_lanes && std::ranges::count(layers, slot) > 0;
+    const SpeculationOptions speculation = random_speculation(dice);
+    const bool head = speculation.method == SpeculationOptions::Method::mtp;
+    const bool aligned = two_lanes && (head || std::ranges::count(layers, slot) > 0);
+    const std::size_t columns = layers.size() + (head ? 2 : 0);
     Toy toy({.layers = layers,
-             .extras = {.max_picture_tokens = 48},
+             .extras = {.max_picture_tokens = 48,
+                        .max_drafts = speculation.drafts,
+                        .draft_head = head,
+                        .right_guesses = 70},
              .two_lanes = two_lanes,
              .max_rows = dice.between(1, 70) + (aligned ? 63 : 0),
              .options = {.max_sequences = dice.between(1, 14),
-                         .cache_bytes = kColumnBytes * layers.size() * dice.between(8, 30),
+                         .cache_bytes = kColumnBytes * columns * dice.between(8, 30),
                          .prefix_caching = !dice.one_in(4),
-                         .graphs = !dice.one_in(4)}});
+                         .graphs = !dice.one_in(4),
+                         .speculation = speculation}});
     const int context = std::min(toy.driver.core.max_model_len(), 128);
     std::map<RequestId, Request> requests;
     for (int i = 0; i < 12; ++i) {
@@ -86,10 +103,13 @@ TEST_P(RandomTraffic, GivesEachRequestWhatItWouldGetWithNoEngine) {
       cached_tokens += toy.driver[id].cached_tokens.value();
     }
     preemptions += toy.driver.core.preemptions();
+    accepted[speculation.method] += toy.driver.core.counters().accepted;
     graph_steps += toy.driver.core.graph_steps();
   }
   EXPECT_GT(preemptions, 0);
   EXPECT_GT(graph_steps, 0);
+  EXPECT_GT(accepted[SpeculationOptions::Method::mtp], 0);
+  EXPECT_GT(accepted[SpeculationOptions::Method::ngram], 0);
   EXPECT_EQ(cached_tokens > 0, !has_encoder);
 }
 
