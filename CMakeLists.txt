@@ -3,7 +3,7 @@ project(keel VERSION 0.1.0 LANGUAGES CXX)
 
 option(KEEL_CUDA "Build the NVIDIA backend" OFF)
 option(KEEL_HIP "Build the AMD backend" OFF)
-option(KEEL_HUB "Download models from the Hugging Face hub (needs libcurl)" ON)
+option(KEEL_HUB "Download models from the Hugging Face hub, and pictures (needs libcurl)" ON)
 option(KEEL_TESTS "Build the tests" OFF)
 option(KEEL_WERROR "Treat compiler warnings as errors" OFF)
 option(KEEL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

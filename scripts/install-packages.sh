@@ -13,8 +13,8 @@ for group in "$@"; do
   case $group in
     build)
       packages+=(g++ cmake ninja-build ccache ca-certificates "libboost$boost-dev" libcli11-dev
-        libcurl4-openssl-dev libfmt-dev libpcre2-dev libspdlog-dev libutf8proc-dev libxxhash-dev
-        nlohmann-json3-dev) ;;
+        libcurl4-openssl-dev libfmt-dev libjpeg-dev libpcre2-dev libpng-dev libspdlog-dev
+        libutf8proc-dev libwebp-dev libxxhash-dev nlohmann-json3-dev) ;;
     test)
       packages+=(curl libgtest-dev libgmock-dev librapidcheck-dev "libboost-context$boost-dev")
       command -v openssl >/dev/null || packages+=(openssl) ;;

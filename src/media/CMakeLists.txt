@@ -1,1 +1,6 @@
-keel_library(media USES base)
+keel_library(media USES base checkpoint PRIVATE ${PICTURE_LIBRARIES})
+set_source_files_properties(resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
+if(KEEL_HUB)
+  target_link_libraries(keel_media PRIVATE CURL::libcurl)
+  target_compile_definitions(keel_media PRIVATE KEEL_HUB)
+endif()

@@ -20,8 +20,9 @@ struct Size {
 
 // Rows of red, green and blue bytes, with no gap between them.
 struct Picture {
-  Picture() = default;
-  explicit Picture(Size extent) : size(extent), rgb(extent.pixels() * kChannels) {}
+  static Picture blank(Size size) {
+    return {size, std::vector<std::uint8_t>(size.pixels() * kChannels)};
+  }
 
   std::size_t row_bytes() const { return static_cast<std::size_t>(size.width) * kChannels; }
   std::uint8_t* row(int y) { return rgb.data() + y * row_bytes(); }

@@ -1,0 +1,57 @@
+#include <webp/decode.h>
+#include <webp/demux.h>
+
+#include <memory>
+
+#include "base/error.h"
+#include "media/formats/format.h"
+
+namespace keel::media {
+namespace {
+
+void require_intact(bool intact) {
+  require(intact, "the WebP file cannot be read: it is damaged or ends too soon");
+}
+
+WebPData data_of(std::string_view file) {
+  return {reinterpret_cast<const std::uint8_t*>(file.data()), file.size()};
+}
+
+WebPBitstreamFeatures features_of(const WebPData& data) {
+  WebPBitstreamFeatures features{};
+  require_intact(WebPGetFeatures(data.bytes, data.size, &features) == VP8_STATUS_OK);
+  require(features.has_animation == 0, "animated WebP files are not supported");
+  return features;
+}
+
+Header read_header(std::string_view file) {
+  const WebPData data = data_of(file);
+  const WebPBitstreamFeatures features = features_of(data);
+  Header header{{features.width, features.height}};
+  const std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> chunks(WebPDemux(&data),
+                                                                    WebPDemuxDelete);
+  require_intact(chunks != nullptr);
+  if (WebPChunkIterator exif; WebPDemuxGetChunk(chunks.get(), "EXIF", 1, &exif) != 0) {
+    header.orientation =
+        Orientation::from_exif({reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size});
+    WebPDemuxReleaseChunkIterator(&exif);
+  }
+  return header;
+}
+
+Picture decode(std::string_view file) {
+  const WebPData data = data_of(file);
+  const WebPBitstreamFeatures features = features_of(data);
+  const bool has_alpha = features.has_alpha != 0;
+  Raster raster({features.width, features.height}, has_alpha ? 4 : kChannels);
+  const auto decode_into = has_alpha ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
+  require_intact(decode_into(data.bytes, data.size, raster.row(0), raster.bytes.size(),
+                             features.width * raster.channels) != nullptr);
+  return std::move(raster).flatten(on_white);
+}
+
+}  // namespace
+
+const Format webp_format{read_header, decode};
+
+}  // namespace keel::media
