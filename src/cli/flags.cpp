@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "cli/flag_values.h"
+#include "cli/picture_flags.h"
 #include "cli/speculative_config.h"
 
 namespace keel::cli {
@@ -77,6 +78,18 @@ void declare_engine(const Flags& flags, LoadOptions& options) {
               });
 }
 
+void declare_pictures(const Flags& flags, LoadOptions& options) {
+  flags.toggle("--language-model-only", "Leave the vision tower out",
+               [&] { options.language_model_only = true; });
+  flags.value("--limit-mm-per-prompt", "JSON", R"(The most pictures in a request: {"image":4})",
+              [&](Text text) {
+                int& most = options.picture_policy.most_pictures;
+                most = read_picture_limit(text, most);
+              });
+  flags.value("--mm-processor-kwargs", "JSON", R"(The area of a picture: {"max_pixels":1048576})",
+              [&](Text text) { options.picture_pixels = read_processor_kwargs(text); });
+}
+
 void declare_sampling(const Flags& flags, TerminalOptions& options) {
   flags.value("--max-tokens", "N", "The most tokens in an answer",
               integer_into(options.max_tokens, 1));
@@ -96,6 +109,7 @@ void declare_load(const Flags& flags, LoadOptions& options) {
   flags.value("MODEL,--model", "", "A hub id, a folder or a GGUF file", text_into(options.model));
   declare_model(flags.under(kLoading), options);
   declare_engine(flags.under(kLoading), options);
+  declare_pictures(flags.under(kLoading), options);
 }
 
 void declare_serve(const Flags& flags, LoadOptions& load, ServeOptions& options) {
@@ -106,6 +120,8 @@ void declare_serve(const Flags& flags, LoadOptions& load, ServeOptions& options)
   flags.values("--api-key", "KEY", "Ask clients for one of these", each_into(options.api_keys));
   flags.values("--served-model-name", "NAME", "The model's names in the API (default MODEL)",
                each_into(load.names));
+  flags.values("--allowed-media-domains", "HOST", "Download pictures from these (default: none)",
+               [&](Text text) { load.picture_policy.hosts.push_back(read_host(text)); });
   flags.value("--timeout-keep-alive", "SECONDS", "Close a connection this idle (default 120)",
               [&](Text text) {
                 options.http.idle_limit = std::chrono::seconds(read_integer(text, 1, 1 << 24));

@@ -39,6 +39,11 @@ LocalModel::LocalModel(const LoadOptions& options)
 
 void LocalModel::load(const Checkpoint& checkpoint, const LoadOptions& options) {
   served_.names = options.names.empty() ? std::vector{options.model} : options.names;
+  served_.picture_policy = options.picture_policy;
+  if (options.language_model_only) served_.picture_policy.most_pictures = 0;
+  if (served_.picture_policy.most_pictures > 0) {
+    served_.picture_processor = media::read_picture_processor(checkpoint, options.picture_pixels);
+  }
   const std::optional<std::string> source = template_source(options.chat_template);
   auto text_side = std::async(std::launch::async, [&] {
     served_.chat_template = load_chat_template(checkpoint, source);
@@ -48,7 +53,11 @@ void LocalModel::load(const Checkpoint& checkpoint, const LoadOptions& options) 
   backend_ = open_backend(options.device, pool_);
   const int max_rows = options.max_rows.value_or(default_max_rows(backend_->device()));
   plan_ = std::make_unique<ops::Plan>(*backend_, max_rows);
-  model_ = load_model(checkpoint, *plan_, options.weights);
+  ModelOptions weights = options.weights;
+  if (served_.picture_processor)
+    weights.max_picture_tokens = served_.picture_processor->most_tokens();
+  model_ = load_model(checkpoint, *plan_, weights);
+  if (model_.decoder->media_encoder() == nullptr) served_.picture_processor.reset();
   const int vocabulary = model_.decoder->info().vocabulary;
 
   text_side.get();

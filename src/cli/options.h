@@ -11,6 +11,7 @@
 #include "engine/engine.h"
 #include "models/registry.h"
 #include "server/http.h"
+#include "server/served_model.h"
 
 namespace keel::cli {
 
@@ -25,6 +26,9 @@ struct LoadOptions {
   ModelOptions weights;
   std::optional<int> max_rows;
   EngineOptions engine;
+  bool language_model_only = false;
+  media::PixelBounds picture_pixels;
+  PicturePolicy picture_policy;
 };
 
 struct ServeOptions {

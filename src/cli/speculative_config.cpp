@@ -1,17 +1,14 @@
 #include "cli/speculative_config.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "checkpoint/config.h"
+#include "cli/json_flag.h"
 
 namespace keel::cli {
 namespace {
 
 constexpr int kLongestMatch = 64;
-constexpr const char* kKeys[] = {"method", "num_speculative_tokens", "prompt_lookup_min",
-                                 "prompt_lookup_max", "back_off"};
 
 int size_up_to(const Config& config, const char* key, int usual, int most) {
   const int size = config.size(key, usual);
@@ -22,13 +19,10 @@ int size_up_to(const Config& config, const char* key, int usual, int most) {
 }  // namespace
 
 SpeculationOptions read_speculative_config(std::string_view text) {
-  const std::shared_ptr<const Json> object = parse_json_object(text, "its value");
-  const Config config(*object, "its value");
-  for (const auto& [key, value] : object->items()) {
-    if (config.has(key) && std::ranges::count(kKeys, key) == 0) {
-      config.reject(key, "but that key is not supported");
-    }
-  }
+  const JsonFlag flag(text);
+  flag.allow_only(
+      {"method", "num_speculative_tokens", "prompt_lookup_min", "prompt_lookup_max", "back_off"});
+  const Config config = flag.config();
   // vLLM also names the method after the family, as in qwen3_next_mtp.
   const std::string method = config.text("method");
   const bool mtp = method == "mtp" || method.ends_with("_mtp");

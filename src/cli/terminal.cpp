@@ -84,7 +84,7 @@ std::string print_reply(ServedModel& model, const std::vector<Turn>& turns,
   Fields fields(*body);
   TextRequest request = read_text_options(fields, model);
   request.continues_prompt = false;
-  request.prompts.push_back({read_chat_prompt(fields, model)});
+  request.prompts.push_back(read_chat_prompt(fields, model));
   return print_answer(model, std::move(request), options);
 }
 

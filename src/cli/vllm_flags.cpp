@@ -19,6 +19,7 @@ struct Needless {
 
 constexpr std::string_view kNoTools = "requests with tools are refused";
 constexpr std::string_view kOwnLog = "the log has one line for each request, without its text";
+constexpr std::string_view kNoPictureCache = "each request's pictures are decoded afresh";
 constexpr std::string_view kAlways = "it is always on";
 
 constexpr Needless kNeedless[] = {
@@ -38,7 +39,10 @@ constexpr Needless kNeedless[] = {
     {"--compilation-config", Takes::value, "nothing is compiled at run time"},
     {"--disable-custom-all-reduce", Takes::nothing, "a model runs on one device"},
     {"--distributed-executor-backend", Takes::value, "a model runs on one device"},
-    {"--limit-mm-per-prompt", Takes::value, "models take text alone"},
+    {"--mm-encoder-tp-mode", Takes::value, "a model runs on one device"},
+    {"--mm-processor-cache-gb", Takes::value, kNoPictureCache},
+    {"--mm-processor-cache-type", Takes::value, kNoPictureCache},
+    {"--skip-mm-profiling", Takes::nothing, "the vision tower's memory is planned, not measured"},
 };
 
 struct Unsupported {
@@ -59,7 +63,8 @@ constexpr Unsupported kUnsupported[] = {
     {"--generation-config", "auto"},
     {"--enable-expert-parallel"},
     {"--reasoning-parser"},
-    {"--mm-processor-kwargs"},
+    {"--allowed-local-media-path"},
+    {"--media-io-kwargs"},
     {"--enable-lora"},
     {"--lora-modules"},
     {"--tokenizer"},

@@ -13,6 +13,9 @@
 namespace keel {
 namespace {
 
+// They spend their time waiting, so there can be many.
+constexpr int kDownloadThreads = 32;
+
 // Quick enough for the I/O thread, so that a health check never waits behind a long prompt.
 struct Query {
   std::string_view path;  // one that ends in a slash takes a name after it
@@ -23,6 +26,7 @@ struct Query {
 struct Action {
   std::string_view path;
   void (*run)(Call& call);
+  bool takes_messages = false;
 };
 
 constexpr Query kQueries[] = {{"/health", routes::health, false},
@@ -31,8 +35,8 @@ constexpr Query kQueries[] = {{"/health", routes::health, false},
                               {"/v1/models/", routes::show_model}};
 
 constexpr Action kActions[] = {{"/v1/completions", routes::completions},
-                               {"/v1/chat/completions", routes::chat_completions},
-                               {"/tokenize", routes::tokenize},
+                               {"/v1/chat/completions", routes::chat_completions, true},
+                               {"/tokenize", routes::tokenize, true},
                                {"/detokenize", routes::detokenize}};
 
 // Takes a time that does not depend on where the two differ.
@@ -57,21 +61,24 @@ void expect_method(const http::Request& request, std::string_view method) {
   throw ApiError(405, fmt::format("{} takes {}, not {}", request.path, method, request.method));
 }
 
-void perform(const Action& action, ServedModel& model, std::string_view body,
-             const std::shared_ptr<http::Responder>& responder) {
-  const auto json = parse_json(body);
-  Call call{model, Fields(*json), responder};
-  if (const Field name = call.fields["model"]) routes::expect_model(model, name.text());
-  action.run(call);
-  if (const auto unknown = call.fields.unread()) {
-    log::warning("{}: ignored the unknown fields {}", action.path, *unknown);
-  }
-}
+int busy_threads() { return std::clamp(usable_cores(), 2, 8); }
 
 }  // namespace
 
+struct Api::Job {
+  const Action& action;
+  std::string body;
+  std::shared_ptr<http::Responder> responder;
+  std::shared_ptr<const Json> json;  // these two once the body is parsed
+  std::optional<Call> call;
+};
+
 Api::Api(ServedModel& model, std::vector<std::string> keys)
-    : model_(model), keys_(std::move(keys)), intake_(std::clamp(usable_cores(), 2, 8)) {
+    : model_(model),
+      keys_(std::move(keys)),
+      decoding_(model.picture_processor ? busy_threads() : 0),
+      downloads_(model.picture_policy.hosts.empty() ? 0 : kDownloadThreads),
+      intake_(busy_threads()) {
   require(std::ranges::count(keys_, "") == 0, "an API key must not be empty");
 }
 
@@ -95,10 +102,37 @@ void Api::route(http::Request request, const std::shared_ptr<http::Responder>& r
   const Action* action = std::ranges::find(kActions, path, &Action::path);
   if (action == std::end(kActions)) throw ApiError(404, fmt::format("there is no route {}", path));
   expect_method(request, "POST");
-  intake_.post([this, action, body = std::move(request.body), responder] {
-    if (responder->abandoned()) return;
-    answer_errors(*responder, [&] { perform(*action, model_, body, responder); });
+  pass(std::make_shared<Job>(Job{*action, std::move(request.body), responder}), intake_,
+       &Api::parse);
+}
+
+void Api::pass(const std::shared_ptr<Job>& job, TaskQueue& queue,
+               void (Api::*step)(const std::shared_ptr<Job>&)) {
+  queue.post([this, job, step] {
+    if (!job->responder->abandoned()) answer_errors(*job->responder, [&] { (this->*step)(job); });
   });
+}
+
+void Api::parse(const std::shared_ptr<Job>& job) {
+  job->json = parse_json(std::exchange(job->body, {}));
+  Call& call = job->call.emplace(Call{model_, Fields(*job->json), job->responder});
+  if (const Field name = call.fields["model"]) routes::expect_model(model_, name.text());
+  if (job->action.takes_messages) call.pictures = Pictures(call.fields, model_);
+  if (call.pictures.any_remote()) return pass(job, downloads_, &Api::download);
+  if (call.pictures.count() > 0) return pass(job, decoding_, &Api::perform);
+  perform(job);
+}
+
+void Api::download(const std::shared_ptr<Job>& job) {
+  job->call->pictures.download([&] { return job->responder->abandoned(); });
+  pass(job, decoding_, &Api::perform);
+}
+
+void Api::perform(const std::shared_ptr<Job>& job) {
+  job->action.run(*job->call);
+  if (const auto unknown = job->call->fields.unread()) {
+    log::warning("{}: ignored the unknown fields {}", job->action.path, *unknown);
+  }
 }
 
 void Api::authorize(std::string_view authorization) const {

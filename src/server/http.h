@@ -52,7 +52,8 @@ struct Options {
   int port = 8000;  // 0 takes a free one
   // Proxies pool connections for 90 s, and one that is closed sooner can lose a request.
   std::chrono::milliseconds idle_limit = std::chrono::seconds(120);
-  std::size_t body_limit = 32 * kMiB;
+  // A chat sends all its photos in each turn, and one takes about 5 MiB in base64.
+  std::size_t body_limit = 64 * kMiB;
 };
 
 class Server {

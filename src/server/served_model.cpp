@@ -7,8 +7,7 @@
 
 namespace keel {
 
-std::vector<Token> ServedModel::encode(const std::string& field, std::string_view text,
-                                       bool add_special) const {
+void ServedModel::check_size(const std::string& field, std::string_view text) const {
   // Tokenizing takes many times a text's size in memory. Real text has about 4 bytes a token.
   constexpr std::size_t kBytesPerToken = 32;
   const std::size_t limit = std::max(kMiB, kBytesPerToken * engine->max_model_len());
@@ -16,6 +15,11 @@ std::vector<Token> ServedModel::encode(const std::string& field, std::string_vie
     refuse(field, "{} is {} bytes of text, but with a context of {} tokens the limit is {}", field,
            text.size(), engine->max_model_len(), limit);
   }
+}
+
+std::vector<Token> ServedModel::encode(const std::string& field, std::string_view text,
+                                       bool add_special) const {
+  check_size(field, text);
   return tokenizer->encode(text, add_special);
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "media/processor.h"
 #include "server/task_queue.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -20,12 +21,19 @@ struct GenerationDefaults {
   std::vector<Token> end_tokens;
 };
 
+// What the operator lets a request do with pictures.
+struct PicturePolicy {
+  int most_pictures = 999;         // 0 leaves the vision tower out
+  std::vector<std::string> hosts;  // that pictures may be downloaded from
+};
+
 // A running model with all that turns text into its tokens and back.
 struct ServedModel {
   // The engine's last events must find the text thread's queue, and that thread uses the engine.
   ~ServedModel() { text_thread.stop(); }
 
-  // Throws InvalidRequest, naming `field`, for a text that is far too long for the context.
+  // These throw InvalidRequest, naming `field`, for a text that is far too long for the context.
+  void check_size(const std::string& field, std::string_view text) const;
   std::vector<Token> encode(const std::string& field, std::string_view text,
                             bool add_special) const;
 
@@ -33,7 +41,9 @@ struct ServedModel {
   bool logs_requests = true;
   std::time_t created = std::time(nullptr);
   std::unique_ptr<Tokenizer> tokenizer;
-  std::unique_ptr<ChatTemplate> chat_template;  // null if the model has none
+  std::unique_ptr<ChatTemplate> chat_template;               // null if the model has none
+  std::optional<media::PictureProcessor> picture_processor;  // empty with no vision tower
+  PicturePolicy picture_policy;
   GenerationDefaults defaults;
   TaskQueue text_thread{1};
   std::unique_ptr<Engine> engine;

@@ -143,7 +143,7 @@ def test_a_chunked_body(server):
         (b"POST /tokenize HTTP/1.1\r\nContent-Length: -1\r\n\r\n", 400),
         (b"POST /tokenize HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n", 400),
         (b"POST /tokenize HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nfffffff\r\n", 413),
-        (b"POST /tokenize HTTP/1.1\r\nContent-Length: 40000000\r\n\r\n" + b" " * 10**6, 413),
+        (b"POST /tokenize HTTP/1.1\r\nContent-Length: 70000000\r\n\r\n" + b" " * 10**6, 413),
         (b"GET /health HTTP/1.1\r\nCookie: " + b"a" * 10**5 + b"\r\n\r\n", 431),
         (b"GET /%ff%0a%zz% HTTP/1.1\r\n\r\n", 404),
     ],

@@ -15,21 +15,35 @@ std::optional<int> read_logprobs(Fields& fields) {
   return std::nullopt;
 }
 
-TextRequest read_request(Fields& fields, const ServedModel& model) {
-  TextRequest request = read_text_options(fields, model);
+// Pictures are decoded only once they are known to fit, so the context bounds their memory.
+Prompt read_prompt(Call& call) {
+  Prompt prompt = read_chat_prompt(call.fields, call.model, call.pictures.measure());
+  const int context = call.model.engine->max_model_len();
+  if (!prompt.media.empty() && std::ssize(prompt.tokens) > context) {
+    refuse("messages",
+           "with its pictures the prompt has {} tokens, but the maximum context length is {}",
+           prompt.tokens.size(), context);
+  }
+  call.pictures.decode(prompt.media);
+  return prompt;
+}
+
+TextRequest read_request(Call& call) {
+  Fields& fields = call.fields;
+  TextRequest request = read_text_options(fields, call.model);
   if (fields["echo"].boolean().value_or(false)) refuse("echo", "echo is not supported in chat");
   const std::optional<int> older = fields["max_tokens"].integer(1, kAnyCount);
   const std::optional<int> newer = fields["max_completion_tokens"].integer(1, kAnyCount);
   request.max_tokens = newer ? newer : older;
   request.each.logprobs = read_logprobs(fields);
   request.continues_prompt = fields["continue_final_message"].boolean().value_or(false);
-  request.prompts.push_back({read_chat_prompt(fields, model)});
+  request.prompts.push_back(read_prompt(call));
   return request;
 }
 
 // The engine knows a prompt and max_tokens, which chat calls otherwise.
 std::shared_ptr<Generation> prepare(Call& call) {
-  TextRequest request = read_request(call.fields, call.model);
+  TextRequest request = read_request(call);
   try {
     return std::make_shared<Generation>(call.model, std::move(request));
   } catch (const InvalidRequest& error) {

@@ -7,6 +7,7 @@
 #include "server/http.h"
 #include "server/json/fields.h"
 #include "server/served_model.h"
+#include "server/text/pictures.h"
 
 namespace keel {
 
@@ -15,6 +16,7 @@ struct Call {
   ServedModel& model;
   Fields fields;
   std::shared_ptr<http::Responder> responder;
+  Pictures pictures;  // with the remote ones downloaded
 };
 
 namespace routes {

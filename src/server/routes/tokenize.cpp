@@ -9,21 +9,22 @@
 namespace keel::routes {
 namespace {
 
-std::vector<Token> read_tokens(Fields& fields, const ServedModel& model) {
+std::vector<Token> read_tokens(Call& call) {
+  Fields& fields = call.fields;
   const Field prompt = fields["prompt"];
   if (fields["messages"]) {
     if (prompt) refuse("prompt", "give prompt or messages, not both");
-    return read_chat_prompt(fields, model);
+    return read_chat_prompt(fields, call.model, call.pictures.measure()).tokens;
   }
   const bool add_special = fields["add_special_tokens"].boolean().value_or(true);
-  return model.encode(prompt.name(), prompt.text(), add_special);
+  return call.model.encode(prompt.name(), prompt.text(), add_special);
 }
 
 }  // namespace
 
 void tokenize(Call& call) {
   refuse_unsupported(call.fields);
-  const std::vector<Token> tokens = read_tokens(call.fields, call.model);
+  const std::vector<Token> tokens = read_tokens(call);
   JsonWriter json;
   json.begin_object().field("count", tokens.size());
   json.field("max_model_len", call.model.engine->max_model_len());

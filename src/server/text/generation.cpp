@@ -79,6 +79,7 @@ Generation::Generation(ServedModel& model, TextRequest request)
 Request Generation::engine_request(const Prompt& prompt) const {
   Request request = request_.each;
   request.prompt = prompt.tokens;
+  request.media = prompt.media;
   request.sampling.seed = request_.seed ? *request_.seed : random_bits();
   // With too little room, asking for the least makes the engine say so.
   const int least = std::max(request.min_tokens, 1);

@@ -4,23 +4,24 @@
 
 #include "base/error.h"
 #include "server/json/parse.h"
+#include "server/text/placeholders.h"
 
 namespace keel {
 namespace {
 
-constexpr std::size_t kMaxItems = 65536;
 // Inserting into a Json object is linear in its size.
 constexpr std::size_t kMaxMembers = 256;
 
 // The members of `object` that are not null. Templates read some that no API names.
-Json copy_members(const Field& object) {
+// The one called `but`, which may be large, only has its place kept.
+Json copy_members(const Field& object, std::optional<std::string_view> but = {}) {
   const auto members = object.members();
   if (members.size() > kMaxMembers) {
     refuse(object.name(), "{} has more than {} members", object.name(), kMaxMembers);
   }
   Json copy = Json::object();
   for (const auto& [key, member] : members) {
-    if (member) copy[std::string(key)] = member.json();
+    if (member) copy[std::string(key)] = key == but ? Json() : member.json();
   }
   return copy;
 }
@@ -35,20 +36,38 @@ std::string read_role(const Field& role) {
   return name;
 }
 
-std::string read_content(const Field& content) {
+void check_part_type(const Field& type, const ServedModel& model) {
+  const std::string& name = type.text();
+  if (name == "text" || name == "refusal") return;
+  if (name == "image_url") {
+    if (model.picture_processor) return;
+    refuse(type.name(), "{} is image_url, but {}", type.name(),
+           model.picture_policy.most_pictures == 0
+               ? "--language-model-only or --limit-mm-per-prompt has turned pictures off"
+               : "this model takes no pictures");
+  }
+  type.must_be(fmt::format("{} (video, audio and files are not supported)",
+                           model.picture_processor ? "text or image_url" : "text"));
+}
+
+// One string, unless there are pictures: then parts as transformers' processors give them.
+Json read_content(const Field& content, const ServedModel& model) {
   if (content.is_text()) return content.text();
   if (!content.is_list()) content.must_be("a string or a list of parts");
-  std::string text;
-  std::string_view separator;
-  for (const Field& part : content.items(kMaxItems)) {
+  Json parts = Json::array();
+  for (const Field& part : content.items(kMaxMessageItems)) {
     const Field type = part["type"];
-    if (type.text() != "text" && type.text() != "refusal") {
-      type.must_be("\"text\" (this model takes no images, audio or files)");
+    check_part_type(type, model);
+    if (type.text() == "image_url") {
+      parts.push_back({{"type", "image"}});
+    } else if (parts.empty() || !parts.back().contains("text")) {
+      parts.push_back({{"type", "text"}, {"text", part[type.text()].text()}});
+    } else {
+      parts.back()["text"].get_ref<std::string&>().append("\n").append(part[type.text()].text());
     }
-    text.append(separator).append(part[type.text()].text());
-    separator = "\n";
   }
-  return text;
+  if (parts.empty()) return "";
+  return std::move(parts.size() == 1 && parts[0].contains("text") ? parts[0]["text"] : parts);
 }
 
 // The API carries arguments as a string of JSON, and templates expect the mapping.
@@ -67,20 +86,20 @@ Json read_tool_call(const Field& call) {
   return copy;
 }
 
-Json read_message(const Field& message) {
+Json read_message(const Field& message, const ServedModel& model) {
   for (const std::string_view name : {"audio", "function_call"}) {
     if (const Field field = message[name])
       refuse(field.name(), "{} is not supported", field.name());
   }
-  Json copy = copy_members(message);
+  Json copy = copy_members(message, "content");
   const std::string role = read_role(message["role"]);
   const Field content = message["content"];
   copy["role"] = role;
-  copy["content"] = !content && role == "assistant" ? "" : read_content(content);
+  copy["content"] = !content && role == "assistant" ? "" : read_content(content, model);
   // Templates ask whether the key is there, so an empty list must not be.
   copy.erase("tool_calls");
   if (const Field calls = message["tool_calls"]) {
-    for (const Field& call : calls.items(kMaxItems)) {
+    for (const Field& call : calls.items(kMaxMessageItems)) {
       copy["tool_calls"].push_back(read_tool_call(call));
     }
   }
@@ -98,7 +117,7 @@ Json read_template_arguments(const Field& field) {
 
 }  // namespace
 
-std::vector<Token> read_chat_prompt(Fields& fields, const ServedModel& model) {
+Prompt read_chat_prompt(Fields& fields, const ServedModel& model, std::vector<Media> pictures) {
   if (!model.chat_template) {
     refuse("messages",
            "{} has no chat template for messages: send a plain prompt, or give --chat-template",
@@ -114,14 +133,17 @@ std::vector<Token> read_chat_prompt(Fields& fields, const ServedModel& model) {
   Json variables = read_template_arguments(fields["chat_template_kwargs"]);
   variables["add_generation_prompt"] = opens_turn;
   Json& messages = variables["messages"];
-  for (const Field& message : fields["messages"].items(kMaxItems)) {
-    messages.push_back(read_message(message));
+  for (const Field& message : fields["messages"].items(kMaxMessageItems)) {
+    messages.push_back(read_message(message, model));
   }
   if (messages.empty()) refuse("messages", "messages must not be empty");
 
   // A template writes its own BOS.
   const bool add_special = fields["add_special_tokens"].boolean().value_or(false);
-  return model.encode("messages", model.chat_template->render(variables, continues), add_special);
+  const auto render = [&] { return model.chat_template->render(variables, continues); };
+  if (pictures.empty()) return {model.encode("messages", render(), add_special)};
+  const Placeholders placeholders(model, variables);
+  return placeholders.expand(render(), std::move(pictures), add_special);
 }
 
 }  // namespace keel

@@ -2,10 +2,14 @@
 
 #include "server/json/fields.h"
 #include "server/served_model.h"
+#include "server/text/text_request.h"
 
 namespace keel {
 
-// The tokens of a request's `messages`, by the model's chat template and the fields that steer it.
-std::vector<Token> read_chat_prompt(Fields& fields, const ServedModel& model);
+inline constexpr std::size_t kMaxMessageItems = 65536;
+
+// A request's `messages`, by the model's chat template and the fields that steer it. `pictures`
+// has one entry for each `image_url` part; they go to the result with their places filled in.
+Prompt read_chat_prompt(Fields& fields, const ServedModel& model, std::vector<Media> pictures = {});
 
 }  // namespace keel

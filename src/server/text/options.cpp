@@ -132,7 +132,11 @@ GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint,
   GenerationDefaults defaults{.end_tokens = tokenizer.end_tokens()};
   std::string_view file = "config.json";
   try {
-    add_end_tokens(Fields(checkpoint.config())["eos_token_id"], defaults.end_tokens);
+    Fields config(checkpoint.config());
+    add_end_tokens(config["eos_token_id"], defaults.end_tokens);
+    if (const Field text = config["text_config"]) {
+      add_end_tokens(text["eos_token_id"], defaults.end_tokens);
+    }
     file = "generation_config.json";
     Fields fields(checkpoint.generation_config());
     add_end_tokens(fields["eos_token_id"], defaults.end_tokens);

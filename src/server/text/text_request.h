@@ -14,6 +14,7 @@ namespace keel {
 struct Prompt {
   std::vector<Token> tokens;
   std::optional<std::string> text;  // as it was sent, for echoing
+  std::vector<Media> media;
 };
 
 // A request for text, whichever route or command it came by.
