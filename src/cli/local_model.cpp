@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "base/host_limits.h"
 #include "base/log.h"
-#include "base/units.h"
 #include "checkpoint/hub.h"
 #include "server/text/options.h"
 
@@ -71,9 +70,14 @@ void LocalModel::load(const Checkpoint& checkpoint, const LoadOptions& options) 
 
 void LocalModel::report() const {
   plan_->log();
-  log::info("{} on {} in {}: weights {}, arena {}, context {} tokens", served_.names.front(),
-            backend_->device().name(), name_of(model_.dtype), format_bytes(model_.weight_bytes),
-            format_bytes(model_.arena_bytes), served_.engine->max_model_len());
+  log::info("{} on {} in {}, with a context of {} tokens", served_.names.front(),
+            backend_->device().name(), name_of(model_.dtype), served_.engine->max_model_len());
+  const std::size_t text_bytes =
+      model_.weight_bytes - model_.draft_head_bytes - model_.vision_bytes;
+  log::info("{}", served_.engine->describe_memory({{"weights", text_bytes},
+                                                   {"draft head", model_.draft_head_bytes},
+                                                   {"vision tower", model_.vision_bytes},
+                                                   {"arena", model_.arena_bytes}}));
 }
 
 }  // namespace keel::cli

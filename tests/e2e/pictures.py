@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 import tokenizers
+from api_support import chat, user
 from PIL import Image
 from qwen_models import HYBRID, published
 from tiny_models import write_tokenizer
@@ -99,3 +100,15 @@ def part(source, **fields):
 
 def text(words):
     return {"type": "text", "text": words}
+
+
+def answer(server, *parts):
+    return chat(server, [user(parts)], max_tokens=2, logprobs=True).choices[0].logprobs
+
+
+def refusal(server, *parts):
+    """The field that is blamed, and the message."""
+    body = {"messages": [user(parts)], "max_tokens": 1, "stream": True}
+    reply = server.http.post("/v1/chat/completions", json=body)
+    assert reply.status_code == 400, reply.text
+    return reply.json()["error"]["param"], reply.json()["error"]["message"]

@@ -122,7 +122,17 @@ def assert_processed_alike(decode, folder, picture):
 
 @pytest.mark.parametrize(
     "size",
-    [(1, 1), (7, 30), (96, 64), (96, 70), (80, 112), (333, 217), (2, 400), (3000, 2000), (9000, 45)],
+    [
+        (1, 1),
+        (7, 30),
+        (96, 64),
+        (96, 70),
+        (80, 112),
+        (333, 217),
+        (2, 400),
+        (3000, 2000),
+        (9000, 45),
+    ],
     ids=str,
 )
 def test_resizing_is_transformers(decode, tmp_path, size):

@@ -124,7 +124,8 @@ TEST(DataUrl, TakesBase64AsClientsWriteIt) {
   EXPECT_EQ(read_data_url("data:image/png;base64,Zm9vYg=="), "foob");
   EXPECT_EQ(read_data_url("data:;base64,Zm9v\r\nYmE\n"), "fooba");
   EXPECT_EQ(read_data_url("data:;base64,+/-_"), "\xfb\xff\xbf");
-  for (const char* url : {"data:", "data:image/png,Zm9v", "data:;base64,Zg==Zg", "data:;base64,é"}) {
+  for (const char* url :
+       {"data:", "data:image/png,Zm9v", "data:;base64,Zg==Zg", "data:;base64,é"}) {
     EXPECT_THROW(read_data_url(url), Error) << url;
   }
 }
