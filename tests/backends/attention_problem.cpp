@@ -25,55 +25,16 @@ std::size_t poisoned_values(std::span<const std::byte> bytes, std::size_t value_
   return count;
 }
 
+ops::PageList add_list(StepRows& rows, const std::vector<PageId>& ids, int tokens,
+                       int first_needed) {
+  const ops::PageList added{static_cast<std::int32_t>(rows.pages.size()), tokens};
+  for (int i = 0; i < ceil_div(tokens, kPageTokens); ++i) {
+    rows.pages.push_back((i + 1) * kPageTokens <= first_needed ? PageId::none : ids[i]);
+  }
+  return added;
+}
+
 }  // namespace
-
-StepShape StepShape::in_lane(std::vector<Piece> pieces, ops::Lane lane) {
-  const int count = static_cast<int>(pieces.size());
-  if (lane == ops::Lane::prompt) return {std::move(pieces)};
-  return {std::move(pieces), count, count == 1 ? 0 : 2};
-}
-
-int StepShape::real_rows() const {
-  int count = 0;
-  for (const Piece& piece : pieces) count += piece.rows;
-  return count;
-}
-
-// A step's arrays on the host.
-struct AttentionProblem::Rows {
-  ops::Batch counts;
-  std::vector<int> sequences;  // of the real rows
-  std::vector<Token> tokens;
-  std::vector<std::int32_t> positions;
-  std::vector<std::int32_t> row_segments;
-  std::vector<ops::Segment> segments;
-  std::vector<PageId> pages;
-
-  template <class Place>
-  ops::Batch batch(const Place& place) const {
-    ops::Batch batch = counts;
-    batch.tokens = place(tokens);
-    batch.positions = place(positions);
-    batch.row_segments = place(row_segments);
-    batch.segments = place(segments);
-    batch.pages = place(pages);
-    return batch;
-  }
-  ops::Batch on_host() const {
-    return batch([](const auto& values) { return values.data(); });
-  }
-  ops::Batch on_device(Memory& memory) const {
-    return batch([&](const auto& values) { return memory.put(values); });
-  }
-
-  ops::PageList list(const std::vector<PageId>& ids, int tokens, int first_needed) {
-    const ops::PageList added{static_cast<std::int32_t>(pages.size()), tokens};
-    for (int i = 0; i < ceil_div(tokens, kPageTokens); ++i) {
-      pages.push_back((i + 1) * kPageTokens <= first_needed ? PageId::none : ids[i]);
-    }
-    return added;
-  }
-};
 
 AttentionProblem::AttentionProblem(ops::Backend& backend, const Attention::Spec& attention,
                                    const CacheWrite::Spec& writing, std::vector<int> lengths)
@@ -106,41 +67,24 @@ AttentionProblem::AttentionProblem(ops::Backend& backend, const Attention::Spec&
   }
 }
 
-AttentionProblem::Rows AttentionProblem::describe(const StepShape& step, bool attending) const {
-  Rows rows;
-  for (const auto [sequence, first, count] : step.pieces) {
-    const int index = static_cast<int>(rows.segments.size());
-    ops::Segment segment{static_cast<std::int32_t>(rows.positions.size()), count, first};
+StepRows AttentionProblem::describe(const StepShape& step, bool attending) const {
+  StepRows rows(step);
+  for (std::size_t i = 0; i < step.pieces.size(); ++i) {
+    const auto [sequence, first, count] = step.pieces[i];
+    ops::Segment& segment = rows.segments[i];
     if (attending && attention_.kind == AttentionKind::cross) {
-      segment.own = rows.list({}, first + count, first + count + kPageTokens);
-      segment.encoder = rows.list(pages_[sequence], lengths_[sequence], 0);
+      segment.own = add_list(rows, {}, first + count, first + count + kPageTokens);
+      segment.encoder = add_list(rows, pages_[sequence], lengths_[sequence], 0);
     } else {
-      segment.own = rows.list(pages_[sequence], first + count, attention_.keys_of({}, first).first);
-    }
-    rows.segments.push_back(segment);
-    for (int position = first; position < first + count; ++position) {
-      rows.sequences.push_back(sequence);
-      rows.positions.push_back(position);
-      rows.row_segments.push_back(index);
-    }
-    if (index < step.decode_pieces) {
-      rows.counts.decode_rows += count;
-    } else {
-      rows.counts.longest_prompt_segment = std::max(rows.counts.longest_prompt_segment, count);
+      segment.own =
+          add_list(rows, pages_[sequence], first + count, attention_.keys_of({}, first).first);
     }
   }
-  rows.counts.rows = step.rows();
-  rows.counts.decode_rows += step.padding_rows;
-  rows.counts.segment_count = static_cast<int>(step.pieces.size());
-  rows.counts.decode_segments = step.decode_pieces;
-  rows.tokens.resize(step.rows());
-  rows.positions.resize(step.rows());
-  rows.row_segments.resize(step.rows(), ops::kPaddingRow);
   return rows;
 }
 
 // A position's heads are the same in whatever step it comes.
-Table AttentionProblem::heads_of(const Rows& rows, int columns, int gap) const {
+Table AttentionProblem::heads_of(const StepRows& rows, int columns, int gap) const {
   const int query_columns = attention_.heads.query_heads * attention_.heads.head_size;
   Table table(activations_, rows.counts.rows, columns, gap);
   table.fill([&](int row, int column) {
@@ -152,10 +96,18 @@ Table AttentionProblem::heads_of(const Rows& rows, int columns, int gap) const {
   return table;
 }
 
+Table AttentionProblem::gates_of(const StepRows& rows) const {
+  const int columns = attention_.heads.query_heads * attention_.heads.head_size;
+  if (!attention_.gated) return {activations_, 0, columns};
+  const Table values = heads_of(rows, columns, 0);
+  Table gates(activations_, values.rows(), columns, 24);
+  return gates.fill([&](int row, int column) { return values.at(row, columns - 1 - column); });
+}
+
 Table AttentionProblem::write(const Launch<CacheWrite>& launch, const StepShape& step) {
   const auto [query_heads, kv_heads, size, dtype] = writing_.heads;
   const int pairs = writing_.rope_pairs;
-  const Rows rows = describe(step, false);
+  const StepRows rows = describe(step, false);
   Table qkv = heads_of(rows, (query_heads + 2 * kv_heads) * size, 8);
   Table angles(DType::f32, step.rows(), 2 * pairs);
   angles.fill([&](int row, int i) {
@@ -203,13 +155,16 @@ void AttentionProblem::check_untouched_cache() {
 Table AttentionProblem::attend(const Launch<Attention>& launch, const StepShape& step) {
   const ops::HeadShape& heads = attention_.heads;
   const int columns = heads.query_heads * heads.head_size;
-  const Rows rows = describe(step, true);
+  const StepRows rows = describe(step, true);
   Table output(activations_, step.rows(), columns);
   Memory memory(backend_);
   const Attention::Args args{
       rows.on_device(memory),
-      memory.put(heads_of(rows, columns, 2 * heads.kv_heads * heads.head_size)), memory.put(output),
-      cache_};
+      memory.put(heads_of(rows, columns, 2 * heads.kv_heads * heads.head_size)),
+      memory.put(output),
+      cache_,
+      0,
+      memory.put(gates_of(rows))};
   launch(args);
   memory.fetch(output, args.output);
   return output.slice(0, step.real_rows());
@@ -217,11 +172,12 @@ Table AttentionProblem::attend(const Launch<Attention>& launch, const StepShape&
 
 Expected AttentionProblem::expect(const std::vector<Piece>& pieces) {
   const auto [query_heads, kv_heads, size, dtype] = attention_.heads;
-  const Rows rows = describe({pieces}, true);
+  const StepRows rows = describe({pieces}, true);
   const Table queries = heads_of(rows, query_heads * size, 0);
+  const Table gates = gates_of(rows);
   Expected expected{Table(DType::f32, queries.rows(), queries.columns())};
-  Attention::twin(attention_,
-                  {rows.on_host(), queries.view(), expected.values.view(), twin_cache()});
+  Attention::twin(attention_, {rows.on_host(), queries.view(), expected.values.view(), twin_cache(),
+                               0, gates.view()});
   for (int row = 0; row < queries.rows(); ++row) {
     for (int head = 0; head < query_heads; ++head) {
       const double error = error_of_head(rows, queries, row, head);
@@ -236,7 +192,8 @@ Expected AttentionProblem::expect(const std::vector<Piece>& pieces) {
 
 // A key's weight is off by a share: its score's error, and its own rounding. Values are within
 // +-1, so the output's error is a sum of independent terms no larger than weight * share.
-double AttentionProblem::error_of_head(const Rows& rows, const Table& queries, int row, int head) {
+double AttentionProblem::error_of_head(const StepRows& rows, const Table& queries, int row,
+                                       int head) {
   const auto [query_heads, kv_heads, size, dtype] = attention_.heads;
   const ops::Batch batch = rows.on_host();
   const ops::PageList list = attention_.pages_of(rows.segments[rows.row_segments[row]]);

@@ -2,27 +2,9 @@
 
 #include "ops/attention.h"
 #include "ops/cache_write.h"
-#include "rig.h"
+#include "step.h"
 
 namespace keel::test {
-
-// Consecutive positions of one sequence.
-struct Piece {
-  int sequence;
-  int first;
-  int rows;
-};
-
-struct StepShape {
-  std::vector<Piece> pieces;
-  int decode_pieces = 0;
-  int padding_rows = 0;
-
-  // All in one lane, with padding rows if that lane can have them.
-  static StepShape in_lane(std::vector<Piece> pieces, ops::Lane lane);
-  int real_rows() const;
-  int rows() const { return real_rows() + padding_rows; }
-};
 
 // Sequences of random heads, and their shuffled pages in two caches: the device's and the twins'.
 // Under cross-attention a sequence is the encoder's, and pieces only say where the queries are.
@@ -41,12 +23,11 @@ class AttentionProblem {
   Expected expect(const std::vector<Piece>& pieces);
 
  private:
-  struct Rows;
-
-  Rows describe(const StepShape& step, bool attending) const;
-  Table heads_of(const Rows& rows, int columns, int gap) const;
+  StepRows describe(const StepShape& step, bool attending) const;
+  Table heads_of(const StepRows& rows, int columns, int gap) const;
+  Table gates_of(const StepRows& rows) const;
   ops::KvPages twin_cache() { return {twin_cache_.data(), page_stride_}; }
-  double error_of_head(const Rows& rows, const Table& queries, int row, int head);
+  double error_of_head(const StepRows& rows, const Table& queries, int row, int head);
 
   ops::Backend& backend_;
   ops::Attention::Spec attention_;

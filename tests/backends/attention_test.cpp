@@ -21,13 +21,17 @@ struct Heads {
   int kv_heads;
   int head_size;
   int window = 0;
+  bool gated = false;
+  int first_key = 0;
 
   Attention::Spec spec(DType cache) const {
     return {kind,
             {query_heads, kv_heads, head_size, cache},
             1 / std::sqrt(static_cast<float>(head_size)),
             window,
-            cache};
+            cache,
+            gated,
+            first_key};
   }
 };
 
@@ -53,6 +57,9 @@ std::vector<AttentionCase> attention_cases() {
       {small, {cross, 4, 1, 64}, {{19, 3}, {2, 1}}},
       {small, {causal, 1, 1, 512}, {{16, 2}}},
       {small, {causal, 2, 1, 6}, {{14, 4}}},
+      {small, {causal, 2, 1, 256, 0, true, 1}, {{1, 3}, {18, 1}}},
+      {small, {causal, 2, 1, 64, 0, true}, {{257, 1}}},
+      {small, {full, 1, 1, 72}, {{0, 6}}},
       {medium, {causal, 9, 3, 64}, {{0, 35}, {255, 1}, {256, 1}}},
       {medium, {causal, 4, 1, 128}, {{250, 14}, {530, 1}}},
       {medium, {causal, 7, 1, 128}, {{60, 9}, {0, 1}}},
@@ -68,6 +75,14 @@ std::vector<AttentionCase> attention_cases() {
       {medium, {full, 2, 1, 64}, {{0, 40}, {290, 3}}},
       {medium, {cross, 2, 2, 64}, {{300, 1}}},
       {medium, {cross, 3, 1, 128}, {{3, 20}, {260, 4}}},
+      {medium, {causal, 6, 1, 256, 0, true}, {{0, 20}, {300, 3}}},
+      {medium, {causal, 3, 1, 24, 0, true, 1}, {{1, 20}, {255, 3}}},
+      {medium, {causal, 4, 2, 128, 0, false, 1}, {{1, 70}, {520, 1}}},
+      {medium, {causal, 2, 1, 64, 0, false, 270}, {{270, 3}, {600, 1}}},
+      {medium, {full, 2, 2, 72}, {{0, 68}, {0, 4}}},
+      {medium, {full, 2, 2, 80}, {{0, 36}}},
+      {large, {causal, 24, 4, 256, 0, true, 1}, {{1, 40}, {400, 3}}},
+      {large, {full, 3, 3, 72}, {{0, 260}}},
       {large, {causal, 8, 2, 128}, {{0, 150}, {700, 20}}},
       {large, {windowed, 4, 2, 64, 100}, {{0, 300}, {1000, 70}}},
       {large, {full, 2, 2, 64}, {{0, 200}}},
@@ -101,7 +116,7 @@ void check_case(Rig& rig, const AttentionCase& shape, DType cache) {
   for (const auto [cached, rows] : shape.sequences) {
     const int sequence = static_cast<int>(lengths.size());
     lengths.push_back(spec.kind == cross ? cached : cached + rows);
-    written.push_back({sequence, 0, lengths.back()});
+    written.push_back({sequence, spec.first_key, lengths.back() - spec.first_key});
     pieces.push_back({sequence, spec.kind == cross ? sequence : cached, rows});
   }
   AttentionProblem problem(rig.backend(), spec, {spec.heads}, lengths);
@@ -122,6 +137,8 @@ TEST_P(Kernels, AttentionMatchesTheTwin) {
       if (HasFailure()) return;
     }
     for (const int size : {64, 128}) real_specs.push_back(Heads{causal, 32, 8, size}.spec(cache));
+    real_specs.push_back(Heads{causal, 24, 4, 256, 0, true}.spec(cache));
+    real_specs.push_back(Heads{full, 16, 16, 72}.spec(cache));
   }
   rig.expect_coverage<Attention>(real_specs);
 }
@@ -197,6 +214,7 @@ TEST_P(Kernels, AttentionRowsIgnoreChunksAndNeighbours) {
       {medium, {causal, 3, 1, 40}, DType::f32, 245},
       {medium, {windowed, 4, 2, 32, 270}, DType::bf16, 250},
       {medium, {cross, 1, 1, 64}, DType::f16, 1},
+      {medium, {causal, 6, 1, 64, 0, true, 1}, DType::bf16, 200},
       {large, {causal, 32, 8, 128}, DType::bf16, 250},
       {large, {causal, 9, 3, 64}, DType::f16, 1000},
       {large, {windowed, 7, 1, 256, 300}, DType::bf16, 100},

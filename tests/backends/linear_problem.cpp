@@ -1,6 +1,5 @@
 #include "linear_problem.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace keel::test {
@@ -21,20 +20,6 @@ Linear::Spec spec_of(const LinearCase& shape, WeightFormat format, DType served,
           wide ? DType::f32 : activations};
 }
 
-// The most that the roundings which the spec allows can move each input.
-std::vector<double> input_errors(const Linear::Spec& spec, const std::vector<float>& values) {
-  std::vector<double> errors(values.size());
-  for (std::size_t k = 0; k < values.size() && spec.served != DType::f32; ++k) {
-    if (values[k] == 0) continue;
-    errors[k] = rounding_of(spec.served) * std::abs(values[k]);
-    if (!is_quantized(spec.weight.format)) continue;
-    for (const float other : std::span(values).subspan(k - k % kQuantGroup, kQuantGroup)) {
-      errors[k] = std::max(errors[k], std::abs(other) / 254.0);
-    }
-  }
-  return errors;
-}
-
 }  // namespace
 
 LinearProblem::LinearProblem(ops::Backend& backend, const LinearCase& shape, WeightFormat format,
@@ -42,6 +27,7 @@ LinearProblem::LinearProblem(ops::Backend& backend, const LinearCase& shape, Wei
     : backend_(backend),
       random_(shape.outputs * 31 + shape.inputs),
       activations_(backend.activation_dtype(served)),
+      products_(served, activations_),
       spec(spec_of(shape, format, served, activations_)),
       weight(format, shape.outputs, shape.inputs, random_),
       input(shape.norm == NormKind::none ? activations_ : DType::f32, shape.rows, shape.inputs),
@@ -96,7 +82,12 @@ Expected LinearProblem::expect(int row) const {
                       {gain_.data(), norm_bias_.data()},
                       input.view().slice_rows(row, 1),
                       expected.values.view()});
-  const std::vector<Sum> sums = sums_of(row);
+  std::vector<float> values(input.columns());
+  for (int k = 0; k < input.columns(); ++k) values[k] = input.at(row, k);
+  ops::normalize(spec.norm, {gain_.data(), norm_bias_.data()}, values);
+  std::vector<Bounded> normed(values.size());
+  for (std::size_t k = 0; k < values.size(); ++k) normed[k] = {values[k], 0};
+  const std::vector<Bounded> sums = products_.multiply(weight, 0, weight.rows, normed, bias_);
   for (int column = 0; column < spec.output_columns(); ++column) {
     const double stored = (rounding_of(spec.output) + rounding_of(DType::f32)) *
                           std::abs(expected.values.at(0, column));
@@ -106,53 +97,15 @@ Expected LinearProblem::expect(int row) const {
   return expected;
 }
 
-std::vector<LinearProblem::Sum> LinearProblem::sums_of(int row) const {
-  std::vector<float> values(input.columns());
-  for (int k = 0; k < input.columns(); ++k) values[k] = input.at(row, k);
-  ops::normalize(spec.norm, {gain_.data(), norm_bias_.data()}, values);
-  std::vector<double> errors = input_errors(spec, values);
-  if (activations_ != DType::f32 && weight.format != format_of(activations_)) {
-    // Rounding a weight moves a product as much as rounding its input would.
-    for (int k = 0; k < input.columns(); ++k) {
-      errors[k] += rounding_of(activations_) * std::abs(values[k]);
-    }
+double LinearProblem::error_after_epilogue(const std::vector<Bounded>& sums, int column) const {
+  switch (spec.epilogue) {
+    case Epilogue::none:
+    case Epilogue::add: return sums[column].error;
+    case Epilogue::gelu_tanh:
+    case Epilogue::gelu_erf: return products_.error_of_activation(sums[column]);
+    case Epilogue::swiglu: break;
   }
-
-  std::vector<Sum> sums;
-  for (int n = 0; n < weight.rows; ++n) {
-    const std::vector<float> weights = weight.row(n);
-    double sum = spec.has_bias ? bias_[n] : 0;
-    double magnitude = std::abs(sum);
-    double worst = 0;
-    double squares = 0;
-    for (int k = 0; k < input.columns(); ++k) {
-      const double product = double{weights[k]} * values[k];
-      const double error = std::abs(weights[k]) * errors[k];
-      sum += product;
-      magnitude += std::abs(product);
-      worst += error;
-      squares += error * error;
-    }
-    // Independent roundings mostly cancel: this is over eight standard deviations.
-    const double rounded = std::min(worst, 5 * std::sqrt(squares));
-    sums.push_back({sum, rounded + 0x1p-23 * (8 + std::sqrt(input.columns())) * magnitude});
-  }
-  return sums;
-}
-
-double LinearProblem::error_after_epilogue(const std::vector<Sum>& sums, int column) const {
-  // Neither activation is steeper than this, and each is as precise as the activation type.
-  constexpr double kSlope = 1.13;
-  const auto activated = [&](const Sum& sum) {
-    return kSlope * sum.error + std::max(rounding_of(activations_), 0x1p-21) * std::abs(sum.value);
-  };
-  if (spec.epilogue == Epilogue::gelu_tanh) return activated(sums[column]);
-  if (spec.epilogue != Epilogue::swiglu) return sums[column].error;
-  const int first = column + column / ops::kGateRun * ops::kGateRun;
-  const Sum& gate = sums[first];
-  const Sum& up = sums[first + ops::kGateRun];
-  return activated(gate) * (std::abs(up.value) + up.error) +
-         std::abs(gate.value) / (1 + std::exp(-gate.value)) * up.error;
+  return products_.swiglu(sums, column).error;
 }
 
 }  // namespace keel::test

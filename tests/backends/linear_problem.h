@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ops/linear.h"
+#include "product_error.h"
 #include "rig.h"
 
 namespace keel::test {
@@ -33,19 +34,13 @@ class LinearProblem {
   void check(const Table& output);
 
  private:
-  // A sum before the epilogue, and how far a kernel's may be from it.
-  struct Sum {
-    double value;
-    double error;
-  };
-
   Expected expect(int row) const;
-  std::vector<Sum> sums_of(int row) const;
-  double error_after_epilogue(const std::vector<Sum>& sums, int column) const;
+  double error_after_epilogue(const std::vector<Bounded>& sums, int column) const;
 
   ops::Backend& backend_;
   Random random_;
   DType activations_;
+  ProductError products_;
 
  public:
   const ops::Linear::Spec spec;

@@ -1,5 +1,3 @@
-#include <gtest/gtest-spi.h>
-
 #include <cmath>
 #include <optional>
 
@@ -23,6 +21,7 @@ constexpr LinearCase kCases[] = {
     {small, 17, 96, 2, NormKind::layer, gelu_tanh, true, false, 2},
     {small, 19, 64, 3, NormKind::rms, none, false, true, 0},
     {small, 7, 45, 3, NormKind::layer, add, false, false, 0},
+    {small, 24, 64, 2, NormKind::layer, gelu_erf, true},
     {medium, 1, 32, 7, NormKind::none, none, true, true, 0},
     {medium, 48, 160, 14, NormKind::layer, swiglu, true},
     {medium, 128, 192, 6, NormKind::layer, gelu_tanh, true},
@@ -30,6 +29,8 @@ constexpr LinearCase kCases[] = {
     {medium, 32, 1536, 4, NormKind::none, add},
     {medium, 273, 64, 19, NormKind::layer, none, false, true, 0},
     {medium, 40, 3, 2, NormKind::none, gelu_tanh},
+    {medium, 128, 128, 9, NormKind::none, gelu_erf, true},
+    {large, 512, 256, 150, NormKind::layer, gelu_erf, true},
     {large, 960, 576, 20, NormKind::rms, none, true},
     {large, 1024, 320, 70, NormKind::rms, swiglu, true},
     {large, 200, 448, 140, NormKind::none, add, true, false, 1},
@@ -45,18 +46,6 @@ constexpr LinearCase kCrowdedCases[] = {
     {large, 1024, 14336, 0, NormKind::none, add},
     {large, 6144, 2048, 0, NormKind::rms, none, true},
 };
-
-struct Types {
-  WeightFormat format;
-  DType served;
-};
-
-// What models are served in. The rest pair one float type's weights with another's activations.
-constexpr Types kUsualTypes[] = {
-    {WeightFormat::f32, DType::f32},   {WeightFormat::f16, DType::f16},
-    {WeightFormat::bf16, DType::bf16}, {WeightFormat::int8, DType::bf16},
-    {WeightFormat::int4, DType::f16},  {WeightFormat::int4, DType::bf16},
-    {WeightFormat::int8, DType::f16},  {WeightFormat::int4, DType::f32}};
 
 void check_every_kernel(Rig& rig, LinearProblem& problem) {
   SCOPED_TRACE(name_of(problem.spec.served));
@@ -181,12 +170,7 @@ TEST_P(Kernels, LinearWithAPlantedFaultFailsTheCheck) {
         kernel.run(spec, args, scratch);
       };
       const Table output = problem.run(rig, forgets_bias, lane, 0, 3);
-      testing::TestPartResultArray failures;
-      {
-        const testing::ScopedFakeTestPartResultReporter intercept(&failures);
-        problem.check(output);
-      }
-      EXPECT_GT(failures.size(), 0);
+      expect_to_fail([&] { problem.check(output); });
     });
   }
 }

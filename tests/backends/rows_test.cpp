@@ -23,8 +23,11 @@ void check_rows(Rig& rig, const typename Op::Spec& spec, const Table& before,
     const void* pack(const PlainWeight& weight) const { return weight.bytes.data(); }
   } host;
   const int rows = before.rows();
-  const Table expected = before.slice(0, rows);
+  Table expected(DType::f32, rows, before.columns());
+  expected.fill([&](int row, int column) { return before.at(row, column); });
   Op::twin(spec, args_for(host, 0, expected.view()));
+  const DType dtype = before.view().dtype;
+  const double narrowing = dtype == DType::f32 ? 0 : rounding_of(dtype);
 
   rig.for_each_kernel<Op>(spec, [&](const ops::Kernel<Op>& kernel, ops::Lane) {
     const auto run = [&](int first, int count) {
@@ -37,8 +40,10 @@ void check_rows(Rig& rig, const typename Op::Spec& spec, const Table& before,
     };
     const Table whole = run(0, rows);
     for (int row = 0; row < rows && !testing::Test::HasFailure(); ++row) {
-      expect_near(whole, row, expected, row,
-                  [&](int column) { return tolerance * (1 + std::abs(expected.at(row, column))); });
+      expect_near(whole, row, expected, row, [&](int column) {
+        const double magnitude = std::abs(expected.at(row, column));
+        return tolerance * (1 + magnitude) + narrowing * magnitude;
+      });
     }
     for (const int crowd : {1, rows / 2}) {
       expect_same_bits(run(rows - crowd, crowd), whole, rows - crowd);
@@ -63,12 +68,16 @@ TEST_P(Kernels, EmbedMatchesTheTwin) {
       const PlainWeight table(format, 273, columns, random);
       const ops::Embed::Spec spec{{format, table.rows, columns}, columns == 320};
       const std::vector<int> ids = indices_below(table.rows, row_count(rig), random);
+      const std::vector<float> scales = random.floats(row_count(rig), -1, 1);
       Table before(DType::f32, row_count(rig), columns);
       if (spec.accumulate) before.fill(random, -1, 1);
-      const auto args_for = [&](auto& place, int first, Matrix output) {
-        return ops::Embed::Args{place.pack(table), place.put(ids) + first, output};
-      };
-      check_rows<ops::Embed>(rig, spec, before, args_for, 0);
+      for (const bool scaled : {false, true}) {
+        const auto args_for = [&](auto& place, int first, Matrix output) {
+          return ops::Embed::Args{place.pack(table), place.put(ids) + first, output,
+                                  scaled ? place.put(scales) + first : nullptr};
+        };
+        check_rows<ops::Embed>(rig, spec, before, args_for, 0);
+      }
     }
   }
   rig.expect_coverage<ops::Embed>(real_specs);
@@ -104,9 +113,15 @@ TEST_P(Kernels, NormMatchesTheTwin) {
                                in_place ? output : place.put(input).slice_rows(first, output.rows),
                                output};
       };
-      check_rows<ops::Norm>(rig, {{kind, 0.01F}, columns},
-                            in_place ? input : Table(DType::f32, input.rows(), columns), args_for,
-                            0x1p-19);
+      const ops::Norm::Spec spec{{kind, 0.01F}, columns};
+      if (in_place) {
+        check_rows<ops::Norm>(rig, spec, input, args_for, 0x1p-19);
+        continue;
+      }
+      for (const DType served : kDTypes) {
+        const DType output = rig.backend().activation_dtype(served);
+        check_rows<ops::Norm>(rig, spec, Table(output, input.rows(), columns), args_for, 0x1p-19);
+      }
     }
   }
   rig.expect_coverage<ops::Norm>({{{ops::NormKind::rms, 1e-5F}, 4096}});
@@ -115,16 +130,19 @@ TEST_P(Kernels, NormMatchesTheTwin) {
 // Far positions make angles that a fast sine gets wrong.
 TEST_P(Kernels, RopeAnglesMatchTheTwin) {
   Random random(4);
-  const std::vector<int> positions = indices_below(1 << 20, row_count(rig), random);
-  for (const int pairs : {5, 64}) {
-    std::vector<float> frequencies(pairs);
-    for (int i = 0; i < pairs; ++i)
-      frequencies[i] = static_cast<float>(std::pow(1e-4, 1.0 * i / pairs));
+  for (const auto& [pairs, axes] : {std::pair(5, 1), {64, 1}, {32, ops::kRopeAxes}, {7, 2}}) {
+    const std::vector<int> positions = indices_below(1 << 20, row_count(rig) * axes, random);
+    std::vector<float> frequencies(static_cast<std::size_t>(axes) * pairs);
+    for (int i = 0; i < pairs; ++i) {
+      frequencies[i % axes * pairs + i] = static_cast<float>(std::pow(1e-4, 1.0 * i / pairs));
+    }
+    const ops::RopeAngles::Spec spec{pairs, 1.25F, axes};
     const auto args_for = [&](auto& place, int first, Matrix output) {
-      return ops::RopeAngles::Args{place.put(frequencies), place.put(positions) + first, output};
+      return ops::RopeAngles::Args{place.put(frequencies), place.put(positions) + first * spec.axes,
+                                   output};
     };
-    check_rows<ops::RopeAngles>(rig, {pairs, 1.25F}, Table(DType::f32, row_count(rig), 2 * pairs),
-                                args_for, 0x1p-21);
+    check_rows<ops::RopeAngles>(rig, spec, Table(DType::f32, row_count(rig), 2 * pairs), args_for,
+                                0x1p-21);
   }
   rig.expect_coverage<ops::RopeAngles>({{64}});
 }

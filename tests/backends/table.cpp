@@ -1,5 +1,6 @@
 #include "table.h"
 
+#include <gtest/gtest-spi.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -42,6 +43,11 @@ Table& Table::fill(const std::function<float(int, int)>& value) {
 
 Table& Table::fill(Random& random, float low, float high) {
   return fill([&](int, int) { return random.between(low, high); });
+}
+
+void Table::set_row(int row, const Table& other, int other_row) {
+  const std::span<const std::byte> bytes = other.row_bytes(other_row);
+  std::memcpy(view().slice_rows(row, 1).data, bytes.data(), bytes.size());
 }
 
 Table Table::slice(int first, int count) const {
@@ -98,6 +104,15 @@ void expect_same_bits(const Table& part, const Table& whole, int first) {
         << "row " << first + row << " of " << whole.rows() << " has other bits as row " << row
         << " of " << part.rows();
   }
+}
+
+void expect_to_fail(const std::function<void()>& check) {
+  testing::TestPartResultArray failures;
+  {
+    const testing::ScopedFakeTestPartResultReporter intercept(&failures);
+    check();
+  }
+  EXPECT_GT(failures.size(), 0) << "the planted fault went unnoticed";
 }
 
 PlainWeight::PlainWeight(WeightFormat format, int rows, int columns, Random& random)

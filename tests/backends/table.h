@@ -57,6 +57,7 @@ class Table {
   float at(int row, int column) const { return get(view(), row, column); }
   Table& fill(const std::function<float(int row, int column)>& value);
   Table& fill(Random& random, float low, float high);
+  void set_row(int row, const Table& other, int other_row);
   Table slice(int first, int count) const;
 
   bool same_bits(int row, const Table& other, int other_row) const;
@@ -85,6 +86,8 @@ void expect_near(const Table& actual, int row, const Table& expected, int expect
 void expect_near(const Table& actual, const Expected& expected, int first = 0);
 // `part` must equal the rows of `whole` from `first`.
 void expect_same_bits(const Table& part, const Table& whole, int first);
+// For planted faults: expects `check` to fail, and hides that it did.
+void expect_to_fail(const std::function<void()>& check);
 
 // A weight as plain rows.
 struct PlainWeight {
