@@ -13,11 +13,12 @@ using ops::Lane;
 using DeltaKernel = ops::Kernel<DeltaRule>;
 
 constexpr DeltaRuleCase kCases[] = {
-    {small, f16, 1, 1, 128, 128, 4, 2},  {small, f32, 1, 2, 16, 32, 2, 8},
-    {small, bf16, 2, 2, 6, 10, 3, 0},    {medium, bf16, 1, 3, 128, 128, 4, 8},
-    {medium, f16, 2, 2, 128, 128, 4, 0}, {medium, f32, 1, 1, 128, 128, 4, 2},
-    {medium, f16, 2, 6, 24, 40, 2, 2},   {medium, f32, 1, 2, 256, 256, 4, 1},
-    {medium, f32, 1, 2, 19, 77, 1, 0},   {large, bf16, 16, 48, 128, 128, 4, 2},
+    {small, f16, 1, 1, 128, 128, 4, 2},    {small, bf16, 1, 3, 128, 128, 4, 8},
+    {small, f32, 1, 2, 16, 32, 2, 8},      {small, bf16, 2, 2, 12, 10, 3, 0},
+    {small, f16, 2, 6, 24, 40, 2, 2},      {small, f32, 1, 2, 20, 77, 1, 0},
+    {small, f32, 1, 2, 256, 128, 4, 1},    {small, bf16, 1, 2, 64, 256, 4, 1},
+    {medium, f16, 2, 2, 128, 128, 4, 0},   {medium, f32, 1, 1, 128, 128, 4, 2},
+    {large, bf16, 16, 48, 128, 128, 4, 2},
 };
 
 // A kernel under test, with the best other one for a lane that it does not serve.
@@ -80,9 +81,9 @@ void expect_same_sequences(const std::vector<Table>& found, const std::vector<Ta
   }
 }
 
-// An emulator has no time for long prompts, nor has the reference for those of a whole model.
+// An emulator has time for long prompts with one head, and the reference with a few.
 bool is_brief(const Rig& rig, const DeltaRule::Spec& spec) {
-  return rig.size() == small || spec.value_heads > 8;
+  return spec.value_heads > (rig.size() == small ? 1 : 8);
 }
 
 // Prompts of many lengths, which go on as decodes beside each other's chunks.
@@ -101,7 +102,7 @@ Script mixed_script(int drafts, bool brief) {
 TEST(Twins, DeltaRuleMatchesItsUnrolledForm) {
   const auto backend = make_twin_backend();
   for (const DeltaRuleCase& shape : kCases) {
-    if (shape.size > small) continue;
+    if (shape.key_size * shape.value_size > 2048) continue;
     DeltaRuleProblem problem(*backend, shape);
     problem.check(problem.play(mixed_script(shape.max_drafts, false),
                                std::bind_front(DeltaRule::twin, problem.spec)));

@@ -11,9 +11,9 @@ using ops::Lane;
 using ExpertsKernel = ops::Kernel<Experts>;
 
 constexpr ExpertsCase kCases[] = {
-    {small, 3, 2, 64, 64, 4},      {small, 2, 2, 32, 32, 2, 5},  {small, 2, 1, 21, 8, 2},
-    {medium, 1, 3, 128, 64, 9, 8}, {medium, 9, 4, 192, 128, 12}, {medium, 4, 4, 96, 160, 5},
-    {medium, 70, 9, 64, 64, 3},    {medium, 5, 2, 137, 24, 15},  {large, 6, 3, 576, 320, 20, 2},
+    {small, 3, 2, 64, 64, 4},     {small, 2, 2, 32, 32, 2, 5},  {small, 2, 1, 21, 8, 2},
+    {small, 1, 3, 128, 64, 9, 8}, {medium, 9, 4, 192, 128, 12}, {medium, 4, 4, 96, 160, 5},
+    {small, 70, 9, 64, 64, 3},    {medium, 5, 2, 137, 24, 15},  {large, 6, 3, 576, 320, 20, 2},
 };
 
 bool fits(const ExpertsCase& shape, WeightFormat up, WeightFormat down) {
@@ -97,7 +97,7 @@ TEST_P(Kernels, ExpertRowsIgnoreTheirNeighbours) {
   constexpr Case kCrowdedCases[] = {
       {{small, 1, 1, 64, 64, 0}, {int4, DType::bf16}},
       {{small, 3, 2, 64, 64, 0}, {f16, DType::f16}},
-      {{medium, 2, 2, 128, 64, 0}, {int8, DType::f16}},
+      {{small, 2, 2, 192, 128, 75}, {int8, DType::f16}},
       {{medium, 12, 3, 50, 40, 0, 1}, {f32, DType::f32}},
       {{medium, 40, 4, 64, 128, 0}, {bf16, DType::bf16}},
       {{medium, 4, 2, 64, 64, 1100}, {int4, DType::f16}},

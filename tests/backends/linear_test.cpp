@@ -29,6 +29,8 @@ constexpr LinearCase kCases[] = {
     {medium, 32, 1536, 4, NormKind::none, add},
     {medium, 273, 64, 19, NormKind::layer, none, false, true, 0},
     {medium, 40, 3, 2, NormKind::none, gelu_tanh},
+    {small, 300, 576, 3, NormKind::none, add},
+    {small, 1168, 192, 2, NormKind::rms, swiglu},
     {medium, 128, 128, 9, NormKind::none, gelu_erf, true},
     {large, 512, 256, 150, NormKind::layer, gelu_erf, true},
     {large, 960, 576, 20, NormKind::rms, none, true},
@@ -45,6 +47,7 @@ constexpr LinearCase kCrowdedCases[] = {
     {large, 4096, 4096, 0, NormKind::rms, swiglu},
     {large, 1024, 14336, 0, NormKind::none, add},
     {large, 6144, 2048, 0, NormKind::rms, none, true},
+    {large, 16480, 1024, 0, NormKind::rms},
 };
 
 void check_every_kernel(Rig& rig, LinearProblem& problem) {

@@ -33,12 +33,13 @@ struct Draws {
   Table logits;
   std::vector<ops::SampleRow> rows;
   std::vector<ops::Adjustment> adjustments;
+  Token fallback = ops::kNoToken;
 
   Sample::Spec spec() const { return {logits.columns(), logits.rows()}; }
 
   std::vector<Token> by_twin() const {
     std::vector<Token> tokens(rows.size());
-    Sample::twin(spec(), {logits.view(), rows.data(), adjustments.data(), tokens.data()});
+    Sample::twin(spec(), {logits.view(), rows.data(), adjustments.data(), tokens.data(), fallback});
     return tokens;
   }
 
@@ -46,7 +47,7 @@ struct Draws {
     constexpr Token kUnwritten = -7;
     Memory memory(rig.backend());
     const Sample::Args args{memory.put(logits), memory.put(rows), memory.put(adjustments),
-                            memory.put(std::vector<Token>(rows.size() + 1, kUnwritten))};
+                            memory.put(std::vector<Token>(rows.size() + 1, kUnwritten)), fallback};
     rig.launch(kernel, spec(), logits.rows())(args);
     Table after = logits;
     memory.fetch(after, args.logits);
@@ -143,8 +144,12 @@ TEST_P(Kernels, SampleHandlesTiesAndBrokenRows) {
     draws.rows.push_back(entry.row);
     expected.push_back(entry.expected);
   }
-  EXPECT_EQ(draws.by_twin(), expected);
-  draws.expect_tokens(rig, expected);
+  for (const Token fallback : {ops::kNoToken, 5}) {
+    draws.fallback = fallback;
+    std::ranges::replace(expected, ops::kNoToken, fallback);
+    EXPECT_EQ(draws.by_twin(), expected);
+    draws.expect_tokens(rig, expected);
+  }
 }
 
 TEST_P(Kernels, SampleFollowsTheDistribution) {

@@ -47,8 +47,10 @@ StepRows::StepRows(const StepShape& step) {
   }
   counts.rows = step.rows();
   counts.decode_rows += step.padding_rows;
-  counts.segment_count = static_cast<int>(step.pieces.size());
-  counts.decode_segments = step.decode_pieces;
+  // As in a graph, padding comes with segments of no rows.
+  segments.resize(segments.size() + step.padding_rows);
+  counts.segment_count = static_cast<int>(segments.size());
+  counts.decode_segments = step.decode_pieces + step.padding_rows;
   tokens.resize(step.rows());
   positions.resize(step.rows());
   row_segments.resize(step.rows(), ops::kPaddingRow);
