@@ -9,11 +9,11 @@ namespace keel::engine {
 template <class Id>
 Id BlockPool<Id>::take() {
   require(available() > 0, "the cache has no block left");
-  if (free_.empty() && std::ssize(blocks_) < capacity_) {
+  if (is_full()) evict(oldest_);
+  if (free_.empty()) {
     free_.push_back(static_cast<Id>(blocks_.size()));
     blocks_.emplace_back();
   }
-  if (free_.empty()) evict_oldest();
   const Id id = free_.back();
   free_.pop_back();
   at(id).holders = 1;
@@ -59,8 +59,7 @@ void BlockPool<Id>::unlink(Id id) {
 }
 
 template <class Id>
-void BlockPool<Id>::evict_oldest() {
-  const Id id = oldest_;
+void BlockPool<Id>::evict(Id id) {
   unlink(id);
   published_.erase(*at(id).key);
   at(id).key.reset();

@@ -18,12 +18,15 @@ class BlockPool {
 
   int in_use() const { return in_use_; }
   int available() const { return capacity_ - in_use_; }
+  // True if take() must evict.
+  bool is_full() const { return free_.empty() && std::ssize(blocks_) == capacity_; }
 
   // Needs available() > 0. Freed blocks go out before new ones, whose memory is still untouched.
   Id take();
   void retain(Id id);
   void release(Id id);
 
+  int holders(Id id) const { return at(id).holders; }
   // True if a write would be seen by nobody but the block's one holder.
   bool is_private(Id id) const { return at(id).holders == 1 && !at(id).key; }
 
@@ -31,6 +34,9 @@ class BlockPool {
   void publish(Id id, PrefixKey key);
   // Id::none if there is none.
   Id find(PrefixKey key) const;
+
+  // Frees a published block that nobody holds.
+  void evict(Id id);
 
   // Throws unless `held` names each block once for each holder, and no other block is lost.
   void audit(std::span<const Id> held) const;
@@ -50,7 +56,6 @@ class BlockPool {
   Block& at(Id id) { return blocks_[static_cast<std::size_t>(id)]; }
   const Block& at(Id id) const { return blocks_[static_cast<std::size_t>(id)]; }
   void unlink(Id id);
-  void evict_oldest();
 
   int capacity_;
   int in_use_ = 0;

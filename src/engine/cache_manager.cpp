@@ -10,21 +10,16 @@
 namespace keel::engine {
 namespace {
 
+using ops::kChunkTokens;
 using ops::kPageTokens;
+
+// Each turn of a chat may leave the one before it a chunk past its snapshot. That is no branch.
+constexpr int kNearestBranch = 2 * kChunkTokens;
 
 int pages_for(int tokens) { return ceil_div(tokens, kPageTokens); }
 
 std::span<const PageId> held_pages(const SequenceState& state) {
   return std::span(state.pages).subspan(state.first_page);
-}
-
-// Swaps a block for a private copy of it.
-template <class Id>
-void make_private(Id& id, BlockPool<Id>& pool, std::vector<StateCopies::Copy<Id>>& copies) {
-  const Id copy = pool.take();
-  copies.push_back({id, copy});
-  if (id != Id::none) pool.release(id);
-  id = copy;
 }
 
 }  // namespace
@@ -42,9 +37,11 @@ SequenceState CacheManager::share(const SequenceState& state) {
 }
 
 SequenceState CacheManager::share_prefix(History& history, int limit) {
-  const int pages = longest_cached_prefix(history, limit);
-  if (pages == 0) return {};
-  SequenceState found{.tokens = pages * kPageTokens};
+  const auto [usable, paged] = find_prefix(history, limit);
+  SequenceState found{.tokens = usable, .snapshot = usable};
+  if (paged - usable >= kNearestBranch) found.branch = paged / kChunkTokens * kChunkTokens;
+  if (usable == 0) return found;
+  const int pages = usable / kPageTokens;
   found.first_page = first_page_read(found.tokens);
   found.pages.resize(pages, PageId::none);
   for (int page = found.first_page; page < pages; ++page) {
@@ -71,8 +68,9 @@ void CacheManager::release(SequenceState& state) {
 }
 
 int CacheManager::next_stop(const SequenceState& state, const History& history) const {
-  const int position = snapshot_position(history);
-  return state.tokens < position ? position : history.size();
+  const int last = last_snapshot(history.prompt_size());
+  if (!takes_snapshots() || state.tokens >= last) return history.size();
+  return state.tokens < state.branch ? std::min(state.branch, last) : last;
 }
 
 int CacheManager::pages_wanted(const SequenceState& state, const History& history, int rows) const {
@@ -85,13 +83,18 @@ int CacheManager::pages_wanted(const SequenceState& state, const History& histor
 
 bool CacheManager::has_room(const SequenceState& state, const History& history, int rows,
                             int spare) const {
-  return pages_wanted(state, history, rows) + spare <= pages_.available() &&
-         (!wants_slot(state) || slots_.available() > 0);
+  const bool has_slot = shape_.slots == 0 || slots_.available() > 0 ||
+                        (state.slot != SlotId::none && slots_.holders(state.slot) == 1);
+  return has_slot && pages_wanted(state, history, rows) + spare <= pages_.available();
 }
 
-void CacheManager::reserve(SequenceState& state, const History& history, int rows) {
-  if (must_copy_last_page(state)) make_private(state.pages.back(), pages_, copies_.pages);
-  if (wants_slot(state)) make_private(state.slot, slots_, copies_.slots);
+void CacheManager::reserve(SequenceState& state, History& history, int rows) {
+  if (must_copy_last_page(state)) {
+    const PageId shared = std::exchange(state.pages.back(), pages_.take());
+    copies_.pages.push_back({shared, state.pages.back()});
+    pages_.release(shared);
+  }
+  if (wants_slot(state)) take_slot(state, history);
   const auto grow = [this](std::vector<PageId>& list, int tokens) {
     while (std::ssize(list) < pages_for(tokens)) list.push_back(pages_.take());
   };
@@ -103,7 +106,7 @@ void CacheManager::commit(SequenceState& state, History& history, int rows, int 
   const int first_written = state.tokens / kPageTokens;
   truncate(state, state.tokens + rows + drafts);
   state.replayed = drafts;
-  snapshot(state, history, first_written);
+  publish(state, history, first_written);
   for (; state.first_page < first_page_read(state.tokens); ++state.first_page) {
     pages_.release(std::exchange(state.pages[state.first_page], PageId::none));
   }
@@ -136,24 +139,27 @@ int CacheManager::shareable_tokens(const History& history) const {
   return shape_.share_generated ? history.size() : history.prompt_size();
 }
 
-// The last one that leaves a prompt token to compute, or 0 for none.
-int CacheManager::snapshot_position(const History& history) const {
-  if (shape_.slots == 0 || !shape_.share_prompts) return 0;
-  return (history.prompt_size() - 1) / kSnapshotTokens * kSnapshotTokens;
+// Apart from those that a step stops for, one is taken where a step ends anyway.
+bool CacheManager::wants_snapshot(const SequenceState& state, const History& history) const {
+  const int last = last_snapshot(history.prompt_size());
+  if (!takes_snapshots() || state.tokens % kChunkTokens != 0 || state.tokens > last) return false;
+  return state.tokens == last || state.tokens == state.branch ||
+         (state.tokens - state.snapshot >= shape_.snapshot_spacing &&
+          last - state.tokens >= shape_.snapshot_spacing / 2);
 }
 
-// In pages. A prefix counts if all that its next token reads is there.
-int CacheManager::longest_cached_prefix(History& history, int limit) const {
+CacheManager::Match CacheManager::find_prefix(History& history, int limit) const {
   const int most = std::min(limit, shareable_tokens(history)) / kPageTokens;
-  int longest = 0;
+  Match match;
   int after_gap = 0;
   for (int pages = 1; pages <= most && after_gap <= first_page_read(limit); ++pages) {
     const PrefixKey key = history.key_of_page(pages - 1);
     if (pages_.find(key) == PageId::none) after_gap = pages;
-    const bool has_pages = after_gap <= first_page_read(pages * kPageTokens);
-    if (has_pages && (shape_.slots == 0 || slots_.find(key) != SlotId::none)) longest = pages;
+    if (after_gap > first_page_read(pages * kPageTokens)) continue;
+    match.paged = pages * kPageTokens;
+    if (shape_.slots == 0 || slots_.find(key) != SlotId::none) match.usable = match.paged;
   }
-  return longest;
+  return match;
 }
 
 bool CacheManager::must_copy_last_page(const SequenceState& state) const {
@@ -164,15 +170,34 @@ bool CacheManager::wants_slot(const SequenceState& state) const {
   return shape_.slots > 0 && (state.slot == SlotId::none || !slots_.is_private(state.slot));
 }
 
+// If the snapshot that it goes on from is itself the one to drop, it needs no copy.
+void CacheManager::take_slot(SequenceState& state, History& history) {
+  const SlotId from = state.slot;
+  if (from != SlotId::none) {
+    if (state.tokens == state.snapshot) snapshots_.visit(slots_, history, state.tokens);
+    slots_.release(from);
+  }
+  if (slots_.is_full()) snapshots_.drop_one(slots_, pages_);
+  state.slot = slots_.take();
+  if (state.slot != from) copies_.slots.push_back({from, state.slot});
+}
+
 // Freezes what is complete. Nothing is copied until its holder next writes to it.
-void CacheManager::snapshot(const SequenceState& state, History& history, int first_page) {
+void CacheManager::publish(SequenceState& state, History& history, int first_page) {
   const int full_pages = std::min(state.tokens, shareable_tokens(history)) / kPageTokens;
   for (int page = first_page; page < full_pages; ++page) {
-    pages_.publish(state.pages[page], history.key_of_page(page));
+    const PrefixKey key = history.key_of_page(page);
+    pages_.publish(state.pages[page], key);
+    // If there was one already, it holds the same bits. Left unused, it would be evicted from the
+    // middle of this prefix.
+    const PageId cached = pages_.find(key);
+    pages_.retain(cached);
+    pages_.release(std::exchange(state.pages[page], cached));
   }
-  if (state.tokens == snapshot_position(history)) {
-    slots_.publish(state.slot, history.key_of_page(full_pages - 1));
-  }
+  if (!wants_snapshot(state, history)) return;
+  state.snapshot = state.tokens;
+  slots_.publish(state.slot, history.key_of_page(full_pages - 1));
+  snapshots_.visit(slots_, history, state.tokens);
 }
 
 // Last page first, so that eviction shortens a prefix and does not behead it.

@@ -5,11 +5,16 @@
 
 #include "engine/block_pool.h"
 #include "engine/history.h"
+#include "engine/snapshots.h"
 
 namespace keel::engine {
 
-// Slots are snapshotted on multiples of this, where chunked recurrent kernels end their chunks.
-inline constexpr int kSnapshotTokens = 64;
+// Where a prompt's last snapshot of its slot is taken, or 0. A chat template strips the thinking
+// from past turns, so the next turn's prompt departs from this one a few tokens before its end.
+constexpr int last_snapshot(int prompt_size) {
+  constexpr int kUnsettledTokens = 24;
+  return (prompt_size - kUnsettledTokens) / ops::kChunkTokens * ops::kChunkTokens;
+}
 
 struct CacheShape {
   int pages = 0;
@@ -18,6 +23,7 @@ struct CacheShape {
   int max_rows = 0;  // in a step
   bool share_prompts = false;
   bool share_generated = false;
+  int snapshot_spacing = 0;  // the fewest tokens between snapshots that nothing else calls for
 
   // The most pages of its own that a sequence of this length holds at once.
   int peak_pages(int tokens) const;
@@ -31,6 +37,8 @@ struct SequenceState {
   SlotId slot = SlotId::none;
   std::vector<PageId> encoder;
   int replayed = 0;  // as in ops::Segment
+  int snapshot = 0;  // the position of the last one that it took or started from
+  int branch = 0;    // where it leaves a cached prompt that has no snapshot near; or 0
 };
 
 // What the device must do before a step, in order. A copy from `none` fills with zeros.
@@ -68,7 +76,7 @@ class CacheManager {
   int pages_wanted(const SequenceState& state, const History& history, int rows) const;
   bool has_room(const SequenceState& state, const History& history, int rows, int spare) const;
   // Makes the next rows of one step writable. Needs has_room().
-  void reserve(SequenceState& state, const History& history, int rows);
+  void reserve(SequenceState& state, History& history, int rows);
   // Records that `rows` of those have run, and then `drafts` that were accepted and are in the
   // history by now. Offers them to the prefix cache, and takes back the rest.
   void commit(SequenceState& state, History& history, int rows, int drafts = 0);
@@ -81,18 +89,27 @@ class CacheManager {
   void audit(std::span<const SequenceState* const> states) const;
 
  private:
+  // In tokens.
+  struct Match {
+    int usable = 0;  // with all that the next token reads
+    int paged = 0;   // with all of that but a slot
+  };
+
   int first_page_read(int position) const;
   int shareable_tokens(const History& history) const;
-  int snapshot_position(const History& history) const;
-  int longest_cached_prefix(History& history, int limit) const;
+  bool takes_snapshots() const { return shape_.slots > 0 && shape_.share_prompts; }
+  bool wants_snapshot(const SequenceState& state, const History& history) const;
+  Match find_prefix(History& history, int limit) const;
   bool must_copy_last_page(const SequenceState& state) const;
   bool wants_slot(const SequenceState& state) const;
-  void snapshot(const SequenceState& state, History& history, int first_page);
+  void take_slot(SequenceState& state, History& history);
+  void publish(SequenceState& state, History& history, int first_page);
   void truncate(SequenceState& state, int tokens);
 
   CacheShape shape_;
   BlockPool<PageId> pages_;
   BlockPool<SlotId> slots_;
+  Snapshots snapshots_;
   StateCopies copies_;
 };
 

@@ -31,7 +31,7 @@ struct EngineOptions {
 };
 
 // Rows in a step, for users who do not say.
-int default_max_rows(const Device& device);
+int default_max_rows(const Device& device, const EngineOptions& options = {});
 
 // Serves one model on a thread of its own. Every method is safe to call from any thread.
 class Engine {

@@ -119,7 +119,9 @@ int Scheduler::chunk_end(const Sequence& sequence) const {
     end = std::max(pictures.front().first, start);
   }
   if (end >= history.prompt_size()) return history.prompt_size();
-  return end / budget_.alignment * budget_.alignment;
+  const int aligned = end / ops::kChunkTokens * ops::kChunkTokens;
+  const Alignment least = aligned > start ? Alignment::where_possible : Alignment::always;
+  return budget_.alignment >= least ? aligned : end;
 }
 
 Work Scheduler::next_work(Sequence& sequence) const {

@@ -11,13 +11,17 @@
 
 namespace keel::engine {
 
+// Whether a prompt's chunks end on multiples of ops::kChunkTokens. Snapshots need such ends, and
+// some kernels need such starts.
+enum class Alignment { none, where_possible, always };
+
 // The most that one step may hold. Any one sequence must fit.
 struct StepBudget {
   int sequences = 0;
   int rows = 0;
   int draws = 0;
   int adjustments = 0;
-  int alignment = 1;  // a prompt's chunks start on multiples of this
+  Alignment alignment = Alignment::none;
 };
 
 // Picks each step's rows from its queues, its budget and the cache's room, and from nothing else.

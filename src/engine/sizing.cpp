@@ -11,7 +11,13 @@
 
 namespace keel {
 
-int default_max_rows(const Device& device) { return device.is_host() ? 512 : 4096; }
+// On a small card, the activations of the longer step would take much of the cache's room.
+int default_max_rows(const Device& device, const EngineOptions& options) {
+  if (device.is_host()) return 512;
+  const double allowed =
+      options.gpu_memory_utilization * static_cast<double>(device.memory().total);
+  return allowed < 32.0 * kGiB ? 2048 : 4096;
+}
 
 namespace engine {
 namespace {
@@ -25,6 +31,8 @@ constexpr int kMostLogitRows = 512;
 constexpr int kMostRowsWithDrafts = 256;  // in a graph; drafts seldom pay in larger steps
 constexpr long kAdjustmentsPerStep = 1 << 20;
 constexpr int kFewestSlots = 2;  // one to write, beside the snapshot that it was copied from
+constexpr int kTokensPerSnapshot = 1024;  // a short turn; denser ones would add little
+constexpr int kUsualContext = 32768;
 // Cached prefixes stay resident, so on the host the cache would in time fill whatever it is given.
 constexpr std::size_t kHostCacheBytes = 4 * kGiB;
 // Graphs and lazily loaded kernels take device memory after the cache has been sized.
@@ -42,8 +50,9 @@ bool has_slots(const DecoderInfo& model) {
   return std::ranges::count(model.states, StateKind::slot, &StateSpec::kind) > 0;
 }
 
-int prompt_alignment(const DecoderInfo& model, const ops::Plan& plan) {
-  return has_slots(model) && plan.has_two_lanes() ? ops::kChunkTokens : 1;
+Alignment alignment_of(const DecoderInfo& model, const ops::Plan& plan) {
+  if (!has_slots(model)) return Alignment::none;
+  return plan.has_two_lanes() ? Alignment::always : Alignment::where_possible;
 }
 
 // When all the others decode, the last must still find rows for a whole chunk.
@@ -51,7 +60,7 @@ int max_sequences(const DecoderInfo& model, const ops::Plan& plan, const EngineO
   const bool host = plan.backend().device().is_host();
   const int wanted = options.max_sequences.value_or(host ? kHostSequences : kGpuSequences);
   require(wanted >= 1, "--max-num-seqs must be at least 1, not {}", wanted);
-  const int chunk = prompt_alignment(model, plan);
+  const int chunk = alignment_of(model, plan) == Alignment::always ? ops::kChunkTokens : 1;
   require(plan.max_rows() >= chunk, "--max-num-batched-tokens must be at least {}{}, not {}", chunk,
           chunk > 1 ? " for a model with recurrent layers on this device" : "", plan.max_rows());
   return std::min(wanted, plan.max_rows() - chunk + 1);
@@ -63,6 +72,13 @@ int encoder_pages(const DecoderInfo& model) { return ceil_div(model.encoder_cont
 std::size_t pages_for_all(const DecoderInfo& model, int sequences, int length) {
   return static_cast<std::size_t>(sequences) *
          (ceil_div(length, kPageTokens) + encoder_pages(model));
+}
+
+// For one sequence to reach `length`.
+std::size_t bytes_for_one(const DecoderInfo& model, const StateLayout& layout,
+                          const CacheShape& shape, int length) {
+  return (shape.peak_pages(length) + encoder_pages(model)) * layout.page_bytes +
+         kFewestSlots * layout.slot_bytes;
 }
 
 // `asked` is what the user's own --max-model-len takes, or 0.
@@ -84,13 +100,42 @@ std::size_t cache_budget(const Device& device, const EngineOptions& options, std
   return allowed - std::min(allowed, total - available + kGpuHeadroom);
 }
 
-// A slot for each sequence and a snapshot beside it, but pages keep half, and all that was `asked`.
-int count_slots(const StateLayout& layout, std::size_t budget, std::size_t asked, int sequences) {
-  if (layout.slot_bytes == 0) return 0;
+// A snapshot then takes no more memory than the pages since the one before it.
+int snapshot_spacing(const StateLayout& layout) {
+  if (layout.page_bytes == 0) return kTokensPerSnapshot;
+  return static_cast<int>(layout.slot_bytes * kPageTokens / layout.page_bytes);
+}
+
+struct Division {
+  CacheShape shape;  // with its slots, but no pages yet
+  std::size_t budget;
+};
+
+// Slots take up to half, but leave pages for the context that was asked for, or else for a usual
+// one. Any slot can serve a sequence or a snapshot.
+Division divide_cache(const DecoderInfo& model, const StateLayout& layout, const ops::Plan& plan,
+                      const EngineOptions& options) {
+  // A key does not cover an encoder's input, on which all later state depends.
+  CacheShape shape{.window = layout.window,
+                   .max_rows = plan.max_rows(),
+                   .share_prompts = options.prefix_caching && !layout.has_encoder,
+                   .share_generated = !plan.has_two_lanes(),
+                   .snapshot_spacing = snapshot_spacing(layout)};
+  const int length = wanted_length(model, options);
+  const std::size_t least = bytes_for_one(
+      model, layout, shape, options.max_model_len.value_or(std::min(length, kUsualContext)));
+  const std::size_t budget =
+      cache_budget(plan.backend().device(), options, options.max_model_len ? least : 0);
+  if (layout.slot_bytes == 0) return {shape, budget};
+
   const std::size_t fit =
       std::min(budget / (layout.page_bytes > 0 ? 2 : 1) / layout.slot_bytes,
-               kFewestSlots + (budget - std::min(budget, asked)) / layout.slot_bytes);
-  return static_cast<int>(std::clamp<std::size_t>(fit, kFewestSlots, std::size_t{2} * sequences));
+               kFewestSlots + (budget - std::min(budget, least)) / layout.slot_bytes);
+  const std::size_t sequences = max_sequences(model, plan, options);
+  const std::size_t useful =
+      sequences + (shape.share_prompts ? sequences * ceil_div(length, kTokensPerSnapshot) : 1);
+  shape.slots = static_cast<int>(std::clamp<std::size_t>(fit, kFewestSlots, useful));
+  return {shape, budget};
 }
 
 int most_drafts(const Decoder& decoder, const SpeculationOptions& options) {
@@ -109,7 +154,10 @@ int most_drafts(const Decoder& decoder, const SpeculationOptions& options) {
 
 StepLimits size_steps(const Decoder& decoder, const ops::Plan& plan, const EngineOptions& options) {
   const DecoderInfo& model = decoder.info();
-  const int sequences = max_sequences(model, plan, options);
+  // The runner's buffers are still to come out of the cache's budget, so these are a few too many.
+  const int slots = divide_cache(model, StateLayout(model.states), plan, options).shape.slots;
+  const int sequences = std::min(max_sequences(model, plan, options),
+                                 slots > 0 ? slots : std::numeric_limits<int>::max());
   const int decode_rows = sequences * (1 + most_drafts(decoder, options.speculation));
   const long vocabulary = model.vocabulary;
   const long adjustments =
@@ -121,7 +169,7 @@ StepLimits size_steps(const Decoder& decoder, const ops::Plan& plan, const Engin
                              : std::clamp(graph_rows, kFewestLogitRows, kMostLogitRows);
   return {
       .budget = {sequences, plan.max_rows(), decode_rows + kMaxChoices,
-                 static_cast<int>(adjustments), prompt_alignment(model, plan)},
+                 static_cast<int>(adjustments), alignment_of(model, plan)},
       .logit_rows = std::min(logit_rows, plan.max_rows()),
       .page_entries = narrow<int>(pages_for_all(model, sequences, wanted_length(model, options)),
                                   "the pages of --max-num-seqs times --max-model-len"),
@@ -133,18 +181,7 @@ CacheSize size_cache(const DecoderInfo& model, const StateLayout& layout, const 
                      const EngineOptions& options) {
   const int sequences = max_sequences(model, plan, options);
   const int length = wanted_length(model, options);
-  // A key does not cover an encoder's input, on which all later state depends.
-  CacheShape shape{.window = layout.window,
-                   .max_rows = plan.max_rows(),
-                   .share_prompts = options.prefix_caching && !layout.has_encoder,
-                   .share_generated = !plan.has_two_lanes()};
-  const int needed_pages = shape.peak_pages(length) + encoder_pages(model);
-  const std::size_t needed = needed_pages * layout.page_bytes + kFewestSlots * layout.slot_bytes;
-  const Device& device = plan.backend().device();
-  const std::size_t asked = options.max_model_len ? needed : 0;
-  const std::size_t budget = cache_budget(device, options, asked);
-
-  shape.slots = count_slots(layout, budget, asked, sequences);
+  auto [shape, budget] = divide_cache(model, layout, plan, options);
   const std::size_t slot_bytes = shape.slots * layout.slot_bytes;
   std::size_t pages = pages_for_all(model, sequences, length);
   if (layout.page_bytes > 0) {
@@ -153,18 +190,20 @@ CacheSize size_cache(const DecoderInfo& model, const StateLayout& layout, const 
   }
   shape.pages = static_cast<int>(pages);
 
-  const char* const remedy = options.cache_bytes || device.is_host() ? "--kv-cache-memory-bytes"
-                                                                     : "--gpu-memory-utilization";
+  const char* const remedy = options.cache_bytes || plan.backend().device().is_host()
+                                 ? "--kv-cache-memory-bytes"
+                                 : "--gpu-memory-utilization";
   require(slot_bytes <= budget && shape.pages > encoder_pages(model),
           "only {} of memory is left for the cache: raise {} or use a smaller model",
           format_bytes(budget), remedy);
   CacheSize size{shape, length, pages * layout.page_bytes + slot_bytes};
-  if (shape.pages >= needed_pages) return size;
+  if (shape.pages >= shape.peak_pages(length) + encoder_pages(model)) return size;
 
   size.max_model_len = (shape.pages - encoder_pages(model)) * kPageTokens;
   require(!options.max_model_len,
           "--max-model-len {} needs {} of cache, but there is {}: lower it to {} or raise {}",
-          length, format_bytes(needed), format_bytes(budget), size.max_model_len, remedy);
+          length, format_bytes(bytes_for_one(model, layout, shape, length)), format_bytes(budget),
+          size.max_model_len, remedy);
   log::warning("the context is lowered from {} to {} tokens to fit {} of cache; raise {} for more",
                length, size.max_model_len, format_bytes(size.bytes), remedy);
   return size;

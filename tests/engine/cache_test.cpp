@@ -61,6 +61,14 @@ TEST(Cache, EvictsTheEndOfTheLeastRecentlyUsedPrefix) {
   cache.audit({});
 }
 
+TEST(Cache, PagesThatAreComputedAgainAreNotLostFromTheMiddleOfAPrefix) {
+  CacheManager cache = make_cache(6);
+  run_and_leave(cache, repeat(1, 32));
+  run_and_leave(cache, repeat(1, 64));
+  run_and_leave(cache, repeat(2, 48));
+  EXPECT_EQ(hit(cache, repeat(1, 64)), 48);
+}
+
 TEST(Cache, AForkCopiesOnlyThePartialPageAndTheSlotWhenItWrites) {
   CacheManager cache = make_cache(10, 2);
   History history = repeat(1, 41);
@@ -110,10 +118,10 @@ TEST(Cache, RewindingIntoACachedPageLeavesThatPageAlone) {
 
 TEST(Cache, ASlotIsReusedOrRewoundOnlyAtASnapshot) {
   CacheManager cache = make_cache(20, 2);
-  History history = repeat(1, 150);
+  History history = repeat(1, 160);
   SequenceState state;
-  advance(cache, state, history, 150);
-  EXPECT_EQ(hit(cache, repeat(1, 150)), 128);
+  advance(cache, state, history, 160);
+  EXPECT_EQ(hit(cache, repeat(1, 160)), 128);
   EXPECT_EQ(hit(cache, repeat(1, 127)), 0);
   cache.rewind(state, history, 149);
   EXPECT_EQ(state.tokens, 128);

@@ -227,19 +227,5 @@ TEST_F(CoreTest, AGpuCacheTakesItsShareButNoMoreThanCanBeUsed) {
   EXPECT_EQ(bytes({.max_model_len = 1024, .max_sequences = 8}), kGiB);
 }
 
-TEST_F(CoreTest, SnapshotsCountAgainstTheBudget) {
-  ToyBackend backend(false);
-  const ops::Plan plan(backend, 512);
-  const DecoderInfo model{.context = 1024, .states = {{slot, 10 * kMiB}, {paged, 64 << 10}}};
-  const auto size = [&](std::optional<int> length) {
-    return engine::size_cache(model, engine::StateLayout(model.states), plan,
-                              {.max_model_len = length, .cache_bytes = 100 * kMiB});
-  };
-  EXPECT_EQ(size({}).bytes, 100 * kMiB);
-  EXPECT_EQ(size({}).shape.slots, 5);
-  EXPECT_EQ(size({}).max_model_len, 800);
-  EXPECT_EQ(size(1024).shape.slots, 3);
-}
-
 }  // namespace
 }  // namespace keel::test

@@ -60,19 +60,21 @@ Buffer ToyDevice::allocate_staging(std::size_t bytes) {
 
 void ToyDevice::upload(void* to, const void* from, std::size_t bytes) {
   ++calls.uploads;
-  copy(to, from, bytes);
+  enqueue([=] { std::memcpy(to, from, bytes); });
 }
 
 void ToyDevice::download(void* to, const void* from, std::size_t bytes) {
   ++calls.downloads;
-  copy(to, from, bytes);
+  enqueue([=] { std::memcpy(to, from, bytes); });
 }
 
 void ToyDevice::copy(void* to, const void* from, std::size_t bytes) {
+  ++calls.copies;
   enqueue([=] { std::memcpy(to, from, bytes); });
 }
 
 void ToyDevice::fill(void* to, std::byte value, std::size_t bytes) {
+  ++calls.fills;
   enqueue([=] { std::memset(to, static_cast<int>(value), bytes); });
 }
 

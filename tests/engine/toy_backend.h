@@ -19,6 +19,8 @@ class ToyDevice final : public Device {
     int downloads = 0;
     int synchronizations = 0;
     int captures = 0;
+    int copies = 0;  // within the device
+    int fills = 0;
   };
 
   std::string name() const override { return "toy"; }

@@ -88,7 +88,7 @@ TEST_P(RandomTraffic, GivesEachRequestWhatItWouldGetWithNoEngine) {
                          .prefix_caching = !dice.one_in(4),
                          .graphs = !dice.one_in(4),
                          .speculation = speculation}});
-    const int context = std::min(toy.driver.core.max_model_len(), 128);
+    const int context = std::min(toy.driver.core.max_model_len(), seed % 3 == 0 ? 256 : 128);
     std::map<RequestId, Request> requests;
     for (int i = 0; i < 12; ++i) {
       const Request request = random_request(dice, context, has_encoder);

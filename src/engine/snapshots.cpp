@@ -1,0 +1,66 @@
+#include "engine/snapshots.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/batch.h"
+
+namespace keel::engine {
+namespace {
+
+// One visit to publish it, one to finish that prompt, and one for the next turn.
+constexpr int kVisitsOfAPastTurn = 3;
+// A next turn or a shared prefix is this much likelier than an edit at some point in the past.
+constexpr double kOddsAgainstAnEdit = 64;
+
+}  // namespace
+
+void Snapshots::visit(const BlockPool<SlotId>& slots, History& history, int tokens) {
+  ++clock_;
+  SlotId parent = SlotId::none;
+  for (int end = ops::kChunkTokens; end <= tokens; end += ops::kChunkTokens) {
+    const PrefixKey key = history.key_of_page(end / ops::kPageTokens - 1);
+    const SlotId id = slots.find(key);
+    if (id == SlotId::none) continue;
+    by_slot_.resize(std::max(by_slot_.size(), static_cast<std::size_t>(id) + 1));
+    at(id) = {end, key, parent, clock_, at(id).visits + (end == tokens ? 1 : 0)};
+    parent = id;
+  }
+}
+
+// The tokens that it saves, by how likely it is to be asked for soon. Dropping a snapshot adds its
+// tokens to its child's, so a long history thins out evenly.
+double Snapshots::worth(const Snapshot& snapshot, int children) {
+  const int saved =
+      snapshot.tokens - (snapshot.parent == SlotId::none ? 0 : at(snapshot.parent).tokens);
+  const bool is_past = children == 1 && snapshot.visits <= kVisitsOfAPastTurn;
+  return saved * (is_past ? 1 : kOddsAgainstAnEdit) /
+         static_cast<double>(1 + clock_ - snapshot.last_used);
+}
+
+void Snapshots::drop_one(BlockPool<SlotId>& slots, const BlockPool<PageId>& pages) {
+  std::vector<int> children(by_slot_.size());
+  for (const Snapshot& snapshot : by_slot_) {
+    if (snapshot.parent != SlotId::none) ++children[static_cast<std::size_t>(snapshot.parent)];
+  }
+  SlotId victim = SlotId::none;
+  double least = INFINITY;
+  for (int index = 0; index < std::ssize(by_slot_); ++index) {
+    const Snapshot& snapshot = by_slot_[index];
+    if (snapshot.tokens == 0 || slots.holders(SlotId{index}) > 0) continue;
+    // A prefix loses its last page first.
+    const bool usable = pages.find(snapshot.key) != PageId::none;
+    const double value = usable ? worth(snapshot, children[index]) : 0;
+    if (value >= least) continue;
+    least = value;
+    victim = SlotId{index};
+  }
+
+  for (Snapshot& snapshot : by_slot_) {
+    if (snapshot.parent == victim) snapshot.parent = at(victim).parent;
+  }
+  at(victim) = {};
+  slots.evict(victim);
+}
+
+}  // namespace keel::engine
