@@ -58,8 +58,16 @@ TEST(Sources, RearrangeRows) {
       {1, 2, 3, 4, 5, 6, 7, 8});
   expect_every_run(interleave(source_of({1, 2, 3}, 1), source_of({4, 5, 6}, 1), 2),
                    {1, 2, 4, 5, 3, 0, 6, 0});
+  expect_every_run(interleave_blocks(source_of({1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}, 1), 3, 2),
+                   {1, 2, 4, 5, 3, 0, 6, 0, 7, 8, 10, 11, 9, 0, 12, 0});
+  expect_every_run(concatenate({source_of({1}, 1), source_of({}, 1), source_of({2}, 1)}), {1, 2});
   expect_every_run(separate_pairs(source_of({0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, 1), 6),
                    {0, 2, 4, 1, 3, 5, 6, 8, 10, 7, 9, 11});
+}
+
+TEST(Sources, MapValues) {
+  expect_every_run(map_values(source_of({1, 2, 3, 4}, 2), [](float value) { return -value; }),
+                   {-1, -2, -3, -4});
 }
 
 TEST(Sources, TransposeEachFloatFormat) {

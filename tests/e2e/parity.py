@@ -82,9 +82,9 @@ def expected_by(model, seen):
     return np.take_along_axis(reference_logprobs(model, seen.tokens), seen.ids, 1)
 
 
-def check_float32(seen, folder):
+def check_float32(seen, folder, load=load_reference):
     """Every logprob is within the tolerance, and no likelier token was left out."""
-    everything = reference_logprobs(load_reference(folder), seen.tokens)
+    everything = reference_logprobs(load(folder), seen.tokens)
     assert everything.std(1).mean() > 1, "flat logits would hide a fault"
     errors = np.abs(seen.logprobs - np.take_along_axis(everything, seen.ids, 1)).max(1)
     likeliest = -np.sort(np.partition(-everything, TOP, 1)[:, :TOP])
@@ -96,10 +96,10 @@ def check_float32(seen, folder):
             raise Mismatch(f"{phase} logprobs are off by {worst:.2e}")
 
 
-def check_served(seen, folder):
+def check_served(seen, folder, load=load_reference):
     """The error is at most twice that of transformers in bfloat16, typically and at worst."""
-    exact = expected_by(load_reference(folder), seen)
-    theirs = np.abs(expected_by(load_reference(folder, torch.bfloat16), seen) - exact)
+    exact = expected_by(load(folder), seen)
+    theirs = np.abs(expected_by(load(folder, torch.bfloat16), seen) - exact)
     ours = np.abs(seen.logprobs - exact)
     for phase, rows in seen.phases().items():
         for name, measure in {"rms": lambda e: np.sqrt(np.mean(e**2)), "largest": np.max}.items():

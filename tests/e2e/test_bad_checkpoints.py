@@ -3,9 +3,11 @@
 import json
 import os
 
+import gguf
 import pytest
 import torch
 from gguf_files import write_gguf
+from qwen_models import HYBRID, HYBRID_MOE, one_by_one, random_head
 from tiny_models import FAMILIES, random_weights, write_folder
 
 LLAMA = FAMILIES["llama"]
@@ -90,3 +92,38 @@ def test_model_too_large_for_memory(refusal, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(LLAMA | huge | {"head_dim": 128}))
     line = refusal(tmp_path, "--load-format", "dummy")
     assert "weights need" in line and "of memory available" in line
+
+
+MTP = ("--speculative-config", '{"method": "mtp", "num_speculative_tokens": 2}')
+
+
+@pytest.mark.parametrize("config", [LLAMA, HYBRID], ids=["llama", "hybrid"])
+def test_mtp_without_a_head(refusal, tmp_path, config):
+    assert "has no MTP head" in refusal(write_folder(tmp_path, config), *MTP)
+
+
+@pytest.mark.parametrize(
+    "name", ["model.layers.1.mlp.experts.7.up_proj.weight", "mtp.pre_fc_norm_hidden.weight"]
+)
+def test_hybrid_that_lacks_a_tensor(refusal, tmp_path, name):
+    weights = one_by_one(random_weights(HYBRID_MOE) | random_head(HYBRID_MOE))
+    del weights[name]
+    assert f"has no tensor {name}" in refusal(write_folder(tmp_path, HYBRID_MOE, weights), *MTP)
+
+
+def test_experts_stacked_the_other_way(refusal, tmp_path):
+    weights = random_weights(HYBRID_MOE)
+    name = "model.layers.0.mlp.experts.down_proj"
+    weights[name] = weights[name].mT.contiguous()
+    line = refusal(write_folder(tmp_path, HYBRID_MOE, weights))
+    assert f"{name} has shape [8, 128, 256], but the configuration implies [8, 256, 128]" in line
+
+
+@pytest.mark.parametrize("architecture", ["qwen35", "qwen35moe", "qwen3moe"])
+def test_gguf_of_a_hybrid_or_of_experts_is_refused_by_name(refusal, tmp_path, architecture):
+    writer = gguf.GGUFWriter(tmp_path / "model.gguf", architecture)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    assert f'general.architecture is "{architecture}"' in refusal(tmp_path / "model.gguf")

@@ -35,6 +35,8 @@ SMALL = {
     "generation_config.json": b"{}",
     "tokenizer.json": b'{"model": {}}',
     "tokenizer_config.json": b"{ }",
+    "preprocessor_config.json": b'{"patch_size": 16}',
+    "processor_config.json": b'{"image_processor": {}}',
     "chat_template.jinja": b"{{ messages }}",
     "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
 }
@@ -105,6 +107,12 @@ def test_downloads_what_is_needed_once(resolve, hub):
     hub.requests.clear()
     assert contents_of(resolve()) == NEEDED
     assert hub.requests == []
+
+
+def test_a_draft_head_beside_the_index_is_fetched(resolve):
+    files = NEEDED | {"model_mtp.safetensors": b"head"}
+    with MockHub(files) as hub:
+        assert contents_of(resolve(HF_ENDPOINT=hub.url)) == files
 
 
 def test_the_library_reads_our_cache(resolve, cache):

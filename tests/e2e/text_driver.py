@@ -5,9 +5,9 @@ import subprocess
 from launch import PATIENCE
 
 
-def find_driver(pytestconfig):
+def find_driver(pytestconfig, name="text_driver"):
     path = pytestconfig.invocation_params.dir / pytestconfig.getoption("--keel")
-    driver = path.resolve().parent / "tests/text_driver"
+    driver = path.resolve().parent / "tests" / name
     assert driver.is_file(), f"{driver} is not built"
     return driver
 

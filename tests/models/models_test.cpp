@@ -3,94 +3,16 @@
 #include <cmath>
 #include <numeric>
 
-#include "checkpoint/checkpoint.h"
+#include "base/error.h"
+#include "dummy_model.h"
 #include "layers/precision.h"
-#include "models/registry.h"
-#include "support/scratch_folder.h"
-#include "support/twin_backend.h"
 
 namespace keel {
 namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-using Values = std::vector<float>;
-
-constexpr int kRows = 5;
-constexpr int kHidden = 64;
-constexpr int kVocabulary = 200;
-const std::vector<Token> kTokens{3, 1, 4, 1, 5};
-
-// Both families' spellings of one shape. Later keys replace earlier ones.
-constexpr std::string_view kShape = R"(
-    "model_type": "llama", "vocab_size": 200, "dtype": "bfloat16",
-    "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 3, "num_attention_heads": 2,
-    "n_embd": 64, "n_inner": 96, "n_layer": 3, "n_head": 2)";
-
-Matrix view(Values& values, int columns) {
-  return {values.data(), DType::f32, static_cast<int>(values.size()) / columns, columns, columns};
-}
-
-// A model of random weights that runs one short prompt on the twins.
-class Model {
- public:
-  explicit Model(std::string_view settings, const ModelOptions& options = {}) {
-    const test::ScratchFolder folder;
-    folder.write("config.json", fmt::format("{{{}, {}}}", kShape, settings));
-    loaded_ = load_model(*open_checkpoint(folder.path(), LoadFormat::dummy), plan_, options);
-  }
-
-  const LoadedModel& loaded() const { return loaded_; }
-  const Decoder& decoder() const { return *loaded_.decoder; }
-
-  std::vector<std::string> specs_of(std::string_view op) const {
-    std::vector<std::string> specs;
-    for (const auto& entry : plan_.entries()) {
-      if (entry.op == op) specs.push_back(entry.spec);
-    }
-    return specs;
-  }
-
-  Values embed(const std::vector<Token>& tokens) const {
-    Values residual(tokens.size() * kHidden, NAN);
-    decoder().embed({{.rows = kRows, .tokens = tokens.data()}}, view(residual, kHidden));
-    return residual;
-  }
-
-  // The batch has no tokens, so the layers can have nothing but `residual` to go on.
-  Values forward(Values residual, std::span<const Tap> taps = {}) const {
-    std::vector<Values> pages;
-    std::vector<StateView> states;
-    for (const StateSpec& state : decoder().info().states) {
-      Values& page = pages.emplace_back(state.bytes * ops::kPageTokens / sizeof(float), NAN);
-      states.push_back({reinterpret_cast<std::byte*>(page.data()), page.size() * sizeof(float)});
-    }
-    const std::int32_t positions[kRows] = {0, 1, 2, 3, 4};
-    const std::int32_t row_segments[kRows] = {};
-    const ops::Segment segment{.rows = kRows, .own = {0, kRows}};
-    const PageId page{0};
-    const ops::Batch batch{.rows = kRows,
-                           .segment_count = 1,
-                           .longest_prompt_segment = kRows,
-                           .positions = positions,
-                           .row_segments = row_segments,
-                           .segments = &segment,
-                           .pages = &page};
-    decoder().forward({batch, states, taps}, view(residual, kHidden));
-    return residual;
-  }
-
-  Values logits(Values residual) const {
-    Values output(residual.size() / kHidden * kVocabulary, NAN);
-    decoder().logits(view(residual, kHidden), view(output, kVocabulary));
-    return output;
-  }
-
- private:
-  std::unique_ptr<ops::Backend> backend_ = test::make_twin_backend();
-  ops::Plan plan_{*backend_, 8};
-  LoadedModel loaded_;
-};
+using namespace test;
 
 class EachFamily : public testing::TestWithParam<const char*> {
  protected:
@@ -102,7 +24,8 @@ class EachFamily : public testing::TestWithParam<const char*> {
 };
 
 INSTANTIATE_TEST_SUITE_P(, EachFamily,
-                         testing::Values("llama", "mistral", "qwen2", "qwen3", "gpt2"));
+                         testing::Values("llama", "mistral", "qwen2", "qwen3", "gpt2", "qwen3_moe",
+                                         "qwen3_5", "qwen3_5_moe"));
 
 TEST_P(EachFamily, ATapIsWhatAShorterModelLeaves) {
   const Model model(settings(3));
@@ -141,8 +64,8 @@ TEST_P(EachFamily, TiedLogitsAreTheLastHiddenStateTimesTheEmbedding) {
   }
 }
 
-TEST_P(EachFamily, DummyLogitsAreFiniteAndFarFromFlatAfter32Layers) {
-  const Model model(settings(32), {.quantization = WeightFormat::int4});
+TEST_P(EachFamily, DummyLogitsAreFiniteAndFarFromFlatAfter64Layers) {
+  const Model model(settings(64), {.quantization = WeightFormat::int4});
   const Values logits = model.logits(model.forward(model.embed(kTokens)));
   const double squares = std::inner_product(logits.begin(), logits.end(), logits.begin(), 0.0);
   EXPECT_NEAR(std::sqrt(squares / logits.size()), 3, 1);
