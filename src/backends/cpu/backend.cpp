@@ -5,10 +5,8 @@
 #endif
 
 #include "backends/cpu/kernels.h"
-#include "ops/delta_rule.h"
 #include "ops/gather.h"
 #include "ops/rope_angles.h"
-#include "ops/route.h"
 #include "ops/shift.h"
 #include "runtime/host_device.h"
 
@@ -50,9 +48,8 @@ class CpuBackend final : public ops::Backend {
     add(portable, embed_kernel(pool));
     add(portable, twin_kernel<ops::Gather>());
     add(portable, twin_kernel<ops::RopeAngles>());
-    add(portable, twin_kernel<ops::Route>());
+    add(portable, route_kernel(pool));
     add(portable, twin_kernel<ops::Shift>());
-    add(portable, twin_kernel<ops::DeltaRule>());
   }
 
   Device& device() override { return device_; }
@@ -71,6 +68,7 @@ class CpuBackend final : public ops::Backend {
     const Machine machine{pool_, set.routines};
     add(set, attention_kernel(machine));
     add(set, cache_write_kernel(machine));
+    add(set, delta_rule_kernel(machine));
     add(set, experts_kernel(machine));
     add(set, linear_kernel(machine));
     add(set, norm_kernel(machine));

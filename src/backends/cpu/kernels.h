@@ -19,10 +19,12 @@ struct Machine {
 
 ops::Kernel<ops::Attention> attention_kernel(Machine machine);
 ops::Kernel<ops::CacheWrite> cache_write_kernel(Machine machine);
+ops::Kernel<ops::DeltaRule> delta_rule_kernel(Machine machine);
 ops::Kernel<ops::Embed> embed_kernel(ThreadPool& pool);
 ops::Kernel<ops::Experts> experts_kernel(Machine machine);
 ops::Kernel<ops::Linear> linear_kernel(Machine machine);
 ops::Kernel<ops::Norm> norm_kernel(Machine machine);
+ops::Kernel<ops::Route> route_kernel(ThreadPool& pool);
 ops::Kernel<ops::Sample> sample_kernel(Machine machine);
 ops::Kernel<ops::Score> score_kernel(Machine machine);
 

@@ -3,6 +3,7 @@
 #include "backends/cpu/layout.h"
 #include "ops/attention.h"
 #include "ops/cache_write.h"
+#include "ops/delta_rule.h"
 #include "ops/linear.h"
 
 // The inner loops, which simd/ compiles once for each instruction set. They run on one thread;
@@ -42,6 +43,15 @@ struct SpanQueries {
   ops::KeyRange keys[kMax];  // counted from the span's start; both bounds rise with the index
 };
 
+// What one row brings to one head of a DeltaRule.
+struct DeltaRow {
+  const float* query;
+  const float* key;
+  float* value;  // what the query reads takes its place
+  float strength;
+  float decay;
+};
+
 struct Routines {
   void (*normalize)(const ops::NormSpec&, const ops::NormWeights&, const float* input, int count,
                     float* output);
@@ -54,6 +64,14 @@ struct Routines {
 
   void (*write_cache_row)(const ops::CacheWrite::Spec&, const ops::CacheWrite::Args&, int row);
   void (*attend_span)(const ops::Attention::Spec&, const SpanQueries&, PartialSoftmax* results);
+
+  // Makes a head's q, k and v. `taps` and `inputs` have a row of its channels for each tap.
+  void (*convolve)(const ops::DeltaRule::Spec&, const float* taps, const float* inputs, int stride,
+                   float* output);
+  // Takes a head's state through one row or more. `to` may be `from`.
+  void (*advance_state)(const ops::DeltaRule::Spec&, std::span<const DeltaRow>, const float* from,
+                        float* to);
+  void (*multiply_by_silu)(const float* gates, int count, float* values);
 
   // NaN if any value is.
   float (*largest)(const float* values, int count);

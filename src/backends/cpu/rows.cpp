@@ -27,4 +27,13 @@ ops::Kernel<ops::CacheWrite> cache_write_kernel(Machine machine) {
   }};
 }
 
+ops::Kernel<ops::Route> route_kernel(ThreadPool& pool) {
+  return {.run = [&pool](const ops::Route::Spec& spec, const ops::Route::Args& args, void*) {
+    for_each_in_runs(pool, args.logits.rows, 4, [&](int row, int) {
+      ops::Route::twin(spec, {args.logits.slice_rows(row, 1), args.row_segments + row,
+                              args.choices + row * spec.choices()});
+    });
+  }};
+}
+
 }  // namespace keel::cpu

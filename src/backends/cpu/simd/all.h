@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/simd/attention.h"
+#include "backends/cpu/simd/delta_rule.h"
 #include "backends/cpu/simd/linear.h"
 #include "backends/cpu/simd/rows.h"
 
@@ -14,6 +15,9 @@ inline constexpr Routines kRoutines{
     .multiply_panel = multiply_panel,
     .write_cache_row = write_cache_row,
     .attend_span = attend_span,
+    .convolve = convolve,
+    .advance_state = advance_state,
+    .multiply_by_silu = multiply_by_silu,
     .largest = largest,
     .weigh = weigh,
 };

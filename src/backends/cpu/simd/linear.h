@@ -117,8 +117,6 @@ inline void sum_integers(std::span<const Tile> panel, const InputBlock& block, P
                            });
 }
 
-inline F32 times_sigmoid(F32 x, F32 of) { return x / (1 + exp(-of)); }
-
 // (1 + tanh(u)) / 2 is sigmoid(2u).
 inline F32 gelu_tanh(F32 x) {
   return times_sigmoid(x, x * multiply_add(x * x, splat(0.0713548163F), splat(1.59576912F)));

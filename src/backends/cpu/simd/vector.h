@@ -101,5 +101,7 @@ inline F32 exp(F32 x) {
   return x < -80 ? F32{} : series * power;
 }
 
+inline F32 times_sigmoid(F32 x, F32 of) { return x / (1 + exp(-of)); }
+
 }  // namespace
 }  // namespace keel::cpu
