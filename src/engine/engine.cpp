@@ -22,6 +22,9 @@ class Engine::Loop {
   ~Loop() {
     post([](Inbox& inbox) { inbox.stop = true; });
     thread_.join();
+    if (const Counters& counters = core_.counters(); counters.drafted > 0) {
+      log::info("speculation accepted {} of {} drafts", counters.accepted, counters.drafted);
+    }
   }
 
   const Decoder& decoder() const { return decoder_; }
