@@ -199,7 +199,7 @@ Rope::Rope(Loader& load, const RopeSpec& spec)
 Matrix Rope::operator()(const Step& step) const {
   const ops::Batch& batch = step.batch;
   const Matrix angles = angles_.top(batch.rows);
-  op_({frequencies_.data(), has_axes() ? batch.axis_positions : batch.positions, angles});
+  op_({frequencies_.data(), op_.spec().axes > 1 ? batch.axis_positions : batch.positions, angles});
   return angles;
 }
 

@@ -31,7 +31,6 @@ class Rope {
   Rope(Loader& load, const RopeSpec& spec);
 
   int pairs() const { return op_.spec().pairs; }
-  bool has_axes() const { return op_.spec().axes > 1; }
 
   Matrix operator()(const Step& step) const;
 

@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "base/log.h"
 #include "layers/delta_net.h"
-#include "models/qwen.h"
+#include "models/qwen_hybrid_shape.h"
 #include "models/qwen_mtp.h"
 #include "models/qwen_vision/tower.h"
 
@@ -12,104 +13,67 @@ namespace {
 
 using namespace layers;
 
-constexpr int kMostHeads = 4096;
-constexpr int kMostTaps = 16;
+// The parts to load, and the prefixes of their tensors.
+struct Parts {
+  std::string text;
+  bool draft_head = false;
+  std::optional<std::string> tower;
+};
 
-LlamaBlocks read_blocks(const Config& config, std::optional<ExpertShape> experts) {
-  const Config text = config.text_model();
-  if (!text.flag("attn_output_gate", true)) {
-    text.reject("attn_output_gate", "but only gated attention is supported");
-  }
-  LlamaVariant variant = qwen3_variant(text);
-  variant.default_head_size = 256;
-  variant.default_rotary_share = 0.25;
-  variant.gated_attention = true;
-  variant.gains = TensorRole::gain_less_one;
-  variant.experts = experts;
-  LlamaBlocks blocks(text, variant);
-  blocks.tied |= config.flag("tie_word_embeddings", false);
-  return blocks;
-}
-
-ops::DeltaRule::Spec read_delta_rule(const Config& text, float epsilon) {
-  require_silu(text, "output_gate_type");
-  const ops::DeltaRule::Spec rule{
-      .key_heads = read_size_up_to(text, "linear_num_key_heads", kMostHeads, 16),
-      .value_heads = read_size_up_to(text, "linear_num_value_heads", kMostHeads, 32),
-      .key_size = read_size_up_to(text, "linear_key_head_dim", kLargestHead, 128),
-      .value_size = read_size_up_to(text, "linear_value_head_dim", kLargestHead, 128),
-      .taps = read_size_up_to(text, "linear_conv_kernel_dim", kMostTaps, 4),
-      .epsilon = epsilon};
-  if (rule.value_heads % rule.key_heads != 0) {
-    text.reject("linear_num_key_heads", "which does not divide linear_num_value_heads");
-  }
-  if (rule.taps < 2) text.reject("linear_conv_kernel_dim", "but must be at least 2");
-  return rule;
-}
-
-// True for the layers of full attention.
-std::vector<bool> read_layer_types(const Config& text, int layers) {
-  std::vector<bool> attends;
-  if (!text.has("layer_types")) {
-    const int interval = text.size("full_attention_interval", 4);
-    for (int count = 1; count <= layers; ++count) attends.push_back(count % interval == 0);
-  }
-  for (const std::string& type : text.texts("layer_types")) {
-    if (type != "full_attention" && type != "linear_attention") {
-      text.reject("layer_types", "but each must be full_attention or linear_attention");
-    }
-    attends.push_back(type == "full_attention");
-  }
-  if (std::ssize(attends) != layers) text.reject("layer_types", "not one for each layer");
-  return attends;
-}
-
-std::string root_of(const Loader& load) {
+Parts find_parts(const Config& config, const Loader& load) {
+  const TensorStore& tensors = load.tensors();
+  Parts parts{"model.language_model."};
   for (const std::string root : {"model.", "language_model.", ""}) {
-    if (load.tensors().contains(root + "norm.weight")) return root;
+    if (tensors.contains(root + "norm.weight")) parts.text = root;
   }
-  return "model.language_model.";
+  const bool is_random = !tensors.contains(parts.text + "norm.weight");
+  parts.draft_head = load.features().draft_head && allows_draft_head(config) &&
+                     (is_random || tensors.contains("mtp.fc.weight"));
+  if (load.features().max_picture_tokens == 0 || !config.has("vision_config")) return parts;
+
+  const std::string tower = prefix_in_use(load, "model.", "visual.pos_embed.weight") + "visual.";
+  if (is_random || tensors.contains(tower + "pos_embed.weight")) {
+    parts.tower = tower;
+  } else {
+    log::warning("{} has a vision_config, but the weights have no {}*, so pictures are refused",
+                 config.origin(), tower);
+  }
+  return parts;
 }
 
-bool has_draft_head(const Config& text, const Loader& load, const std::string& root) {
-  if (text.flag("mtp_use_dedicated_embeddings", false)) {
-    text.reject("mtp_use_dedicated_embeddings", "which is not supported");
-  }
-  const int layers = text.index("mtp_num_hidden_layers", 1);
-  if (layers > 1) text.reject("mtp_num_hidden_layers", "but only a head of one layer is supported");
-  const bool is_random = !load.tensors().contains(root + "norm.weight");
-  return layers == 1 && (is_random || load.tensors().contains("mtp.fc.weight"));
+// Text stands at the same position on every axis, so only pictures need them.
+RopeSpec rope_of(const HybridShape& shape, const Parts& parts) {
+  RopeSpec rope = shape.blocks.rope;
+  if (parts.tower) rope.axes = shape.rope_axes;
+  return rope;
 }
 
 // Gated DeltaNet in most layers, and gated attention in the rest.
 class QwenHybrid final : public LanguageModel {
  public:
-  QwenHybrid(Loader& load, const Config& config, const LlamaBlocks& blocks, const std::string& root)
-      : LanguageModel(load, blocks.vocabulary(load, root), blocks.depth, blocks.rope.context,
-                      !blocks.rope.axes.empty()),
-        rope_(load, blocks.rope) {
-    const Config text = config.text_model();
-    const ops::DeltaRule::Spec rule = read_delta_rule(text, blocks.rms.epsilon);
-    for (const bool attends : read_layer_types(text, blocks.depth)) {
-      const std::string layer = fmt::format("{}layers.{}.", root, mixers_.size());
-      if (attends) {
+  QwenHybrid(Loader& load, const Config& config, const HybridShape& shape, const Parts& parts)
+      : LanguageModel(load, shape.blocks.vocabulary(load, parts.text), shape.blocks.depth,
+                      shape.blocks.rope.context, parts.tower.has_value()),
+        rope_(load, rope_of(shape, parts)) {
+    const LlamaBlocks& blocks = shape.blocks;
+    for (int index = 0; index < blocks.depth; ++index) {
+      const std::string layer = fmt::format("{}layers.{}.", parts.text, index);
+      if (shape.attends[index]) {
         mixers_.emplace_back(Attention(load, blocks.attention(load, layer)));
       } else {
         const Norm norm = blocks.norm(load, layer + "input_layernorm");
-        mixers_.emplace_back(DeltaNet(load, {layer + "linear_attn.", norm, blocks.hidden, rule}));
+        mixers_.emplace_back(
+            DeltaNet(load, {layer + "linear_attn.", norm, blocks.hidden, shape.rule}));
       }
       feed_forward_.push_back(blocks.feed_forward(load, layer));
     }
 
     const std::size_t text_bytes = load.weight_bytes();
-    if (load.features().draft_head && has_draft_head(text, load, root)) {
-      head_ = std::make_unique<QwenMtp>(load, blocks, vocabulary(), rope_);
-    }
+    if (parts.draft_head) head_ = std::make_unique<QwenMtp>(load, blocks, vocabulary(), rope_);
     bytes_.draft_head = load.weight_bytes() - text_bytes;
-    if (rope_.has_axes()) {
-      tower_ = build_qwen_vision(config.section("vision_config"), load,
-                                 root.starts_with("language_model.") ? "visual." : "model.visual.",
-                                 blocks.hidden, load.features().max_picture_tokens);
+    if (parts.tower) {
+      tower_ = build_qwen_vision(config.section("vision_config"), load, *parts.tower, blocks.hidden,
+                                 load.features().max_picture_tokens);
     }
     bytes_.vision = load.weight_bytes() - text_bytes - bytes_.draft_head;
   }
@@ -141,35 +105,18 @@ class QwenHybrid final : public LanguageModel {
   OptionalBytes bytes_;
 };
 
-std::unique_ptr<LanguageModel> build(const Config& config, Loader& load,
-                                     std::optional<ExpertShape> experts) {
-  LlamaBlocks blocks = read_blocks(config, experts);
-  const int pairs = static_cast<int>(blocks.rope.frequencies.size());
-  std::vector<int> axes = read_rope_axes(config.text_model(), pairs);
-  // Text stands at the same position on every axis.
-  if (load.features().max_picture_tokens > 0 && config.has("vision_config")) {
-    blocks.rope.axes = std::move(axes);
-  }
-  return std::make_unique<QwenHybrid>(load, config, blocks, root_of(load));
+std::unique_ptr<LanguageModel> build(const Config& config, Loader& load, const HybridShape& shape) {
+  return std::make_unique<QwenHybrid>(load, config, shape, find_parts(config, load));
 }
 
 }  // namespace
 
 std::unique_ptr<LanguageModel> build_qwen3_5(const Config& config, Loader& load) {
-  return build(config, load, std::nullopt);
+  return build(config, load, {config, std::nullopt});
 }
 
 std::unique_ptr<LanguageModel> build_qwen3_5_moe(const Config& config, Loader& load) {
-  const Config text = config.text_model();
-  const char* complaint = "but every layer of this model has experts";
-  if (text.size("decoder_sparse_step", 1) != 1) text.reject("decoder_sparse_step", complaint);
-  if (!text.indices("mlp_only_layers").empty()) text.reject("mlp_only_layers", complaint);
-  if (!text.flag("norm_topk_prob", true)) {
-    text.reject("norm_topk_prob", "but this model always renormalizes");
-  }
-  ExpertShape experts = read_experts(text, true);
-  experts.shared_inner = text.size("shared_expert_intermediate_size");
-  return build(config, load, experts);
+  return build(config, load, {config, read_hybrid_experts(config)});
 }
 
 }  // namespace keel::models

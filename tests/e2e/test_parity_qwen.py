@@ -79,6 +79,16 @@ def test_published_layout(run, tmp_path, name, spelling):
     check_float32(run(folder, "--dtype", "float32"), write_folder(tmp_path, config, weights))
 
 
+def test_weights_without_their_vision_tower_serve_text(serve, tmp_path):
+    config = CONFIGS["odd"]
+    weights = random_weights(config)
+    whole, renamed = published(config, weights)
+    whole["vision_config"] = {"out_hidden_size": config["hidden_size"]}
+    with serve(write_folder(tmp_path / "whole", whole, renamed), "--dtype", "float32") as server:
+        assert "the weights have no model.visual.*" in server.log
+        check_float32(observe(server, PROMPT), write_folder(tmp_path, config, weights))
+
+
 def test_qwen3_experts_one_by_one(run, tmp_path):
     folder = write_folder(tmp_path, QWEN3_MOE, one_by_one(random_weights(QWEN3_MOE)))
     check_float32(run(folder, "--dtype", "float32"), folder)
