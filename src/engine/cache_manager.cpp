@@ -10,11 +10,7 @@
 namespace keel::engine {
 namespace {
 
-using ops::kChunkTokens;
 using ops::kPageTokens;
-
-// Each turn of a chat may leave the one before it a chunk past its snapshot. That is no branch.
-constexpr int kNearestBranch = 2 * kChunkTokens;
 
 int pages_for(int tokens) { return ceil_div(tokens, kPageTokens); }
 
@@ -38,8 +34,7 @@ SequenceState CacheManager::share(const SequenceState& state) {
 
 SequenceState CacheManager::share_prefix(History& history, int limit) {
   const auto [usable, paged] = find_prefix(history, limit);
-  SequenceState found{.tokens = usable, .snapshot = usable};
-  if (paged - usable >= kNearestBranch) found.branch = paged / kChunkTokens * kChunkTokens;
+  SequenceState found{.tokens = usable, .snapshots = SnapshotPlan::after_hit(usable, paged)};
   if (usable == 0) return found;
   const int pages = usable / kPageTokens;
   found.first_page = first_page_read(found.tokens);
@@ -68,9 +63,8 @@ void CacheManager::release(SequenceState& state) {
 }
 
 int CacheManager::next_stop(const SequenceState& state, const History& history) const {
-  const int last = last_snapshot(history.prompt_size());
-  if (!takes_snapshots() || state.tokens >= last) return history.size();
-  return state.tokens < state.branch ? std::min(state.branch, last) : last;
+  if (!takes_snapshots()) return history.size();
+  return state.snapshots.next_stop(state.tokens, history.prompt_size()).value_or(history.size());
 }
 
 int CacheManager::pages_wanted(const SequenceState& state, const History& history, int rows) const {
@@ -139,15 +133,6 @@ int CacheManager::shareable_tokens(const History& history) const {
   return shape_.share_generated ? history.size() : history.prompt_size();
 }
 
-// Apart from those that a step stops for, one is taken where a step ends anyway.
-bool CacheManager::wants_snapshot(const SequenceState& state, const History& history) const {
-  const int last = last_snapshot(history.prompt_size());
-  if (!takes_snapshots() || state.tokens % kChunkTokens != 0 || state.tokens > last) return false;
-  return state.tokens == last || state.tokens == state.branch ||
-         (state.tokens - state.snapshot >= shape_.snapshot_spacing &&
-          last - state.tokens >= shape_.snapshot_spacing / 2);
-}
-
 CacheManager::Match CacheManager::find_prefix(History& history, int limit) const {
   const int most = std::min(limit, shareable_tokens(history)) / kPageTokens;
   Match match;
@@ -174,7 +159,7 @@ bool CacheManager::wants_slot(const SequenceState& state) const {
 void CacheManager::take_slot(SequenceState& state, History& history) {
   const SlotId from = state.slot;
   if (from != SlotId::none) {
-    if (state.tokens == state.snapshot) snapshots_.visit(slots_, history, state.tokens);
+    if (state.tokens == state.snapshots.latest) snapshots_.visit(slots_, history, state.tokens);
     slots_.release(from);
   }
   if (slots_.is_full()) snapshots_.drop_one(slots_, pages_);
@@ -194,8 +179,10 @@ void CacheManager::publish(SequenceState& state, History& history, int first_pag
     pages_.retain(cached);
     pages_.release(std::exchange(state.pages[page], cached));
   }
-  if (!wants_snapshot(state, history)) return;
-  state.snapshot = state.tokens;
+  const bool due =
+      state.snapshots.is_due(state.tokens, history.prompt_size(), shape_.snapshot_spacing);
+  if (!due || !takes_snapshots()) return;
+  state.snapshots.latest = state.tokens;
   slots_.publish(state.slot, history.key_of_page(full_pages - 1));
   snapshots_.visit(slots_, history, state.tokens);
 }

@@ -9,13 +9,6 @@
 
 namespace keel::engine {
 
-// Where a prompt's last snapshot of its slot is taken, or 0. A chat template strips the thinking
-// from past turns, so the next turn's prompt departs from this one a few tokens before its end.
-constexpr int last_snapshot(int prompt_size) {
-  constexpr int kUnsettledTokens = 24;
-  return (prompt_size - kUnsettledTokens) / ops::kChunkTokens * ops::kChunkTokens;
-}
-
 struct CacheShape {
   int pages = 0;
   int slots = 0;     // 0 if the model keeps none; otherwise at least 2
@@ -23,7 +16,7 @@ struct CacheShape {
   int max_rows = 0;  // in a step
   bool share_prompts = false;
   bool share_generated = false;
-  int snapshot_spacing = 0;  // the fewest tokens between snapshots that nothing else calls for
+  int snapshot_spacing = 0;  // as in SnapshotPlan::is_due()
 
   // The most pages of its own that a sequence of this length holds at once.
   int peak_pages(int tokens) const;
@@ -37,8 +30,7 @@ struct SequenceState {
   SlotId slot = SlotId::none;
   std::vector<PageId> encoder;
   int replayed = 0;  // as in ops::Segment
-  int snapshot = 0;  // the position of the last one that it took or started from
-  int branch = 0;    // where it leaves a cached prompt that has no snapshot near; or 0
+  SnapshotPlan snapshots;
 };
 
 // What the device must do before a step, in order. A copy from `none` fills with zeros.
@@ -98,7 +90,6 @@ class CacheManager {
   int first_page_read(int position) const;
   int shareable_tokens(const History& history) const;
   bool takes_snapshots() const { return shape_.slots > 0 && shape_.share_prompts; }
-  bool wants_snapshot(const SequenceState& state, const History& history) const;
   Match find_prefix(History& history, int limit) const;
   bool must_copy_last_page(const SequenceState& state) const;
   bool wants_slot(const SequenceState& state) const;

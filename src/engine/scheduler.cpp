@@ -82,10 +82,11 @@ void Scheduler::fill_with_chunks() {
     }
     if (next == running_.size()) break;
     Sequence& sequence = *running_[next];
-    if ((admitted || !sequence.decoding()) && !grant(sequence)) admitting = false;
-    const int granted =
-        !step_.empty() && step_.back().sequence == &sequence ? step_.back().rows : 0;
-    prompt_is_open_ |= sequence.state.tokens + granted < sequence.history.prompt_size();
+    if (admitted || !sequence.decoding()) {
+      const int rows = grant(sequence);
+      admitting &= rows > 0;
+      prompt_is_open_ |= sequence.state.tokens + rows < sequence.history.prompt_size();
+    }
     // What it needs for the tokens that it has, and a page to grow into.
     promised_pages += cache_.pages_wanted(sequence.state, sequence.history, sequence.pending()) + 1;
   }
@@ -144,14 +145,14 @@ bool Scheduler::affords(const Work& work) const {
          work.adjustments <= left_.adjustments;
 }
 
-// One that is refused sits the step out, and keeps its state.
-bool Scheduler::grant(Sequence& sequence) {
+// Returns its rows. One that gets none sits the step out, and keeps its state.
+int Scheduler::grant(Sequence& sequence) {
   const Work work = next_work(sequence);
-  if (work.rows == 0 || !affords(work) || !make_room(sequence, work.rows, 0)) return false;
+  if (work.rows == 0 || !affords(work) || !make_room(sequence, work.rows, 0)) return 0;
   cache_.reserve(sequence.state, sequence.history, work.rows);
   spend(work, 1);
   step_.push_back(work);
-  return true;
+  return work.rows;
 }
 
 void Scheduler::spend(const Work& work, int sign) {

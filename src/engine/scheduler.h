@@ -56,7 +56,7 @@ class Scheduler {
   int chunk_end(const Sequence& sequence) const;
   Work next_work(Sequence& sequence) const;
   bool affords(const Work& work) const;
-  bool grant(Sequence& sequence);
+  int grant(Sequence& sequence);
   void spend(const Work& work, int sign);
   bool make_room(const Sequence& sequence, int rows, int spare_pages);
   bool preempt_behind(const Sequence& sequence);

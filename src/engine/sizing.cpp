@@ -7,19 +7,10 @@
 #include "base/log.h"
 #include "base/rounding.h"
 #include "base/units.h"
+#include "engine/memory_budget.h"
 #include "ops/plan.h"
 
-namespace keel {
-
-// On a small card, the activations of the longer step would take much of the cache's room.
-int default_max_rows(const Device& device, const EngineOptions& options) {
-  if (device.is_host()) return 512;
-  const double allowed =
-      options.gpu_memory_utilization * static_cast<double>(device.memory().total);
-  return allowed < 32.0 * kGiB ? 2048 : 4096;
-}
-
-namespace engine {
+namespace keel::engine {
 namespace {
 
 using ops::kPageTokens;
@@ -33,10 +24,6 @@ constexpr long kAdjustmentsPerStep = 1 << 20;
 constexpr int kFewestSlots = 2;  // one to write, beside the snapshot that it was copied from
 constexpr int kTokensPerSnapshot = 1024;  // a short turn; denser ones would add little
 constexpr int kUsualContext = 32768;
-// Cached prefixes stay resident, so on the host the cache would in time fill whatever it is given.
-constexpr std::size_t kHostCacheBytes = 4 * kGiB;
-// Graphs and lazily loaded kernels take device memory after the cache has been sized.
-constexpr std::size_t kGpuHeadroom = 512 * kMiB;
 
 int wanted_length(const DecoderInfo& model, const EngineOptions& options) {
   const int length = options.max_model_len.value_or(model.context);
@@ -79,25 +66,6 @@ std::size_t bytes_for_one(const DecoderInfo& model, const StateLayout& layout,
                           const CacheShape& shape, int length) {
   return (shape.peak_pages(length) + encoder_pages(model)) * layout.page_bytes +
          kFewestSlots * layout.slot_bytes;
-}
-
-// `asked` is what the user's own --max-model-len takes, or 0.
-std::size_t cache_budget(const Device& device, const EngineOptions& options, std::size_t asked) {
-  const auto [total, available] = device.memory();
-  if (options.cache_bytes) {
-    require(*options.cache_bytes <= available,
-            "--kv-cache-memory-bytes asks for {}, but {} has {} free",
-            format_bytes(*options.cache_bytes), device.name(), format_bytes(available));
-    return *options.cache_bytes;
-  }
-  if (device.is_host()) {
-    return std::max(std::min(kHostCacheBytes, available / 2), std::min(asked, available));
-  }
-  const double share = options.gpu_memory_utilization;
-  require(share > 0 && share <= 1, "--gpu-memory-utilization must be above 0 and at most 1, not {}",
-          share);
-  const auto allowed = static_cast<std::size_t>(share * static_cast<double>(total));
-  return allowed - std::min(allowed, total - available + kGpuHeadroom);
 }
 
 // A snapshot then takes no more memory than the pages since the one before it.
@@ -209,5 +177,4 @@ CacheSize size_cache(const DecoderInfo& model, const StateLayout& layout, const 
   return size;
 }
 
-}  // namespace engine
-}  // namespace keel
+}  // namespace keel::engine

@@ -3,17 +3,35 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/batch.h"
-
 namespace keel::engine {
 namespace {
 
+// Each turn of a chat may leave the one before it a chunk past its snapshot. That is no branch.
+constexpr int kNearestBranch = 2 * ops::kChunkTokens;
 // One visit to publish it, one to finish that prompt, and one for the next turn.
 constexpr int kVisitsOfAPastTurn = 3;
 // A next turn or a shared prefix is this much likelier than an edit at some point in the past.
 constexpr double kOddsAgainstAnEdit = 64;
 
 }  // namespace
+
+SnapshotPlan SnapshotPlan::after_hit(int usable, int paged) {
+  const int branch = paged / ops::kChunkTokens * ops::kChunkTokens;
+  return {usable, branch - usable >= kNearestBranch ? branch : 0};
+}
+
+std::optional<int> SnapshotPlan::next_stop(int tokens, int prompt_size) const {
+  const int last = last_snapshot(prompt_size);
+  if (tokens >= last) return std::nullopt;
+  return tokens < branch ? std::min(branch, last) : last;
+}
+
+bool SnapshotPlan::is_due(int tokens, int prompt_size, int spacing) const {
+  const int last = last_snapshot(prompt_size);
+  if (tokens % ops::kChunkTokens != 0 || tokens > last) return false;
+  return tokens == last || tokens == branch ||
+         (tokens - latest >= spacing && last - tokens >= spacing / 2);
+}
 
 void Snapshots::visit(const BlockPool<SlotId>& slots, History& history, int tokens) {
   ++clock_;

@@ -1,10 +1,33 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "engine/block_pool.h"
+#include "ops/batch.h"
 
 namespace keel::engine {
+
+// Where a prompt's last snapshot of its slot is taken, or 0. A chat template strips the thinking
+// from past turns, so the next turn's prompt departs from this one a few tokens before its end.
+constexpr int last_snapshot(int prompt_size) {
+  constexpr int kUnsettledTokens = 24;
+  return (prompt_size - kUnsettledTokens) / ops::kChunkTokens * ops::kChunkTokens;
+}
+
+// Where one sequence takes its snapshots, on its way through its prompt.
+struct SnapshotPlan {
+  int latest = 0;  // the position of the last one that it took or started from
+  int branch = 0;  // where it leaves a cached prompt that has no snapshot near; or 0
+
+  // For a prefix hit of `usable` tokens, where the pages alone would have given `paged`.
+  static SnapshotPlan after_hit(int usable, int paged);
+
+  // The next one after `tokens` that a step must stop for.
+  std::optional<int> next_stop(int tokens, int prompt_size) const;
+  // Besides those, one is due where a step ends anyway, `spacing` tokens or more after the latest.
+  bool is_due(int tokens, int prompt_size, int spacing) const;
+};
 
 // Knows what each published slot is worth. They form a tree, in which a snapshot's parent is the
 // one before it in its prompt: the one that a request must make do with if it is dropped.
