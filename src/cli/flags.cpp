@@ -88,6 +88,8 @@ void declare_pictures(const Flags& flags, LoadOptions& options) {
               });
   flags.value("--mm-processor-kwargs", "JSON", R"(The area of a picture: {"max_pixels":1048576})",
               [&](Text text) { options.picture_pixels = read_processor_kwargs(text); });
+  flags.value("--mm-processor-cache-gb", "X", "Host memory for decoded pictures (default 0.5)",
+              [&](Text text) { options.picture_cache_bytes = read_number(text, 0, 1024) * kGiB; });
 }
 
 void declare_sampling(const Flags& flags, TerminalOptions& options) {
@@ -109,10 +111,10 @@ void declare_load(const Flags& flags, LoadOptions& options) {
   flags.value("MODEL,--model", "", "A hub id, a folder or a GGUF file", text_into(options.model));
   declare_model(flags.under(kLoading), options);
   declare_engine(flags.under(kLoading), options);
-  declare_pictures(flags.under(kLoading), options);
 }
 
 void declare_serve(const Flags& flags, LoadOptions& load, ServeOptions& options) {
+  declare_pictures(flags.under(kLoading), load);
   flags.value("--host", "ADDRESS", "Where to listen (default 127.0.0.1)",
               text_into(options.http.host));
   flags.value("--port", "N", "Default 8000; 0 takes a free one",
@@ -142,7 +144,8 @@ void declare_generate(const Flags& flags, TerminalOptions& options) {
   declare_sampling(flags, options);
 }
 
-void declare_bench(const Flags& flags, BenchOptions& options) {
+void declare_bench(const Flags& flags, LoadOptions& load, BenchOptions& options) {
+  declare_pictures(flags.under(kLoading), load);
   bench::Options& run = options.run;
   flags.value("--url", "URL", "Measure this server; MODEL is then a name that it serves",
               text_into(run.url));

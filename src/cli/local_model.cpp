@@ -24,6 +24,19 @@ std::optional<std::string> template_source(const std::optional<std::string>& fla
   return is_source ? *flag : read_file(*flag);
 }
 
+void set_up_pictures(const Checkpoint& checkpoint, const LoadOptions& options, ServedModel& model) {
+  PicturePolicy& policy = model.picture_policy = options.picture_policy;
+  const media::PixelBounds& bounds = options.picture_pixels;
+  if (options.language_model_only) policy.most_pictures = 0;
+  if (policy.most_pictures > 0) {
+    model.picture_processor = media::read_picture_processor(checkpoint, bounds);
+    model.picture_cache = std::make_unique<media::PictureCache>(options.picture_cache_bytes);
+  }
+  if (!model.picture_processor && (bounds.least || bounds.most || !policy.hosts.empty())) {
+    log::info("no pictures are taken, so the flags for their size and hosts change nothing");
+  }
+}
+
 }  // namespace
 
 LocalModel::LocalModel(const LoadOptions& options)
@@ -38,11 +51,7 @@ LocalModel::LocalModel(const LoadOptions& options)
 
 void LocalModel::load(const Checkpoint& checkpoint, const LoadOptions& options) {
   served_.names = options.names.empty() ? std::vector{options.model} : options.names;
-  served_.picture_policy = options.picture_policy;
-  if (options.language_model_only) served_.picture_policy.most_pictures = 0;
-  if (served_.picture_policy.most_pictures > 0) {
-    served_.picture_processor = media::read_picture_processor(checkpoint, options.picture_pixels);
-  }
+  set_up_pictures(checkpoint, options, served_);
   const std::optional<std::string> source = template_source(options.chat_template);
   auto text_side = std::async(std::launch::async, [&] {
     served_.chat_template = load_chat_template(checkpoint, source);

@@ -27,7 +27,7 @@ void run(const std::vector<std::string>& arguments) {
   declare_generate(command("generate", "Continue a text", [&] { generate(load, terminal); }),
                    terminal);
   declare_bench(
-      command("bench", "Measure a model or a server", [&] { benchmark(load, measuring); }),
+      command("bench", "Measure a model or a server", [&] { benchmark(load, measuring); }), load,
       measuring);
   line.run(without_vllm_flags(arguments));
 }

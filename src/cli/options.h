@@ -29,6 +29,7 @@ struct LoadOptions {
   bool language_model_only = false;
   media::PixelBounds picture_pixels;
   PicturePolicy picture_policy;
+  std::size_t picture_cache_bytes = 512 * kMiB;
 };
 
 struct ServeOptions {

@@ -88,6 +88,11 @@ std::string print_reply(ServedModel& model, const std::vector<Turn>& turns,
   return print_answer(model, std::move(request), options);
 }
 
+LoadOptions without_pictures(LoadOptions load) {
+  load.language_model_only = true;
+  return load;
+}
+
 bool read_line(std::string& line, bool interactive) {
   if (interactive) std::cerr << "> ";
   if (!std::getline(std::cin, line)) return false;
@@ -99,7 +104,7 @@ bool read_line(std::string& line, bool interactive) {
 
 void chat(const LoadOptions& load, const TerminalOptions& options) {
   log::set_level(log::Level::warning);
-  LocalModel model(load);
+  LocalModel model(without_pictures(load));
   require(model.served().chat_template != nullptr,
           "{} has no chat template: use keel generate, or give --chat-template", load.model);
   const bool interactive = isatty(STDIN_FILENO) != 0;
@@ -126,7 +131,7 @@ void generate(const LoadOptions& load, const TerminalOptions& options) {
   log::set_level(log::Level::warning);
   require(options.prompt || isatty(STDIN_FILENO) == 0,
           "give a prompt after the model, or on standard input");
-  LocalModel model(load);
+  LocalModel model(without_pictures(load));
   const std::string prompt =
       options.prompt ? *options.prompt : std::string(std::istreambuf_iterator(std::cin), {});
   const auto body = body_of(options, {});

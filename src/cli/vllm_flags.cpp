@@ -19,7 +19,6 @@ struct Needless {
 
 constexpr std::string_view kNoTools = "requests with tools are refused";
 constexpr std::string_view kOwnLog = "the log has one line for each request, without its text";
-constexpr std::string_view kNoPictureCache = "each request's pictures are decoded afresh";
 constexpr std::string_view kAlways = "it is always on";
 
 constexpr Needless kNeedless[] = {
@@ -40,8 +39,7 @@ constexpr Needless kNeedless[] = {
     {"--disable-custom-all-reduce", Takes::nothing, "a model runs on one device"},
     {"--distributed-executor-backend", Takes::value, "a model runs on one device"},
     {"--mm-encoder-tp-mode", Takes::value, "a model runs on one device"},
-    {"--mm-processor-cache-gb", Takes::value, kNoPictureCache},
-    {"--mm-processor-cache-type", Takes::value, kNoPictureCache},
+    {"--mm-processor-cache-type", Takes::value, "there is one process"},
     {"--skip-mm-profiling", Takes::nothing, "the vision tower's memory is planned, not measured"},
 };
 

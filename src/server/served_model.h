@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "media/picture_cache.h"
 #include "media/processor.h"
 #include "server/task_queue.h"
 #include "text/chat_template.h"
@@ -43,6 +44,7 @@ struct ServedModel {
   std::unique_ptr<Tokenizer> tokenizer;
   std::unique_ptr<ChatTemplate> chat_template;               // null if the model has none
   std::optional<media::PictureProcessor> picture_processor;  // empty with no vision tower
+  std::unique_ptr<media::PictureCache> picture_cache;
   PicturePolicy picture_policy;
   GenerationDefaults defaults;
   TaskQueue text_thread{1};

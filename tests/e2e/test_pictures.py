@@ -180,6 +180,6 @@ def test_a_text_model_refuses_pictures(serve, tmp_path):
 )
 def test_a_processor_that_cannot_be_matched_fails_at_load(run_keel, tmp_path, change):
     write_settings(tmp_path, processor=PROCESSOR | change)
-    result = run_keel("generate", tmp_path, "Hi", "--load-format", "dummy")
+    result = run_keel("serve", tmp_path, "--port", 0, "--load-format", "dummy")
     assert result.returncode == 1
     assert f"preprocessor_config.json: {next(iter(change))} is" in result.stderr

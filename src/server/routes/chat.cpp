@@ -16,7 +16,7 @@ std::optional<int> read_logprobs(Fields& fields) {
 }
 
 // Pictures are decoded only once they are known to fit, so the context bounds their memory.
-Prompt read_prompt(Call& call) {
+Prompt read_prompt(Call& call, const std::string& cache_salt) {
   Prompt prompt = read_chat_prompt(call.fields, call.model, call.pictures.measure());
   const int context = call.model.engine->max_model_len();
   if (!prompt.media.empty() && std::ssize(prompt.tokens) > context) {
@@ -24,7 +24,7 @@ Prompt read_prompt(Call& call) {
            "with its pictures the prompt has {} tokens, but the maximum context length is {}",
            prompt.tokens.size(), context);
   }
-  call.pictures.decode(prompt.media);
+  call.pictures.decode(prompt.media, cache_salt);
   return prompt;
 }
 
@@ -37,7 +37,7 @@ TextRequest read_request(Call& call) {
   request.max_tokens = newer ? newer : older;
   request.each.logprobs = read_logprobs(fields);
   request.continues_prompt = fields["continue_final_message"].boolean().value_or(false);
-  request.prompts.push_back(read_prompt(call));
+  request.prompts.push_back(read_prompt(call, request.each.cache_salt));
   return request;
 }
 

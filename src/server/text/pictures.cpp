@@ -51,7 +51,7 @@ Pictures::Pictures(Fields& fields, const ServedModel& model) : model_(&model) {
 void Pictures::add(const Field& image_url) {
   const PicturePolicy& policy = model_->picture_policy;
   if (count() == policy.most_pictures) {
-    refuse("messages", "messages has more than {} pictures, which --limit-mm-per-prompt allows",
+    refuse("messages", "messages has more than {} pictures, the limit of --limit-mm-per-prompt",
            policy.most_pictures);
   }
   const Field detail = image_url["detail"];
@@ -83,7 +83,7 @@ std::vector<Media> Pictures::measure() {
   std::int64_t pixels = 0;
   for (Part& part : parts_) {
     const media::PictureProcessor& processor = *model_->picture_processor;
-    const media::Size fitted = blame(part.url, [&] {
+    part.fitted = blame(part.url, [&] {
       if (media::is_data_url(part.url.text())) part.file = media::read_data_url(part.url.text());
       const media::Size size = media::measure_picture(part.file);
       pixels += size.pixels();
@@ -91,20 +91,20 @@ std::vector<Media> Pictures::measure() {
               kMaxRequestPixels);
       return (part.low_detail ? at_low_detail(processor) : processor).fit(size);
     });
-    measured.push_back(
-        {.grid = {1, fitted.height / processor.token_side, fitted.width / processor.token_side}});
+    const int side = processor.token_side;
+    measured.push_back({.grid = {1, part.fitted.height / side, part.fitted.width / side}});
   }
   return measured;
 }
 
-void Pictures::decode(std::vector<Media>& media) {
+void Pictures::decode(std::vector<Media>& media, const std::string& cache_salt) {
   for (std::size_t index = 0; index < parts_.size(); ++index) {
     const media::PictureProcessor& processor = *model_->picture_processor;
-    const std::string file = std::exchange(parts_[index].file, {});
-    const media::Size fitted{media[index].grid[2] * processor.token_side,
-                             media[index].grid[1] * processor.token_side};
-    media[index].content = std::make_shared<const std::vector<std::byte>>(
-        blame(parts_[index].url, [&] { return processor.prepare(file, fitted); }));
+    Part& part = parts_[index];
+    media[index].content = model_->picture_cache->get(
+        {part.fitted, cache_salt, std::move(part.file)}, [&](const media::PictureCache::Key& key) {
+          return blame(part.url, [&] { return processor.prepare(key.file, key.size); });
+        });
   }
 }
 

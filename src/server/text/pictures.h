@@ -25,13 +25,14 @@ class Pictures {
   // Each picture's grid, from its file's header.
   std::vector<Media> measure();
   // Adds the content to what measure() gave, and drops the files.
-  void decode(std::vector<Media>& media);
+  void decode(std::vector<Media>& media, const std::string& cache_salt);
 
  private:
   struct Part {
     Field url;
     bool low_detail;
     std::string file;
+    media::Size fitted;
   };
 
   void add(const Field& image_url);
