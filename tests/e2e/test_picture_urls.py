@@ -5,6 +5,7 @@ import http.client
 import http.server
 import json
 import os
+import signal
 import threading
 
 import pytest
@@ -101,6 +102,19 @@ def test_failed_downloads(server, site):
     assert "redirects more than 5" in refusal(server, part(f"{site.url}/loop"))[1]
     field, message = refusal(server, *[part(f"{site.url}/large")] * 2)
     assert field == "messages[0].content[1].image_url.url" and "may download 64" in message
+
+
+def test_a_download_does_not_keep_the_server_from_stopping(start, site):
+    body = json.dumps({"messages": [user([part(f"{site.url}/stall")])]})
+    with start(*ALLOWED) as server:
+        client = http.client.HTTPConnection(server.url.removeprefix("http://"))
+        client.request("POST", "/tokenize", body)
+        assert site.stalled.acquire(timeout=SOON)
+        server.process.send_signal(signal.SIGINT)
+        server.wait_for_log("stopping")
+        server.process.terminate()
+        assert server.process.wait(SOON) == 0
+    client.close()
 
 
 def test_slow_downloads_hold_nobody_up_and_end_with_their_clients(server, site):
