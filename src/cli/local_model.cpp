@@ -59,11 +59,13 @@ void LocalModel::load(const Checkpoint& checkpoint, const LoadOptions& options) 
   });
 
   backend_ = open_backend(options.device, pool_);
-  const int max_rows = options.max_rows.value_or(default_max_rows(backend_->device()));
+  const int max_rows =
+      options.max_rows.value_or(default_max_rows(backend_->device(), options.engine));
   plan_ = std::make_unique<ops::Plan>(*backend_, max_rows);
   ModelOptions weights = options.weights;
-  if (served_.picture_processor)
-    weights.max_picture_tokens = served_.picture_processor->most_tokens();
+  if (const auto& processor = served_.picture_processor) {
+    weights.max_picture_tokens = processor->most_tokens();
+  }
   model_ = load_model(checkpoint, *plan_, weights);
   if (model_.decoder->media_encoder() == nullptr) served_.picture_processor.reset();
   const int vocabulary = model_.decoder->info().vocabulary;
