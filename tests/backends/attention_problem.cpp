@@ -84,9 +84,11 @@ StepRows AttentionProblem::describe(const StepShape& step, bool attending) const
 }
 
 // A position's heads are the same in whatever step it comes.
-Table AttentionProblem::heads_of(const StepRows& rows, int columns, int gap) const {
-  const int query_columns = attention_.heads.query_heads * attention_.heads.head_size;
-  Table table(activations_, rows.counts.rows, columns, gap);
+Table AttentionProblem::heads_of(const StepRows& rows, int query_heads, int other_heads,
+                                 int gap) const {
+  const int size = attention_.heads.head_size;
+  const int query_columns = query_heads * size;
+  Table table(activations_, rows.counts.rows, query_columns + other_heads * size, gap);
   table.fill([&](int row, int column) {
     if (row >= std::ssize(rows.sequences)) return NAN;
     const float value =
@@ -99,7 +101,7 @@ Table AttentionProblem::heads_of(const StepRows& rows, int columns, int gap) con
 Table AttentionProblem::gates_of(const StepRows& rows) const {
   const int columns = attention_.heads.query_heads * attention_.heads.head_size;
   if (!attention_.gated) return {activations_, 0, columns};
-  const Table values = heads_of(rows, columns, 0);
+  const Table values = heads_of(rows, attention_.heads.query_heads, 0, 0);
   Table gates(activations_, values.rows(), columns, 24);
   return gates.fill([&](int row, int column) { return values.at(row, columns - 1 - column); });
 }
@@ -108,7 +110,7 @@ Table AttentionProblem::write(const Launch<CacheWrite>& launch, const StepShape&
   const auto [query_heads, kv_heads, size, dtype] = writing_.heads;
   const int pairs = writing_.rope_pairs;
   const StepRows rows = describe(step, false);
-  Table qkv = heads_of(rows, (query_heads + 2 * kv_heads) * size, 8);
+  Table qkv = heads_of(rows, query_heads, 2 * kv_heads, 8);
   Table angles(DType::f32, step.rows(), 2 * pairs);
   angles.fill([&](int row, int i) {
     const double angle = rows.positions[row] * std::pow(0.9, i % pairs);
@@ -160,7 +162,7 @@ Table AttentionProblem::attend(const Launch<Attention>& launch, const StepShape&
   Memory memory(backend_);
   const Attention::Args args{
       rows.on_device(memory),
-      memory.put(heads_of(rows, columns, 2 * heads.kv_heads * heads.head_size)),
+      memory.put(heads_of(rows, heads.query_heads, 0, 2 * heads.kv_heads * heads.head_size)),
       memory.put(output),
       cache_,
       0,
@@ -173,7 +175,7 @@ Table AttentionProblem::attend(const Launch<Attention>& launch, const StepShape&
 Expected AttentionProblem::expect(const std::vector<Piece>& pieces) {
   const auto [query_heads, kv_heads, size, dtype] = attention_.heads;
   const StepRows rows = describe({pieces}, true);
-  const Table queries = heads_of(rows, query_heads * size, 0);
+  const Table queries = heads_of(rows, query_heads, 0, 0);
   const Table gates = gates_of(rows);
   Expected expected{Table(DType::f32, queries.rows(), queries.columns())};
   Attention::twin(attention_, {rows.on_host(), queries.view(), expected.values.view(), twin_cache(),

@@ -24,7 +24,7 @@ class AttentionProblem {
 
  private:
   StepRows describe(const StepShape& step, bool attending) const;
-  Table heads_of(const StepRows& rows, int columns, int gap) const;
+  Table heads_of(const StepRows& rows, int query_heads, int other_heads, int gap) const;
   Table gates_of(const StepRows& rows) const;
   ops::KvPages twin_cache() { return {twin_cache_.data(), page_stride_}; }
   double error_of_head(const StepRows& rows, const Table& queries, int row, int head);

@@ -284,11 +284,13 @@ TEST_P(Kernels, CacheWriteMatchesTheTwin) {
     Heads heads;
     ops::NormKind norm;
     int rope_pairs;
+    bool without_queries = false;  // as a draft head stores its keys and values
   };
   constexpr Case kCases[] = {
       {small, {causal, 2, 1, 64}, ops::NormKind::none, 32},
       {small, {causal, 1, 1, 128}, ops::NormKind::rms, 64},
       {small, {causal, 2, 2, 20}, ops::NormKind::rms, 5},
+      {small, {causal, 2, 1, 256}, ops::NormKind::rms, 32, true},
       {medium, {causal, 9, 3, 80}, ops::NormKind::none, 16},
       {medium, {causal, 2, 1, 256}, ops::NormKind::rms, 0},
       {medium, {causal, 2, 2, 512}, ops::NormKind::rms, 256},
@@ -300,7 +302,9 @@ TEST_P(Kernels, CacheWriteMatchesTheTwin) {
     for (const Case& shape : kCases) {
       if (shape.size > rig.size()) continue;
       const Attention::Spec spec = shape.heads.spec(cache);
-      check_writing(rig, spec, {spec.heads, {shape.norm, 0.01F}, shape.rope_pairs});
+      CacheWrite::Spec writing{spec.heads, {shape.norm, 0.01F}, shape.rope_pairs};
+      if (shape.without_queries) writing.heads.query_heads = 0;
+      check_writing(rig, spec, writing);
       if (HasFailure()) return;
     }
   }

@@ -1,122 +1,40 @@
-#include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "base/log.h"
-#include "exactness/trials.h"
+#include "exactness/cases.h"
 #include "ops/attention.h"
 #include "ops/cache_write.h"
+#include "ops/delta_rule.h"
 #include "ops/embed.h"
+#include "ops/experts.h"
 #include "ops/gather.h"
 #include "ops/linear.h"
 #include "ops/rope_angles.h"
 #include "ops/sample.h"
 #include "ops/score.h"
+#include "ops/shift.h"
 
 namespace keel::test {
 namespace {
 
-using testing::Contains;
+using testing::Each;
 using testing::ElementsAre;
 using testing::IsEmpty;
-using testing::Key;
 using testing::StartsWith;
-
-struct Width {
-  int hidden, inner, heads, kv_heads, head_size, vocabulary, window;
-};
-
-constexpr Width kTiny{64, 64, 2, 1, 32, 70, 10};
-constexpr Width kSmall{128, 192, 2, 1, 64, 333, 24};
-constexpr Width kSmallWithLongWindow{256, 192, 4, 2, 64, 333, 300};
-constexpr Width kSmolLm2{576, 1536, 9, 3, 64, 1000};
-constexpr Width kLlama8b{4096, 14336, 32, 8, 128, 16000};
-
-const Workload kBrief{{1, 13, 20}, 5, {3}, {3}};
-const Workload kShort{{1, 13, 17, 70}, 8, {1, 7}, {5}};
-// Kernels tile rows by powers of two, and attention splits its keys at multiples of 256.
-const Workload kAcrossOneSplit{{1, 17, 65, 253, 257}, 5, {17, 65}, {17, 65}};
-const Workload kAcrossTwoSplits{{1, 17, 65, 253, 257, 600}, 8, {1, 17, 65, 257}, {17, 65, 257}};
-
-// Each family reads the keys that it knows. Mistral slides in both layers, and Qwen2 in one.
-std::string config_of(std::string_view family, const Width& width) {
-  return fmt::format(
-      R"({{"model_type": "{0}", "torch_dtype": "bfloat16", "vocab_size": {6},
-          "n_layer": 2, "n_embd": {1}, "n_inner": {2}, "n_head": {3}, "n_positions": 1024,
-          "num_hidden_layers": 2, "hidden_size": {1}, "intermediate_size": {2},
-          "num_attention_heads": {3}, "num_key_value_heads": {4}, "head_dim": {5},
-          "max_position_embeddings": 1024, "tie_word_embeddings": false,
-          "sliding_window": {7}, "use_sliding_window": {8}, "max_window_layers": 1}})",
-      family, width.hidden, width.inner, width.heads, width.kv_heads, width.head_size,
-      width.vocabulary, width.window, family == "qwen2");
-}
-
-struct Precision {
-  const char* name;
-  ModelOptions options;
-};
-
-const Precision kFloat32{"float32", {.dtype = DType::f32}};
-const Precision kBfloat16{"bfloat16", {.dtype = DType::bf16}};
-const Precision kFloat16{"float16", {.dtype = DType::f16}};
-const Precision kInt8{"int8", {.dtype = DType::bf16, .quantization = WeightFormat::int8}};
-const Precision kInt4{"int4", {.dtype = DType::f16, .quantization = WeightFormat::int4}};
-
-struct Case {
-  Case(Target target, std::string_view family, const Precision& precision, const Width& width,
-       const Workload& workload)
-      : name(fmt::format("{}_{}_{}", name_of(target), family, precision.name)),
-        subject{target, config_of(family, width), precision.options},
-        workload(&workload) {}
-
-  friend std::ostream& operator<<(std::ostream& out, const Case& c) { return out << c.name; }
-
-  std::string name;
-  Subject subject;
-  const Workload* workload;
-};
-
-std::vector<Case> every_family() {
-  std::vector<Case> cases;
-  for (const char* family : {"llama", "mistral", "qwen2", "qwen3", "gpt2"}) {
-    for (const Precision& precision : {kFloat32, kBfloat16, kFloat16, kInt8, kInt4}) {
-      cases.emplace_back(Target::cpu, family, precision, kSmall, kShort);
-      cases.emplace_back(Target::gpu, family, precision, kSmallWithLongWindow, kAcrossTwoSplits);
-    }
-  }
-  cases.emplace_back(Target::emulator32, "qwen3", kBfloat16, kSmall, kBrief);
-  cases.emplace_back(Target::emulator64, "mistral", kInt4, kTiny, kBrief);
-  return cases;
-}
-
-std::vector<Case> full_width() {
-  std::vector<Case> cases;
-  for (const Precision& precision : {kBfloat16, kInt8, kInt4}) {
-    cases.emplace_back(Target::cpu, "llama", precision, kSmolLm2, kAcrossOneSplit);
-    cases.emplace_back(Target::gpu, "llama", precision, kLlama8b, kAcrossTwoSplits);
-  }
-  return cases;
-}
-
-class OnTarget : public testing::TestWithParam<Case> {
- protected:
-  void SetUp() override {
-    log::set_level(log::Level::warning);
-    if (!is_present(subject.target)) GTEST_SKIP() << "no " << name_of(subject.target) << " here";
-  }
-
-  Subject subject = GetParam().subject;
-  const Workload& workload = *GetParam().workload;
-};
 
 using Exactness = OnTarget;
 
 TEST_P(Exactness, NothingChangesATokenOrALogprobBit) {
+#if defined(KEEL_SANITIZE)
+  if (GetParam().slow) GTEST_SKIP() << "too slow under the sanitizers";
+#endif
   EXPECT_THAT(find_differences(subject, workload), IsEmpty());
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, Exactness, testing::ValuesIn(every_family()),
                          testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(FullWidth, Exactness, testing::ValuesIn(full_width()),
+INSTANTIATE_TEST_SUITE_P(FullWidth, Exactness, testing::ValuesIn(full_width_dense()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(FullWidthHybrid, Exactness, testing::ValuesIn(full_width_hybrid()),
                          testing::PrintToStringParamName());
 
 // The suite above proves little if it runs on other kernels than those that ship.
@@ -124,7 +42,7 @@ using KernelPlan = OnTarget;
 
 template <class... Ops>
 void expect_portable_last(ops::KernelTable& kernels) {
-  EXPECT_THAT(std::vector{kernels.of<Ops>().back().name...}, testing::Each("portable"));
+  EXPECT_THAT(std::vector{kernels.of<Ops>().back().name...}, Each("portable"));
 }
 
 bool has_avx2() {
@@ -135,25 +53,34 @@ bool has_avx2() {
 #endif
 }
 
+bool has_plan_on_record(const Subject& subject, const LoadedSubject& loaded) {
+  if (subject.target == Target::cpu) return has_avx2();
+  return testing::Value(loaded.backend->device().name(), testing::ContainsRegex("H[12]00"));
+}
+
+// The prompt and decode kernels of some ops, in the order of their first use.
+template <class... Ops>
+std::vector<std::string> kernels_of(const ops::Plan& plan) {
+  std::vector<std::string> kernels;
+  for (const ops::Plan::Entry& entry : plan.entries()) {
+    if (((entry.op != Ops::kName) && ...)) continue;
+    kernels.push_back(entry.prompt_kernel + " " + entry.decode_kernel);
+  }
+  return kernels;
+}
+
 TEST_P(KernelPlan, HasTheTunedKernelsWithAPortableOneBehind) {
   const LoadedSubject loaded(subject, 2, 257);
-  expect_portable_last<ops::Attention, ops::CacheWrite, ops::Embed, ops::Gather, ops::Linear,
-                       ops::Norm, ops::RopeAngles, ops::Sample, ops::Score>(
-      loaded.backend->kernels());
-  const bool on_cpu = subject.target == Target::cpu;
-  const std::string device = loaded.backend->device().name();
-  if (on_cpu ? !has_avx2() : !testing::Value(device, testing::ContainsRegex("H[12]00"))) {
-    GTEST_SKIP() << "no plan is on record for " << device;
-  }
+  expect_portable_last<ops::Attention, ops::CacheWrite, ops::DeltaRule, ops::Embed, ops::Experts,
+                       ops::Gather, ops::Linear, ops::Norm, ops::RopeAngles, ops::Route,
+                       ops::Sample, ops::Score, ops::Shift>(loaded.backend->kernels());
+  if (!has_plan_on_record(subject, loaded)) GTEST_SKIP() << "no plan is on record for this device";
 
-  std::vector<std::string> hot;
-  for (const ops::Plan::Entry& entry : loaded.plan.entries()) {
-    if (entry.op != ops::Linear::kName && entry.op != ops::Attention::kName) continue;
-    hot.push_back(entry.prompt_kernel + " " + entry.decode_kernel);
-  }
+  const bool on_cpu = subject.target == Target::cpu;
+  const std::vector<std::string> hot = kernels_of<ops::Linear, ops::Attention>(loaded.plan);
   // The head, which has one kernel for all rows, and then a layer.
   if (on_cpu) {
-    EXPECT_THAT(hot, testing::AllOf(testing::SizeIs(6), testing::Each(StartsWith("avx2"))));
+    EXPECT_THAT(hot, testing::AllOf(testing::SizeIs(6), Each(StartsWith("avx2"))));
   } else {
     EXPECT_THAT(hot, ElementsAre("mma mma", "wgmma mma", "mma_flash mma_split", "wgmma mma",
                                  "wgmma mma", "wgmma mma"));
@@ -161,42 +88,25 @@ TEST_P(KernelPlan, HasTheTunedKernelsWithAPortableOneBehind) {
   EXPECT_EQ(loaded.plan.has_two_lanes(), !on_cpu);
 }
 
-INSTANTIATE_TEST_SUITE_P(FullWidth, KernelPlan, testing::ValuesIn(full_width()),
+INSTANTIATE_TEST_SUITE_P(FullWidth, KernelPlan, testing::ValuesIn(full_width_dense()),
                          testing::PrintToStringParamName());
 
-// Makes an op's kernels clear the low byte of their first result whenever `strikes` says so.
-template <class Op>
-auto plant(bool (*strikes)(const typename Op::Args&)) {
-  return [strikes](ops::Backend& backend) {
-    for (ops::Kernel<Op>& kernel : backend.kernels().of<Op>()) {
-      kernel.run = [&backend, strikes, run = kernel.run](const auto& spec, const auto& args,
-                                                         void* scratch) {
-        run(spec, args, scratch);
-        if (strikes(args)) backend.device().fill(args.output.data, std::byte{0}, 1);
-      };
-    }
-  };
+using HybridKernelPlan = OnTarget;
+
+TEST_P(HybridKernelPlan, HasTheTunedKernels) {
+  subject.options.max_drafts = subject.drafts;
+  subject.options.draft_head = true;
+  const LoadedSubject loaded(subject, 2, 257);
+  if (!has_plan_on_record(subject, loaded)) GTEST_SKIP() << "no plan is on record for this device";
+  EXPECT_THAT(kernels_of<ops::DeltaRule>(loaded.plan), ElementsAre("mma_chunked portable"));
+  EXPECT_THAT(kernels_of<ops::Attention>(loaded.plan), Each("mma_flash mma_split"));
+  EXPECT_THAT(kernels_of<ops::Linear>(loaded.plan), Each(testing::AnyOf("wgmma mma", "mma mma")));
+  const bool has_experts = subject.config.find("_moe") != std::string::npos;
+  EXPECT_EQ(kernels_of<ops::Experts>(loaded.plan),
+            std::vector<std::string>(has_experts ? 1 : 0, "mma mma"));
 }
 
-using PlantedFault = OnTarget;
-
-TEST_P(PlantedFault, ThatDependsOnTheRowCountIsFound) {
-  subject.tamper = plant<ops::Linear>([](const auto& args) { return args.output.rows > 4; });
-  const auto differences = find_differences(subject, workload);
-  for (const char* trial : {"crowd", "chunks", "forks", "cached", "preempted"}) {
-    EXPECT_THAT(differences, Contains(Key(trial)));
-  }
-}
-
-TEST_P(PlantedFault, ThatOnlyAReplayMeetsIsFound) {
-  subject.tamper = plant<ops::Attention>(
-      [](const auto& args) { return args.batch.decode_rows > args.batch.decode_segments; });
-  EXPECT_THAT(find_differences(subject, workload), ElementsAre(Key("preempted")));
-}
-
-INSTANTIATE_TEST_SUITE_P(Small, PlantedFault,
-                         testing::Values(Case(Target::cpu, "llama", kFloat32, kSmall, kShort),
-                                         Case(Target::gpu, "llama", kFloat32, kSmall, kShort)),
+INSTANTIATE_TEST_SUITE_P(FullWidth, HybridKernelPlan, testing::ValuesIn(full_width_hybrid()),
                          testing::PrintToStringParamName());
 
 }  // namespace

@@ -10,11 +10,17 @@
 
 namespace keel::test {
 
+// Of the pictures for a subject that takes them.
+inline constexpr int kPictureTokens = 18;
+inline constexpr int kTokenPixels = 16;  // a side
+
 // A model with random weights, as one device serves it.
 struct Subject {
   Target target;
   std::string config;  // the text of config.json
   ModelOptions options;
+  int drafts = 0;  // in the trials of speculation; 0 leaves those out
+  bool has_draft_head = false;
   std::function<void(ops::Backend&)> tamper = [](ops::Backend&) {};
 };
 

@@ -1,30 +1,28 @@
 #include "exactness/trials.h"
 
 #include <algorithm>
+#include <set>
 #include <sstream>
 #include <utility>
 
 #include "base/rounding.h"
-#include "engine/transcript.h"
-#include "ops/noise.h"
+#include "exactness/oracle.h"
+#include "exactness/samples.h"
 
 namespace keel::test {
 namespace {
 
 using ops::kPageTokens;
 
+enum class Drafts { none, oracle, ngram, mtp };
+
 struct Setup {
   int threads = 2;
-  int max_rows = 0;  // 0 takes any prompt whole
-  int pages = 0;     // 0 is ample
+  int max_rows = 0;      // 0 takes any prompt whole
+  bool cramped = false;  // the cache holds the longest request and no more
   bool prefix_caching = false;
   bool graphs = true;
-};
-
-// A request, and what it gave alone.
-struct Sample {
-  Request request;
-  Transcript alone;
+  Drafts drafts = Drafts::none;
 };
 
 class Trials {
@@ -32,22 +30,26 @@ class Trials {
   Trials(const Subject& subject, const Workload& workload)
       : subject_(subject),
         workload_(workload),
-        longest_(workload.prompt_lengths.back() + 2 * workload.max_tokens) {}
+        longest_(workload.prompt_lengths.back() + 2 * workload.max_tokens),
+        seats_(static_cast<int>(workload.prompt_lengths.size()) + 1),
+        widest_(std::max(workload.fork_widths.back(), seats_)) {}
 
   std::map<std::string, std::string> run() {
-    with_engine({.graphs = false}, [&](Driver& driver) { run_alone(driver); });
+    with_engine({.graphs = false},
+                [&](Driver& driver) { samples_ = run_alone(subject_, workload_, model_, driver); });
     with_engine({}, [&](Driver& driver) {
       if (has_graphs_) one_by_one("graphs", driver);
       in_a_crowd("crowd", driver);
       forked(driver);
+      if (has_slots_) in_a_crowd("shuffled", driver, /*shuffled=*/true);
       require(has_graphs_ == (driver.core.graph_steps() > 0), "no step was replayed as a graph");
     });
     for (const int rows : workload_.chunk_rows) {
       with_engine({.max_rows = rows}, [&](Driver& driver) { in_a_crowd("chunks", driver); });
     }
-    with_engine({.prefix_caching = true}, [&](Driver& driver) { cached(driver); });
-    with_engine({.pages = ceil_div(longest_, kPageTokens)},
-                [&](Driver& driver) { preempted(driver); });
+    with_engine({.prefix_caching = true}, [&](Driver& driver) { cached("cached", driver); });
+    with_engine({.cramped = true}, [&](Driver& driver) { preempted("preempted", driver, 0); });
+    if (subject_.drafts > 0) speculate();
     if (subject_.target != Target::cpu) return differences_;
     for (const int threads : {1, 3}) {
       with_engine({.threads = threads}, [&](Driver& driver) { one_by_one("threads", driver); });
@@ -56,58 +58,64 @@ class Trials {
   }
 
  private:
-  void with_engine(const Setup& setup, FunctionRef<void(Driver&)> trial) {
-    const int seats = static_cast<int>(workload_.prompt_lengths.size()) + 1;
-    const int widest = std::max(workload_.fork_widths.back(), seats);
-    LoadedSubject loaded(subject_, setup.threads,
-                         setup.max_rows > 0 ? setup.max_rows : std::max(longest_, widest));
-    const DecoderInfo& model = loaded.decoder->info();
-    vocabulary_ = model.vocabulary;
-    has_graphs_ = loaded.backend->device().has_graphs();
+  void speculate() {
+    with_engine({.prefix_caching = true, .drafts = Drafts::oracle}, [&](Driver& driver) {
+      cached("drafts cached", driver);
+      with_every_acceptance(driver);
+      in_a_crowd("drafts crowd", driver, /*shuffled=*/true);
+      compare("drafts forks", driver.run(few_forks_.request).transcript, few_forks_.alone);
+    });
+    with_engine({.cramped = true, .drafts = Drafts::oracle},
+                [&](Driver& driver) { preempted("drafts preempted", driver, subject_.drafts); });
+    for (const Drafts drafts : {Drafts::ngram, Drafts::mtp}) {
+      if (drafts == Drafts::mtp && !subject_.has_draft_head) continue;
+      with_engine({.drafts = drafts}, [&](Driver& driver) {
+        in_a_crowd(drafts == Drafts::mtp ? "drafts mtp" : "drafts ngram", driver);
+        require(driver.core.counters().accepted > 0, "no draft was accepted");
+      });
+    }
+  }
 
-    const int ample = seats * ceil_div(longest_, kPageTokens) + 3 * widest;
-    const std::size_t page_bytes = engine::StateLayout(model.states).page_bytes;
-    Driver driver(*loaded.decoder, loaded.plan,
+  void with_engine(const Setup& setup, FunctionRef<void(Driver&)> trial) {
+    using enum SpeculationOptions::Method;
+    Subject subject = subject_;
+    SpeculationOptions speculation;
+    if (setup.drafts != Drafts::none) {
+      speculation = {.method = setup.drafts == Drafts::ngram ? ngram : mtp,
+                     .drafts = subject.drafts,
+                     .shortest_match = 1,
+                     .backs_off = false};
+      subject.options.max_drafts = subject.drafts;
+      subject.options.draft_head = speculation.method == mtp && subject.has_draft_head;
+    }
+    // Beside a full step of decodes, recurrent layers may need the rows for a whole chunk.
+    const int ample_rows = std::max(longest_, widest_ + ops::kChunkTokens);
+    LoadedSubject loaded(subject, setup.threads, setup.max_rows > 0 ? setup.max_rows : ample_rows);
+    model_ = loaded.decoder->info();
+    has_graphs_ = loaded.backend->device().has_graphs();
+    const engine::StateLayout layout(model_.states);
+    has_slots_ = layout.slot_bytes > 0;
+
+    std::optional<Oracle> oracle;
+    if (setup.drafts == Drafts::oracle) {
+      oracle.emplace(*loaded.decoder, loaded.plan, longest_, mixed_drafts(samples_));
+    }
+    Driver driver(oracle ? *oracle : *loaded.decoder, loaded.plan,
                   {.max_model_len = longest_,
-                   .max_sequences = widest,
-                   .cache_bytes = page_bytes * (setup.pages > 0 ? setup.pages : ample),
+                   .max_sequences = widest_,
+                   .cache_bytes = cache_bytes(layout, setup.cramped),
                    .prefix_caching = setup.prefix_caching,
-                   .graphs = setup.graphs});
+                   .graphs = setup.graphs,
+                   .speculation = speculation});
     trial(driver);
   }
 
-  // Greedy and seeded by turns, ending with seeded.
-  Request make_request(std::size_t index) const {
-    Request request{.max_tokens = workload_.max_tokens, .logprobs = 3, .prompt_logprobs = 2};
-    for (int i = 0; i < workload_.prompt_lengths[index]; ++i) {
-      request.prompt.push_back(static_cast<Token>(ops::mix(index, i) % vocabulary_));
-    }
-    const bool seeded = (workload_.prompt_lengths.size() - index) % 2 == 1;
-    request.sampling = {.temperature = seeded ? 1.5F : 0,
-                        .top_p = index % 3 == 0 ? 1 : 0.95F,
-                        .top_k = index % 3 == 1 ? 50 : 0,
-                        .frequency_penalty = 1,
-                        .repetition_penalty = 1.2F,
-                        .seed = index};
-    return request;
-  }
-
-  // Where an answer completes a page, the chat's next turn follows, with that answer in its prompt.
-  void run_alone(Driver& driver) {
-    const auto add = [&](const Request& request) {
-      const Transcript& alone = driver.run(request).transcript;
-      require(alone.failure.empty(), "a request failed: {}", alone.failure);
-      samples_.push_back({request, alone});
-      return alone.choices.at(0).tokens;
-    };
-    for (std::size_t index = 0; index < workload_.prompt_lengths.size(); ++index) {
-      Request request = make_request(index);
-      const std::vector<Token> answer = add(request);
-      if (request.prompt.size() % kPageTokens + answer.size() <= kPageTokens) continue;
-      request.prompt.insert(request.prompt.end(), answer.begin(), answer.end());
-      add(request);
-    }
-    require(samples_.size() > workload_.prompt_lengths.size(), "no answer completed a page");
+  // Slots get half of it at most, and are two at least.
+  std::size_t cache_bytes(const engine::StateLayout& layout, bool cramped) const {
+    const int pages = ceil_div(longest_, kPageTokens);
+    if (cramped) return pages * layout.page_bytes + 2 * layout.slot_bytes;
+    return 2 * ((seats_ * pages + 3 * widest_) * layout.page_bytes +
+                (widest_ + 2 * seats_) * layout.slot_bytes);
   }
 
   void one_by_one(const char* trial, Driver& driver) {
@@ -116,14 +124,16 @@ class Trials {
     }
   }
 
-  // Requests join a step apart, so that their prompts meet the others' generated rows.
-  void in_a_crowd(const char* trial, Driver& driver) {
-    std::vector<RequestId> ids;
+  // Requests join a step apart, so that their prompts meet the others' generated rows. Priorities
+  // shuffle the rows against the slots, which go by arrival.
+  void in_a_crowd(const char* trial, Driver& driver, bool shuffled = false) {
+    Arrivals arrivals;
     for (const Sample& sample : samples_) {
-      ids.push_back(driver.add(sample.request));
+      const int index = static_cast<int>(arrivals.size());
+      arrive(driver, sample, shuffled ? (index % 3 == 2 ? index : -index) : 0, arrivals);
       driver.step();
     }
-    finish_and_compare(trial, driver, ids);
+    finish_and_compare(trial, driver, arrivals);
   }
 
   // A choice must not depend on how many others there are.
@@ -135,6 +145,7 @@ class Trials {
       const Transcript& all = driver.run(request).transcript;
       require(driver.steps == request.max_tokens, "the choices did not run side by side");
       require(all.choices.at(0) != all.choices.at(width - 1), "the choices are all alike");
+      if (width == workload_.fork_widths.front()) few_forks_ = {request, all};
       Transcript first = all;
       first.choices.erase(first.choices.find(static_cast<int>(known.choices.size())),
                           first.choices.end());
@@ -142,40 +153,82 @@ class Trials {
     }
   }
 
-  // Prompt logprobs would bypass the cache. The first pass hits only where a turn follows another.
-  void cached(Driver& driver) {
+  // Prompt logprobs would bypass the cache. The first pass hits only where prompts share a start.
+  void cached(const char* trial, Driver& driver) {
+    int reusable = 0;
     for (const bool warm : {false, true}) {
       for (Sample sample : samples_) {
         sample.request.prompt_logprobs.reset();
         sample.alone.prompt_logprobs.clear();
         const Recorder& recorder = driver.run(sample.request);
-        compare("cached", recorder.transcript, sample.alone);
-        const auto reusable = (std::ssize(sample.request.prompt) - 1) / kPageTokens * kPageTokens;
+        compare(trial, recorder.transcript, sample.alone);
+        const int size = static_cast<int>(sample.request.prompt.size());
+        reusable =
+            has_slots_ ? engine::last_snapshot(size) : (size - 1) / kPageTokens * kPageTokens;
         require(!warm || recorder.cached_tokens == reusable, "a repeated prompt missed the cache");
       }
     }
+    require(reusable > 0, "no prompt is long enough to be cached");
   }
 
   // Each request outranks those before it, and the last needs the whole cache. The others are then
-  // a few tokens into their answers, which they replay as one segment.
-  void preempted(Driver& driver) {
-    std::vector<RequestId> ids;
-    for (Sample sample : samples_) {
-      if (ids.size() + 1 == samples_.size()) {
-        for (int step = 0; step < workload_.max_tokens - 2; ++step) driver.step();
-      }
-      sample.request.priority = -static_cast<int>(ids.size());
-      ids.push_back(driver.add(sample.request));
+  // a few tokens into their answers, which they replay as one segment. Two slots seat only one of
+  // them at a time.
+  void preempted(const char* trial, Driver& driver, int drafts) {
+    const std::span<const Sample> others(samples_.begin(), samples_.end() - 1);
+    const std::size_t at_once = has_slots_ ? 1 : others.size();
+    for (std::size_t first = 0; first < others.size(); first += at_once) {
+      Arrivals arrivals;
+      const auto outrank = [&](const Sample& sample) {
+        arrive(driver, sample, -static_cast<int>(arrivals.size()), arrivals);
+      };
+      std::ranges::for_each(others.subspan(first, at_once), outrank);
+      const auto is_near_its_end = [&](const Arrival& arrival) {
+        const auto& choices = driver[arrival.id].transcript.choices;
+        return !choices.empty() &&
+               std::ssize(choices.at(0).tokens) >= workload_.max_tokens - 2 - drafts;
+      };
+      while (std::ranges::none_of(arrivals, is_near_its_end)) driver.step();
+      outrank(samples_.back());
+      finish_and_compare(trial, driver, arrivals);
     }
-    finish_and_compare("preempted", driver, ids);
     require(driver.core.preemptions() > 0, "nothing was preempted");
   }
 
-  void finish_and_compare(const char* trial, Driver& driver, const std::vector<RequestId>& ids) {
-    driver.finish();
-    for (std::size_t i = 0; i < ids.size(); ++i) {
-      compare(trial, driver[ids[i]].transcript, samples_[i].alone);
+  // A run that has gone wrong need not follow the oracle.
+  void with_every_acceptance(Driver& driver) {
+    enum Acceptance { zero, partial, full };
+    std::set<Acceptance> seen;
+    for (const Sample& sample : samples_) {
+      Arrivals arrivals;
+      arrive(driver, sample, 0, arrivals);
+      while (!driver.core.idle()) {
+        const Counters before = driver.core.counters();
+        driver.step();
+        const Counters step = driver.core.counters() - before;
+        if (step.accepted == subject_.drafts) seen.insert(full);
+        if (step.accepted < step.drafted) seen.insert(step.accepted > 0 ? partial : zero);
+      }
+      finish_and_compare("drafts alone", driver, arrivals);
     }
+    require(seen.size() == 3 || !differences_.empty(), "some kind of acceptance never happened");
+  }
+
+  struct Arrival {
+    RequestId id;
+    const Transcript* alone;
+  };
+  using Arrivals = std::vector<Arrival>;
+
+  static void arrive(Driver& driver, const Sample& sample, int priority, Arrivals& arrivals) {
+    Request request = sample.request;
+    request.priority = priority;
+    arrivals.push_back({driver.add(request), &sample.alone});
+  }
+
+  void finish_and_compare(const char* trial, Driver& driver, const Arrivals& arrivals) {
+    driver.finish();
+    for (const auto [id, alone] : arrivals) compare(trial, driver[id].transcript, *alone);
   }
 
   void compare(const char* trial, const Transcript& got, const Transcript& expected) {
@@ -188,9 +241,13 @@ class Trials {
   const Subject& subject_;
   const Workload& workload_;
   int longest_;  // of any request, with its answer
-  int vocabulary_ = 0;
+  int seats_;
+  int widest_;
+  DecoderInfo model_;
   bool has_graphs_ = false;
+  bool has_slots_ = false;
   std::vector<Sample> samples_;
+  Sample few_forks_;
   std::map<std::string, std::string> differences_;
 };
 

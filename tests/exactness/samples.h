@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "engine/transcript.h"
+#include "exactness/subject.h"
+#include "exactness/trials.h"
+
+namespace keel::test {
+
+// A request, and what it gave alone.
+struct Sample {
+  Request request;
+  Transcript alone;
+};
+
+// Makes the workload's requests and runs each alone. The last is the longest, and seeded.
+std::vector<Sample> run_alone(const Subject& subject, const Workload& workload,
+                              const DecoderInfo& model, Driver& driver);
+
+// Drafts for an Oracle. Two at a time, the last sample has both accepted, then one, then none.
+// Other samples fare the same where no later one shares their positions.
+std::map<int, Token> mixed_drafts(const std::vector<Sample>& samples);
+
+}  // namespace keel::test
