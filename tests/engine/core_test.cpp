@@ -66,10 +66,12 @@ TEST_F(CoreTest, AReplayTakesNoPagesFromAPromptThatSpellsItsOutput) {
 
 TEST_F(CoreTest, DecodesLeaveARecurrentModelsPromptAWholeChunk) {
   Toy toy({.layers = {slot, paged}, .two_lanes = true, .max_rows = 66});
-  for (int i = 0; i < 2; ++i) toy.driver.add(ask(toy_prompt(1, i), 200));
   const RequestId id = toy.driver.add(ask(toy_prompt(200), 1));
-  for (int i = 0; i < 2; ++i) toy.driver.add(ask(toy_prompt(1, i), 200));
-  for (int i = 0; i < 4; ++i) toy.driver.step();
+  toy.driver.step();
+  Request urgent = ask(toy_prompt(1), 200);
+  urgent.priority = -1;
+  for (int i = 0; i < 4; ++i) toy.driver.add(urgent);
+  for (int i = 0; i < 3; ++i) toy.driver.step();
   EXPECT_EQ(toy.driver[id].cached_tokens, 0);
 
   EXPECT_THAT([] { Toy({.layers = {slot}, .two_lanes = true, .max_rows = 63}); },

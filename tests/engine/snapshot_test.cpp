@@ -83,24 +83,66 @@ TEST_F(Snapshot, ASlotIsFilledOrCopiedOnlyWhenItMustBe) {
   EXPECT_EQ(toy.driver.core.preemptions(), 0);
 }
 
-TEST_F(Snapshot, ThoseWhosePagesAreGoneAreDroppedFirst) {
-  engine::CacheManager cache({.pages = 60, .slots = 3, .max_rows = 1000, .share_prompts = true});
-  const auto serve = [&](int length, int family) {
-    engine::History history(toy_prompt(length, family), "");
-    engine::SequenceState state = cache.share_prefix(history, length - 1);
+// A cache with no model behind it.
+struct Pool {
+  Pool(int pages, int slots)
+      : cache({.pages = pages, .slots = slots, .max_rows = 10000, .share_prompts = true}) {}
+
+  // Returns the cached tokens.
+  int serve(Tokens prompt) {
+    engine::History history(std::move(prompt), "");
+    engine::SequenceState state = cache.share_prefix(history, history.size() - 1);
     const int cached = state.tokens;
-    while (state.tokens < length) {
+    while (state.tokens < history.size()) {
       const int rows = cache.next_stop(state, history) - state.tokens;
       cache.reserve(state, history, rows);
       cache.commit(state, history, rows);
     }
     cache.release(state);
     return cached;
-  };
-  serve(800, 0);
-  serve(100, 1);
-  serve(300, 2);  // takes the last pages of the first, whose snapshot saved the most
-  EXPECT_EQ(serve(100, 1), 64);
+  }
+
+  // Has this many sequences run at once.
+  void crowd(int sequences) {
+    engine::History history({1}, "");
+    std::vector<engine::SequenceState> states(sequences);
+    for (auto& state : states) cache.reserve(state, history, 1);
+    for (auto& state : states) cache.release(state);
+  }
+
+  int hit(int length) {
+    engine::History history(toy_prompt(length), "");
+    engine::SequenceState state = cache.share_prefix(history, length);
+    const int cached = state.tokens;
+    cache.release(state);
+    return cached;
+  }
+
+  engine::CacheManager cache;
+};
+
+TEST_F(Snapshot, ThoseWhosePagesAreGoneAreDroppedFirst) {
+  Pool pool(60, 3);
+  pool.serve(toy_prompt(800, 1));
+  pool.serve(toy_prompt(100));
+  pool.serve(toy_prompt(300, 2));  // takes the last pages of the first, which saved the most
+  EXPECT_EQ(pool.hit(100), 64);
+}
+
+TEST_F(Snapshot, ACrowdThinsAnIdleConversationOutEvenly) {
+  Pool pool(1000, 20);
+  for (int turn = 1; turn <= 16; ++turn) pool.serve(toy_prompt(256 * turn + 30));
+  pool.crowd(16);
+  for (const int position : {1024, 2048, 3072, 4096}) EXPECT_EQ(pool.hit(position), position);
+}
+
+TEST_F(Snapshot, OneThatManyPromptsStartFromOutlastsPastTurns) {
+  Pool pool(1000, 8);
+  for (int family = 1; family <= 3; ++family) pool.serve(toy_prompt(128) + toy_prompt(30, family));
+  for (int turn = 1; turn <= 4; ++turn) pool.serve(toy_prompt(512 * turn + 30));
+  pool.crowd(6);
+  EXPECT_EQ(pool.hit(2047), 128);
+  EXPECT_EQ(pool.hit(2048), 2048);
 }
 
 // An agent's 50 turns. Each prompt ends with tokens that the next one lacks, as <think> is.
