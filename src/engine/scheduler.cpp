@@ -47,8 +47,6 @@ std::span<const Work> Scheduler::schedule() {
     if (sequence.decoding()) grant(sequence);
   }
   fill_with_chunks();
-  std::ranges::stable_partition(step_,
-                                [](const Work& work) { return work.lane == ops::Lane::decode; });
   return step_;
 }
 
@@ -151,7 +149,7 @@ int Scheduler::grant(Sequence& sequence) {
   if (work.rows == 0 || !affords(work) || !make_room(sequence, work.rows, 0)) return 0;
   cache_.reserve(sequence.state, sequence.history, work.rows);
   spend(work, 1);
-  step_.push_back(work);
+  step_.insert(std::ranges::upper_bound(step_, work.lane, {}, &Work::lane), work);
   return work.rows;
 }
 

@@ -37,8 +37,8 @@ class Scheduler {
   // Drops sequences and frees their state.
   void remove_if(FunctionRef<bool(Sequence&)> gone);
 
-  // Reserves the next step, decode lane first. It is empty only if idle(). Each of its sequences
-  // must be committed or removed before the next call.
+  // Reserves the next step: the decode lane, then the prompts by rank. It is empty only if idle().
+  // Each of its sequences must be committed or removed before the next call.
   std::span<const Work> schedule();
   // Then gives the step's decode at `index` up to `wanted` drafts, out of what the step has left.
   void add_drafts(std::size_t index, int wanted);
