@@ -15,6 +15,8 @@ using ops::DeltaRule;
 
 constexpr int kMaxTaps = 4;
 constexpr int kMaxSize = 256;
+// Every published head is this size both ways, and gets code with no bounds to check.
+constexpr int kWholeSize = 128;
 constexpr int kMaxThreads = 1024;
 constexpr int kTileRows = 8;
 // A thread holds this many runs of four keys, for one value.
@@ -26,9 +28,13 @@ struct alignas(16) Quad {
   float at[4];
 };
 
-// A row's q, k and v, its strength and its decay. What it reads from the state replaces v.
-struct alignas(16) Row {
-  float at[3 * kMaxSize + 4];
+// In shared memory, a row is its q, k and v, its strength and its decay. What it reads from the
+// state replaces v.
+struct Tile {
+  float* values;
+  int stride;
+
+  __device__ float* operator[](int row) const { return values + row * stride; }
 };
 
 // The neighbouring lanes that share one value.
@@ -62,7 +68,7 @@ class Channel {
     }
   }
 
-  __device__ __forceinline__ void fill(Row* tile, int first, int rows) const {
+  __device__ __forceinline__ void fill(Tile tile, int first, int rows) const {
     if (gate_ >= 2) return;
     const auto column = head_.column(thread_index());
     float inputs[kMaxTaps - 1 + kTileRows];
@@ -73,7 +79,7 @@ class Channel {
     }
     KEEL_UNROLL
     for (int row = 0; row < kTileRows; ++row) {
-      if (row < rows) tile[row].at[thread_index()] = activate(inputs + row);
+      if (row < rows) tile[row][thread_index()] = activate(inputs + row);
     }
   }
 
@@ -110,9 +116,9 @@ __device__ __forceinline__ void for_vectors(int count, int size, Locate locate, 
   }
 }
 
-__device__ void normalize_keys(const DeltaRule::Spec& spec, Row* tile, int rows) {
+__device__ void normalize_keys(const DeltaRule::Spec& spec, Tile tile, int rows) {
   const int size = spec.key_size;
-  const auto locate = [&](int vector) { return tile[vector / 2].at + vector % 2 * size; };
+  const auto locate = [&](int vector) { return tile[vector / 2] + vector % 2 * size; };
   for_vectors(2 * rows, size, locate, [&](int vector, float squares) {
     const float times = vector % 2 == 0 ? static_cast<float>(size) : 1;
     const float scale = 1 / sqrtf((squares + DeltaRule::kLengthEpsilon) * times);
@@ -120,14 +126,14 @@ __device__ void normalize_keys(const DeltaRule::Spec& spec, Row* tile, int rows)
   });
 }
 
-// A thread's share of the state. With kWhole, heads are 128 by 128, which is all that is published.
+// A thread's share of the state.
 template <bool kWhole>
 class State {
  public:
   __device__ explicit State(const DeltaRule::Spec& spec)
-      : keys_(kWhole ? 128 : spec.key_size),
-        values_(kWhole ? 128 : spec.value_size),
-        lanes_(kWhole ? 4 : lanes_per_value(spec)) {}
+      : keys_(kWhole ? kWholeSize : spec.key_size),
+        values_(kWhole ? kWholeSize : spec.value_size),
+        lanes_(kWhole ? kWholeSize / (4 * kQuads) : lanes_per_value(spec)) {}
 
   __device__ __forceinline__ void load(const float* slot) {
     for_quads([&](Quad& held, int quad) {
@@ -140,10 +146,10 @@ class State {
     });
   }
 
-  __device__ __forceinline__ void advance(Row& row) {
-    const auto* q = reinterpret_cast<const Quad*>(row.at);
-    const auto* k = reinterpret_cast<const Quad*>(row.at + keys_);
-    float* v = row.at + 2 * keys_;
+  __device__ __forceinline__ void advance(float* row) {
+    const auto* q = reinterpret_cast<const Quad*>(row);
+    const auto* k = reinterpret_cast<const Quad*>(row + keys_);
+    float* v = row + 2 * keys_;
     const float decay = v[values_ + 1];
     const float wanted = is_real() ? v[value()] : 0;
     const float change = v[values_] * fmaf(-decay, read(k), wanted);
@@ -186,10 +192,10 @@ class State {
 };
 
 template <class T>
-__device__ void write_outputs(const DeltaHead<T>& head, Row* tile, int first, int rows) {
+__device__ void write_outputs(const DeltaHead<T>& head, Tile tile, int first, int rows) {
   constexpr int kInFlight = 4;
   const int size = head.spec.value_size;
-  const auto locate = [&](int row) { return tile[row].at + 2 * head.spec.key_size; };
+  const auto locate = [&](int row) { return tile[row] + 2 * head.spec.key_size; };
   for_vectors(rows, size, locate, [&](int row, float squares) {
     if (first + row < 0) return;
     const float scale = 1 / sqrtf(squares / static_cast<float>(size) + head.spec.epsilon);
@@ -212,9 +218,10 @@ __device__ void write_outputs(const DeltaHead<T>& head, Row* tile, int first, in
 
 // The grid is heads, by the decode lane's rows and then the prompt lane's segments.
 template <class T, bool kWhole>
-__global__ void __launch_bounds__(kWhole ? 512 : kMaxThreads)
-    recur(const __grid_constant__ Call<DeltaRule> call) {
-  __shared__ Row tile[kTileRows];
+__global__ void __launch_bounds__(kMaxThreads) recur(const __grid_constant__ Call<DeltaRule> call) {
+  constexpr int kStride = 3 * (kWhole ? kWholeSize : kMaxSize) + 4;
+  __shared__ Quad quads[kTileRows * kStride / 4];
+  const Tile tile{reinterpret_cast<float*>(quads), kStride};
   let_next_kernel_start();
   const ops::Batch& batch = call.args.batch;
   const int place = call.args.first_row + blockIdx.y;
@@ -227,7 +234,7 @@ __global__ void __launch_bounds__(kWhole ? 512 : kMaxThreads)
   if (decodes && head.segment.first_row != place) return;
 
   if (thread_index() == 0) prefetch(head.slot(), static_cast<int>(call.spec.head_bytes()));
-  if (kWhole && thread_index() == 32) prefetch(call.args.weights.gain, 128 * sizeof(float));
+  if (kWhole && thread_index() == 32) prefetch(call.args.weights.gain, kWholeSize * sizeof(float));
   const Channel<T> channel(head);
   State<kWhole> state(call.spec);
   await_inputs();
@@ -255,7 +262,7 @@ void run(Gpu& gpu, const DeltaRule::Spec& spec, const DeltaRule::Args& args, voi
       .x = spec.value_heads,
       .y = batch.decode_rows - args.first_row + batch.segment_count - batch.decode_segments,
       .threads = threads_of(spec)};
-  const bool whole = spec.key_size == 128 && spec.value_size == 128;
+  const bool whole = spec.key_size == kWholeSize && spec.value_size == kWholeSize;
   visit(spec.kept, [&]<class T>(T) {
     launch(gpu, whole ? recur<T, true> : recur<T, false>, grid, {spec, args});
   });
