@@ -16,13 +16,8 @@ using ops::Experts;
 // Experts are small, so a thread block is short, and three on a multiprocessor hide its start.
 constexpr int kRingBytes = 72 * 1024;
 
-// Few picks are bound by the unpacking of weights, and many by the loads of tokens.
 template <WeightFormat kFormat, int kTiles>
-struct Shape : Stage<kFormat, kTiles, kRingBytes> {
-  static constexpr int kWarpStrips = kTiles == 1 ? 1 : 2;
-  static constexpr int kWarps = kBlockStrips / kWarpStrips;  // that multiply
-  static constexpr int kThreads = 32 * (kWarps + 1);
-};
+using Shape = Stage<kFormat, kTiles, kRingBytes>;
 
 template <class S>
 __device__ void feed(const ExpertProjection& call, const ExpertTile& tile, Ring<S> ring) {
@@ -74,19 +69,13 @@ __global__ void __launch_bounds__(Shape<kFormat, kTiles>::kThreads, 3)
   if (threadIdx.x / 32 == S::kWarps) return feed<S>(call, tile, ring);
 
   await_inputs();
-  float sums[S::kWarpStrips][kTiles][4] = {};
+  typename S::Sums sums = {};
   for (int i = 0; i < call.first_weight.blocks_across(); ++i, ring.advance()) {
     ring.await_filled();
     S::template multiply<T>(ring.stage(), sums);
     ring.drain();
   }
-  const LinearOutput output = call.output_of(tile);
-  KEEL_UNROLL
-  for (int strip = 0; strip < S::kWarpStrips; ++strip) {
-    output.write<T>(sums[strip],
-                    blockIdx.y * kBlockStrips + threadIdx.x / 32 * S::kWarpStrips + strip,
-                    tile.first, threadIdx.x % 32);
-  }
+  S::template write<T>(call.output_of(tile), sums, blockIdx.y, tile.first);
 }
 
 ops::Linear::Spec as_linear(const Experts::Spec& spec, const ops::WeightShape& weight) {

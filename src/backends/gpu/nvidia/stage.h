@@ -15,11 +15,26 @@ struct Stage {
   static constexpr int kStageBytes = round_up(kInputBytes + kWeightBytes, kSwizzleBytes);
   static constexpr int kStages = kRingBytes / kStageBytes;
   static constexpr int kSharedBytes = kStages * kStageBytes + kSwizzleBytes;
+  // Few tokens are bound by the unpacking of weights, which wants many warps. Many are bound by the
+  // loads of tokens, which two strips can share.
+  static constexpr int kWarpStrips = kTiles == 1 ? 1 : 2;
+  static constexpr int kWarps = kBlockStrips / kWarpStrips;  // that multiply; one more feeds them
+  static constexpr int kThreads = 32 * (kWarps + 1);
 
-  // Each of the first warps takes kWarpStrips strips, which share its loads of tokens.
-  template <class T, int kWarpStrips>
-  __device__ __forceinline__ static void multiply(const std::byte* stage,
-                                                  float (&sums)[kWarpStrips][kTiles][4]) {
+  using Sums = float[kWarpStrips][kTiles][4];
+
+  template <class T>
+  __device__ __forceinline__ static void write(const LinearOutput& output, Sums& sums, int down,
+                                               int first_token) {
+    KEEL_UNROLL
+    for (int strip = 0; strip < kWarpStrips; ++strip) {
+      output.write<T>(sums[strip], down * kBlockStrips + threadIdx.x / 32 * kWarpStrips + strip,
+                      first_token, threadIdx.x % 32);
+    }
+  }
+
+  template <class T>
+  __device__ __forceinline__ static void multiply(const std::byte* stage, Sums& sums) {
     const int lane = threadIdx.x % 32;
     Operands weights[kWarpStrips];
     KEEL_UNROLL
