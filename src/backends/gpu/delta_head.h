@@ -6,7 +6,7 @@
 namespace keel::gpu {
 
 // One value head over one segment, with activations of type T. Its state lies in the slot as
-// [key / 4][value][key % 4], and its kept rows follow.
+// [key / 4][value][key % 4], where the last run of keys may be short, and its kept rows follow.
 template <class T>
 struct DeltaHead {
   // One of the columns that a head keeps. Rows count from the segment's first.

@@ -136,25 +136,31 @@ class State {
         lanes_(kWhole ? kWholeSize / (4 * kQuads) : lanes_per_value(spec)) {}
 
   __device__ __forceinline__ void load(const float* slot) {
-    for_quads([&](Quad& held, int quad) {
-      held = reinterpret_cast<const Quad*>(slot)[quad * values_ + value()];
-    });
+    for_quads([&](Quad& held, int quad) { held = quad_at(slot + offset_of(quad), quad); });
   }
+
   __device__ __forceinline__ void store(float* slot) {
     for_quads([&](Quad& held, int quad) {
-      reinterpret_cast<Quad*>(slot)[quad * values_ + value()] = held;
+      if constexpr (kWhole) {
+        *reinterpret_cast<Quad*>(slot + offset_of(quad)) = held;
+      } else {
+        KEEL_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          if (i < keys_in(quad)) slot[offset_of(quad) + i] = held.at[i];
+        }
+      }
     });
   }
 
   __device__ __forceinline__ void advance(float* row) {
-    const auto* q = reinterpret_cast<const Quad*>(row);
-    const auto* k = reinterpret_cast<const Quad*>(row + keys_);
+    const float* q = row;
+    const float* k = row + keys_;
     float* v = row + 2 * keys_;
     const float decay = v[values_ + 1];
     const float wanted = is_real() ? v[value()] : 0;
     const float change = v[values_] * fmaf(-decay, read(k), wanted);
     for_quads([&](Quad& held, int quad) {
-      const Quad key = k[quad];
+      const Quad key = quad_at(k + 4 * quad, quad);
       KEEL_UNROLL
       for (int i = 0; i < 4; ++i) held.at[i] = fmaf(key.at[i], change, decay * held.at[i]);
     });
@@ -165,6 +171,16 @@ class State {
  private:
   __device__ int value() const { return thread_index() / lanes_; }
   __device__ bool is_real() const { return kWhole || value() < values_; }
+  __device__ int keys_in(int quad) const { return kWhole ? 4 : min(keys_ - 4 * quad, 4); }
+  __device__ int offset_of(int quad) const { return 4 * quad * values_ + value() * keys_in(quad); }
+
+  __device__ __forceinline__ Quad quad_at(const float* values, int quad) const {
+    if (kWhole) return *reinterpret_cast<const Quad*>(values);
+    Quad found;
+    KEEL_UNROLL
+    for (int i = 0; i < 4; ++i) found.at[i] = i < keys_in(quad) ? values[i] : 0;
+    return found;
+  }
 
   template <class Body>
   __device__ __forceinline__ void for_quads(Body body) {
@@ -175,10 +191,10 @@ class State {
     }
   }
 
-  __device__ __forceinline__ float read(const Quad* vector) {
+  __device__ __forceinline__ float read(const float* vector) {
     Quad sums = {};
     for_quads([&](Quad& held, int quad) {
-      const Quad factors = vector[quad];
+      const Quad factors = quad_at(vector + 4 * quad, quad);
       KEEL_UNROLL
       for (int i = 0; i < 4; ++i) sums.at[i] = fmaf(factors.at[i], held.at[i], sums.at[i]);
     });
@@ -270,7 +286,6 @@ void run(Gpu& gpu, const DeltaRule::Spec& spec, const DeltaRule::Args& args, voi
 
 std::string_view objection(const DeltaRule::Spec& spec, ops::Lane) {
   if (spec.taps > kMaxTaps) return "the convolution is wider than 4";
-  if (spec.key_size % 4 != 0) return "needs keys in multiples of 4";
   const bool fits =
       std::max(spec.key_size, spec.value_size) <= kMaxSize && threads_of(spec) <= kMaxThreads;
   return fits ? "" : "a head's state is too large";
