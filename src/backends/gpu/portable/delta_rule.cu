@@ -17,10 +17,9 @@ constexpr int kMaxTaps = 4;
 constexpr int kMaxSize = 256;
 // Every published head is this size both ways, and gets code with no bounds to check.
 constexpr int kWholeSize = 128;
-constexpr int kMaxThreads = 1024;
 constexpr int kTileRows = 8;
-// A thread holds this many runs of four keys, for one value.
-constexpr int kQuads = 8;
+// The neighbouring lanes that share one value. They take turns at runs of four keys.
+constexpr int kValueLanes = 4;
 // A team of lanes takes the length of one vector.
 constexpr int kTeamLanes = 32;
 
@@ -37,15 +36,8 @@ struct Tile {
   __device__ float* operator[](int row) const { return values + row * stride; }
 };
 
-// The neighbouring lanes that share one value.
-KEEL_HOST_DEVICE int lanes_per_value(const DeltaRule::Spec& spec) {
-  int lanes = 1;
-  while (lanes * kQuads * 4 < spec.key_size) lanes *= 2;
-  return lanes;
-}
-
 int threads_of(const DeltaRule::Spec& spec) {
-  return round_up(std::max(spec.value_size * lanes_per_value(spec), spec.kept_columns()), 64);
+  return round_up(std::max(spec.value_size * kValueLanes, spec.kept_columns()), 64);
 }
 
 // A thread's column of the inputs, on its way to the tile.
@@ -132,8 +124,7 @@ class State {
  public:
   __device__ explicit State(const DeltaRule::Spec& spec)
       : keys_(kWhole ? kWholeSize : spec.key_size),
-        values_(kWhole ? kWholeSize : spec.value_size),
-        lanes_(kWhole ? kWholeSize / (4 * kQuads) : lanes_per_value(spec)) {}
+        values_(kWhole ? kWholeSize : spec.value_size) {}
 
   __device__ __forceinline__ void load(const float* slot) {
     for_quads([&](Quad& held, int quad) { held = quad_at(slot + offset_of(quad), quad); });
@@ -165,28 +156,27 @@ class State {
       for (int i = 0; i < 4; ++i) held.at[i] = fmaf(key.at[i], change, decay * held.at[i]);
     });
     const float result = read(q);
-    if (is_real() && thread_index() % lanes_ == 0) v[value()] = result;
+    if (is_real() && thread_index() % kValueLanes == 0) v[value()] = result;
   }
 
  private:
-  __device__ int value() const { return thread_index() / lanes_; }
+  static constexpr int kQuads = (kWhole ? kWholeSize : kMaxSize) / (4 * kValueLanes);
+
+  __device__ int value() const { return thread_index() / kValueLanes; }
   __device__ bool is_real() const { return kWhole || value() < values_; }
   __device__ int keys_in(int quad) const { return kWhole ? 4 : min(keys_ - 4 * quad, 4); }
   __device__ int offset_of(int quad) const { return 4 * quad * values_ + value() * keys_in(quad); }
 
   __device__ __forceinline__ Quad quad_at(const float* values, int quad) const {
-    if (kWhole) return *reinterpret_cast<const Quad*>(values);
-    Quad found;
-    KEEL_UNROLL
-    for (int i = 0; i < 4; ++i) found.at[i] = i < keys_in(quad) ? values[i] : 0;
-    return found;
+    const auto at = [&](int i) { return i < keys_in(quad) ? values[i] : 0; };
+    return kWhole ? *reinterpret_cast<const Quad*>(values) : Quad{{at(0), at(1), at(2), at(3)}};
   }
 
   template <class Body>
   __device__ __forceinline__ void for_quads(Body body) {
     KEEL_UNROLL
     for (int i = 0; i < kQuads; ++i) {
-      const int quad = i * lanes_ + thread_index() % lanes_;
+      const int quad = i * kValueLanes + thread_index() % kValueLanes;
       if (kWhole || (is_real() && quad * 4 < keys_)) body(held_[i], quad);
     }
   }
@@ -198,12 +188,11 @@ class State {
       KEEL_UNROLL
       for (int i = 0; i < 4; ++i) sums.at[i] = fmaf(factors.at[i], held.at[i], sums.at[i]);
     });
-    return reduce_lanes((sums.at[0] + sums.at[1]) + (sums.at[2] + sums.at[3]), lanes_, Sum());
+    return reduce_lanes((sums.at[0] + sums.at[1]) + (sums.at[2] + sums.at[3]), kValueLanes, Sum());
   }
 
   int keys_;
   int values_;
-  int lanes_;
   Quad held_[kQuads] = {};
 };
 
@@ -234,7 +223,8 @@ __device__ void write_outputs(const DeltaHead<T>& head, Tile tile, int first, in
 
 // The grid is heads, by the decode lane's rows and then the prompt lane's segments.
 template <class T, bool kWhole>
-__global__ void __launch_bounds__(kMaxThreads) recur(const __grid_constant__ Call<DeltaRule> call) {
+__global__ void __launch_bounds__(kMaxSize* kValueLanes)
+    recur(const __grid_constant__ Call<DeltaRule> call) {
   constexpr int kStride = 3 * (kWhole ? kWholeSize : kMaxSize) + 4;
   __shared__ Quad quads[kTileRows * kStride / 4];
   const Tile tile{reinterpret_cast<float*>(quads), kStride};
@@ -286,9 +276,7 @@ void run(Gpu& gpu, const DeltaRule::Spec& spec, const DeltaRule::Args& args, voi
 
 std::string_view objection(const DeltaRule::Spec& spec, ops::Lane) {
   if (spec.taps > kMaxTaps) return "the convolution is wider than 4";
-  const bool fits =
-      std::max(spec.key_size, spec.value_size) <= kMaxSize && threads_of(spec) <= kMaxThreads;
-  return fits ? "" : "a head's state is too large";
+  return std::max(spec.key_size, spec.value_size) > kMaxSize ? "heads are wider than 256" : "";
 }
 
 }  // namespace
