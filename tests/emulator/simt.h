@@ -52,9 +52,11 @@ inline std::uint32_t shuffle_word_xor(std::uint32_t word, int mask) {
 inline void let_next_kernel_start() {}
 inline void await_inputs() { emulator::note_inputs_awaited(); }
 inline void prefetch(const void*, int) {}
+inline void prefetch_line(const void*) {}
 
 inline float fast_exp2(float value) { return std::exp2(value); }
 inline float fast_reciprocal(float value) { return 1 / value; }
+inline float fast_reciprocal_root(float value) { return 1 / std::sqrt(value); }
 inline float widen(F16 value) { return to_float(value); }
 
 template <class T>

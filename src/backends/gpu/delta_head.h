@@ -7,25 +7,9 @@ namespace keel::gpu {
 
 // One value head over one segment, with activations of type T. Its state lies in the slot as
 // [key / 4][value][key % 4], where the last run of keys may be short, and its kept rows follow.
+// Rows count from the segment's first, and columns are those of a kept row.
 template <class T>
 struct DeltaHead {
-  // One of the columns that a head keeps. Rows count from the segment's first.
-  struct Column {
-    const T* fresh;
-    T* kept;
-    int fresh_stride;
-    int kept_stride;
-    int kept_rows;
-    int first_position;
-
-    __device__ T* in_slot(int row) const {
-      return kept + ops::place_in_ring(first_position + row, kept_rows) * kept_stride;
-    }
-    __device__ const T* at(int row) const {
-      return row < 0 ? in_slot(row) : fresh + std::ptrdiff_t{row} * fresh_stride;
-    }
-  };
-
   const ops::DeltaRule::Spec& spec;
   const ops::DeltaRule::Args& args;
   ops::Segment segment;
@@ -39,24 +23,30 @@ struct DeltaHead {
     return reinterpret_cast<float*>(slot()) + (key / 4 * spec.value_size + value) * 4 + key % 4;
   }
 
-  __device__ Column column(int number) const {
-    const int gate = number - spec.head_channels();
-    const Matrix& from = gate < 0 ? args.inputs : args.gates;
-    return {from.row<T>(segment.first_row) +
-                (gate < 0 ? spec.column_of(index, number) : gate * spec.value_heads + index),
-            reinterpret_cast<T*>(slot() + spec.state_bytes()) + number,
-            from.stride,
-            spec.kept_columns(),
-            spec.kept_rows(),
-            segment.first_position};
+  __device__ T* kept(int place) const {
+    return reinterpret_cast<T*>(slot() + spec.state_bytes()) + place;
   }
 
-  // Call this once the column's kept rows have been read.
-  __device__ void keep(int number) const {
-    const Column own = column(number);
-    for (int row = max(segment.rows - own.kept_rows, 0); row < segment.rows; ++row) {
-      *own.in_slot(row) = *own.at(row);
-    }
+  // Where a row starts among the kept values. One that is too old to be there gets some other's.
+  __device__ int place_of(int row) const {
+    const int size = max(spec.kept_rows(), 1);
+    return ops::place_in_ring(max(segment.first_position + row, -size), size) * spec.kept_columns();
+  }
+
+  __device__ const T* fresh(int row, int column) const {
+    const int gate = column - spec.head_channels();
+    row += segment.first_row;
+    return gate < 0 ? args.inputs.row<T>(row) + spec.column_of(index, column)
+                    : args.gates.row<T>(row) + gate * spec.value_heads + index;
+  }
+
+  __device__ const T* input(int row, int column) const {
+    return row < 0 ? kept(place_of(row)) + column : fresh(row, column);
+  }
+
+  // Only the segment's last rows are stored. Call this once the older ones have been read.
+  __device__ void keep(int row, int column, T value) const {
+    if (row >= max(segment.rows - spec.kept_rows(), 0)) kept(place_of(row))[column] = value;
   }
 
   __device__ const T* output_gates(int row) const {

@@ -15,6 +15,7 @@ namespace keel::gpu::nvidia {
 inline constexpr int kChunk = ops::kChunkTokens;
 inline constexpr int kDeltaSize = 128;
 inline constexpr int kDeltaTaps = 4;
+inline constexpr int kChunkThreads = 128;
 
 // One row's share of what its chunk needs, for one value head.
 template <class T>
@@ -35,7 +36,7 @@ template <class T>
 struct ChunkCall {
   ops::DeltaRule::Spec spec;
   ops::DeltaRule::Args args;
-  T* convolved;  // q and k have unit length
+  T* convolved;  // q and k have unit length; what the queries read replaces v
   ChunkRow<T>* chunk_rows;
 
   __device__ DeltaHead<T> head(int segment, int index) const {
@@ -48,34 +49,35 @@ struct ChunkCall {
     return chunk_rows + lane_row(head, row) * spec.value_heads + head.index;
   }
 
-  // These two start copying the chunk at row `first` to shared memory. `part` is 0 for q, 1 for k
-  // and 2 for v.
-  __device__ void start_part(std::byte* to, const DeltaHead<T>& head, int first, int part) const {
-    start<2 * kDeltaSize>(to, convolved_at(head, first, part * kDeltaSize), 2 * spec.channels(),
-                          head.segment.rows - first);
-  }
-  __device__ void start_chunk_rows(std::byte* to, const DeltaHead<T>& head, int first) const {
-    start<kChunkRowBytes>(to, chunk_row(head, first), kChunkRowBytes * spec.value_heads,
-                          head.segment.rows - first);
+  // With `across` thread blocks for each chunk of each segment.
+  Grid over_chunks(int across) const {
+    return {.x = ceil_div(args.batch.longest_prompt_segment, kChunk),
+            .y = across,
+            .z = args.batch.segment_count - args.batch.decode_segments,
+            .threads = kChunkThreads};
   }
 
  private:
   __device__ std::ptrdiff_t lane_row(const DeltaHead<T>& head, int row) const {
     return head.segment.first_row - args.batch.decode_rows + row;
   }
-
-  template <int kBytes>
-  __device__ static void start(std::byte* to, const void* from, int stride, int rows) {
-    constexpr int kPieces = kBytes / 16;
-    for (int i = thread_index(); i < kChunk * kPieces; i += block_threads()) {
-      const int row = i / kPieces;
-      copy_async(
-          to + row * kChunkRowBytes + i % kPieces * 16,
-          static_cast<const std::byte*>(from) + min(row, rows - 1) * stride + i % kPieces * 16,
-          row < rows);
-    }
-  }
 };
+
+// The whole block starts copying a chunk's rows, of which `rows` exist, to a tile.
+template <int kBytes>
+__device__ __forceinline__ void start_tile(std::byte* to, const void* from, int stride, int rows) {
+  constexpr unsigned kPieces = kBytes / 16;
+  KEEL_UNROLL
+  for (unsigned first = 0; first < kChunk * kPieces; first += kChunkThreads) {
+    const unsigned piece = first + threadIdx.x % kChunkThreads;
+    const int row = piece / kPieces;
+    if (kChunk * kPieces % kChunkThreads != 0 && row >= kChunk) break;
+    const int offset = piece % kPieces * 16;
+    copy_async(to + row * kChunkRowBytes + offset,
+               static_cast<const std::byte*>(from) + (row < rows ? row * stride + offset : 0),
+               row < rows);
+  }
+}
 
 // The B operands for 16 rows of a tile, as 16 outputs, and 16 of its columns.
 __device__ inline Words4 load_outputs(const std::byte* tile, int row, int column) {
@@ -91,29 +93,12 @@ __device__ __forceinline__ void mma_pair(float (*sums)[4], const Words4& a, cons
   mma<T>(sums[1], a, b.at[2], b.at[3]);
 }
 
+// The passes before and after the scan. The first two fill the call's arrays.
 template <class T>
-struct alignas(8) Four {
-  T at[4];
-};
-
+void convolve_rows(Gpu& gpu, const ChunkCall<T>& call);
 template <class T>
-__device__ Four<T> load_four(const T* from) {
-  if (reinterpret_cast<std::uintptr_t>(from) % 8 == 0)
-    return *reinterpret_cast<const Four<T>*>(from);
-  return {{from[0], from[1], from[2], from[3]}};
-}
-
+void solve_chunks(Gpu& gpu, const ChunkCall<T>& call);
 template <class T>
-__device__ void store_four(T* to, const Four<T>& values) {
-  if (reinterpret_cast<std::uintptr_t>(to) % 8 == 0) {
-    *reinterpret_cast<Four<T>*>(to) = values;
-  } else {
-    for (int i = 0; i < 4; ++i) to[i] = values.at[i];
-  }
-}
-
-// Fills both of the call's arrays.
-template <class T>
-void prepare_chunks(Gpu& gpu, const ChunkCall<T>& call);
+void gate_rows(Gpu& gpu, const ChunkCall<T>& call);
 
 }  // namespace keel::gpu::nvidia

@@ -1,19 +1,17 @@
-// The part of chunked Gated DeltaNet that goes from chunk to chunk. A thread block takes one head.
-// Every product is transposed, so that each warp keeps 16 values of the state in its accumulators,
-// feeds each result to the next multiply from registers, and never needs another warp's.
+// The part of chunked Gated DeltaNet that goes from chunk to chunk. Every product is transposed, so
+// that a warp keeps 16 values of a head's state in its accumulators, feeds each result to the next
+// multiply from registers, and never needs another warp's.
 
 #include "backends/gpu/nvidia/delta_chunks.h"
 #include "backends/gpu/nvidia/kernels.h"
-#include "backends/gpu/tile/reduce.h"
 
 namespace keel::gpu::nvidia {
 namespace {
 
 using ops::DeltaRule;
 
-constexpr int kWarps = kDeltaSize / 16;
-constexpr int kWarpRows = kChunk / kWarps;  // of the output
-constexpr int kSharedBytes = 5 * kChunkTileBytes;
+constexpr int kBlockValues = kChunkThreads / 32 * 16;
+constexpr int kSharedBytes = 4 * kChunkTileBytes;
 
 // A warp's 16 values, by keys or by rows.
 using StateSums = float[kDeltaSize / 8][4];
@@ -66,83 +64,53 @@ __device__ __forceinline__ void add_changes(StateSums& state, const RowSums& cha
   }
 }
 
+// The grid is parts of a head's values, by value heads, by segments. Each tile is refilled as soon
+// as its last reader is done, so one set is enough, which any card with tensor cores has room for.
 template <class T>
-__device__ T& cell(std::byte* tile, int row, int column) {
-  return reinterpret_cast<T*>(tile + row * kChunkRowBytes)[column];
-}
-
-// The gated norm of a warp's rows. A lane takes four values of each.
-template <class T>
-class Outputs {
- public:
-  __device__ Outputs(const DeltaHead<T>& head, int first)
-      : head_(head), first_(first + own_row()), rows_(head.segment.rows - first_) {
-    KEEL_UNROLL
-    for (int row = 0; row < kWarpRows; ++row) {
-      gates_[row] = load_four(head.output_gates(first_ + min(row, rows_ - 1)) + own_value());
-    }
-  }
-
-  // The reads are those of unit queries, which keeps them clear of float16's subnormals.
-  __device__ __forceinline__ void write(std::byte* reads, const float (&gains)[4]) const {
-    KEEL_UNROLL
-    for (int row = 0; row < kWarpRows; ++row) {
-      Four<T> values = reinterpret_cast<Four<T>&>(cell<T>(reads, own_row() + row, own_value()));
-      float squares = 0;
-      for (const T value : values.at) squares = fmaf(widen(value), widen(value), squares);
-      const float scale = fast_reciprocal(
-          sqrtf(reduce_lanes(squares, 32, Sum()) / kDeltaSize + head_.spec.epsilon * kDeltaSize));
-      KEEL_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        values.at[i] =
-            round_to<T>(widen(values.at[i]) * scale * gains[i] * silu(widen(gates_[row].at[i])));
-      }
-      if (row < rows_) store_four(head_.output(first_ + row) + own_value(), values);
-    }
-  }
-
-  __device__ static int own_value() { return threadIdx.x % 32 * 4; }
-
- private:
-  __device__ static int own_row() { return threadIdx.x / 32 * kWarpRows; }
-
-  const DeltaHead<T>& head_;
-  int first_;
-  int rows_;
-  Four<T> gates_[kWarpRows];
-};
-
-// The grid is value heads by segments. Each tile is refilled as soon as its last reader is done,
-// so one set of them is enough, which any card with tensor cores has room for.
-template <class T>
-__global__ void __launch_bounds__(32 * kWarps, 1) scan(const __grid_constant__ ChunkCall<T> call) {
+__global__ void __launch_bounds__(kChunkThreads) scan(const __grid_constant__ ChunkCall<T> call) {
   begin_kernel();
-  const DeltaHead<T> head = call.head(blockIdx.y, blockIdx.x);
+  const DeltaHead<T> head = call.head(blockIdx.z, blockIdx.y);
+  const int first_value = blockIdx.x * kBlockValues;
   std::byte* queries = shared_memory();
   std::byte* keys = queries + kChunkTileBytes;
   std::byte* values = keys + kChunkTileBytes;
   std::byte* squares = values + kChunkTileBytes;
-  std::byte* finished = squares + kChunkTileBytes;
   const auto* rows = reinterpret_cast<const ChunkRow<T>*>(squares);
+
+  const std::ptrdiff_t stride = call.spec.channels();
+  const T* all_queries = call.convolved_at(head, 0, 0);
+  const T* all_keys = call.convolved_at(head, 0, kDeltaSize);
+  T* all_values = call.convolved_at(head, 0, 2 * kDeltaSize + first_value);
   const auto start_early = [&](int first) {
-    if (first < head.segment.rows) call.start_part(queries, head, first, 0);
-    if (first < head.segment.rows) call.start_part(values, head, first, 2);
+    if (const int left = head.segment.rows - first; left > 0) {
+      start_tile<2 * kDeltaSize>(queries, all_queries + first * stride, 2 * stride, left);
+      start_tile<2 * kBlockValues>(values, all_values + first * stride, 2 * stride, left);
+    }
     commit_copies();
   };
   const auto start_late = [&](int first) {
-    if (first < head.segment.rows) call.start_part(keys, head, first, 1);
-    if (first < head.segment.rows) call.start_chunk_rows(squares, head, first);
+    if (const int left = head.segment.rows - first; left > 0) {
+      start_tile<2 * kDeltaSize>(keys, all_keys + first * stride, 2 * stride, left);
+      start_tile<kChunkRowBytes>(squares, call.chunk_row(head, first),
+                                 kChunkRowBytes * call.spec.value_heads, left);
+    }
     commit_copies();
   };
   start_early(0);
   start_late(0);
   StateSums state;
-  for_sums(state, [&](int value, int key, float& sum) { sum = *head.state(key, value); });
-  float gains[4];
-  for (int i = 0; i < 4; ++i) gains[i] = call.args.weights.gain[Outputs<T>::own_value() + i];
+  for_sums(state,
+           [&](int value, int key, float& sum) { sum = *head.state(key, first_value + value); });
 
   for (int first = 0; first < head.segment.rows; first += kChunk) {
-    const Outputs<T> outputs(head, first);
+    const int left = head.segment.rows - first;
+    // The late copies have little time to land, so they should find their rows in the L2 cache.
+    if (const int row = kChunk + thread_index() / 2; row < left) {
+      const int half = thread_index() % 2;
+      prefetch_line(all_keys + (first + row) * stride + half * kDeltaSize / 2);
+      const ChunkRow<T>* ahead = call.chunk_row(head, first + row);
+      prefetch_line(half == 0 ? ahead->solve : ahead->score);
+    }
     await_copies<1>();
     __syncthreads();
     RowSums reads = {};
@@ -152,29 +120,36 @@ __global__ void __launch_bounds__(32 * kWarps, 1) scan(const __grid_constant__ C
     RowSums errors = {};
     multiply<T, false>(errors, state, keys);
     for_sums(errors, [&](int value, int row, float& sum) {
-      sum = fmaf(-rows[row].from_start, sum, widen(cell<T>(values, row, value)));
+      const T wanted = reinterpret_cast<const T*>(values + row * kChunkRowBytes)[value];
+      sum = fmaf(-rows[row].from_start, sum, widen(wanted));
     });
+    for_sums(reads, [&](int, int row, float& sum) { sum *= rows[row].from_start; });
     __syncthreads();
     start_early(first + kChunk);
 
     RowSums changes = {};
     multiply<T, true>(changes, errors, squares + offsetof(ChunkRow<T>, solve));
-    for_sums(reads, [&](int, int row, float& sum) { sum *= rows[row].from_start; });
     multiply<T, true>(reads, changes, squares + offsetof(ChunkRow<T>, score));
-    for_sums(reads, [&](int value, int row, float sum) {
-      cell<T>(finished, row, value) = round_to<T>(sum);
-    });
-    const float decay = rows[min(head.segment.rows - first, kChunk) - 1].from_start;
+    const float decay = rows[min(left, kChunk) - 1].from_start;
     for_sums(state, [&](int, int, float& sum) { sum *= decay; });
     for_sums(changes, [&](int, int row, float& sum) { sum *= rows[row].to_end; });
     add_changes<T>(state, changes, keys);
     __syncthreads();
     start_late(first + kChunk);
-    outputs.write(finished, gains);
+    for_sums(reads, [&](int value, int row, float sum) {
+      const T rounded = round_to<T>(sum);
+      if (row < left) all_values[(first + row) * stride + value] = rounded;
+    });
   }
 
-  for_sums(state, [&](int value, int key, float sum) { *head.state(key, value) = sum; });
-  for (int i = thread_index(); i < call.spec.kept_columns(); i += block_threads()) head.keep(i);
+  for_sums(state,
+           [&](int value, int key, float sum) { *head.state(key, first_value + value) = sum; });
+  const int columns = call.spec.kept_columns();
+  const int oldest = max(head.segment.rows - call.spec.kept_rows(), 0);
+  for (int i = blockIdx.x * kChunkThreads + threadIdx.x; i < (head.segment.rows - oldest) * columns;
+       i += gridDim.x * kChunkThreads) {
+    head.keep(oldest + i / columns, i % columns, *head.fresh(oldest + i / columns, i % columns));
+  }
 }
 
 std::size_t convolved_bytes(const DeltaRule::Spec& spec, int rows) {
@@ -188,13 +163,16 @@ void run_as(Gpu& gpu, const DeltaRule::Spec& spec, const DeltaRule::Args& args, 
       static_cast<std::byte*>(scratch) + convolved_bytes(spec, batch.rows_in(ops::Lane::prompt));
   const ChunkCall<T> call{spec, args, static_cast<T*>(scratch),
                           reinterpret_cast<ChunkRow<T>*>(chunk_rows)};
-  prepare_chunks(gpu, call);
+  convolve_rows(gpu, call);
+  solve_chunks(gpu, call);
   launch(gpu, scan<T>,
-         {.x = spec.value_heads,
-          .y = batch.segment_count - batch.decode_segments,
-          .threads = 32 * kWarps,
+         {.x = kDeltaSize / kBlockValues,
+          .y = spec.value_heads,
+          .z = batch.segment_count - batch.decode_segments,
+          .threads = kChunkThreads,
           .shared_bytes = kSharedBytes},
          call);
+  gate_rows(gpu, call);
 }
 
 void run(Gpu& gpu, const DeltaRule::Spec& spec, const DeltaRule::Args& args, void* scratch) {

@@ -16,8 +16,9 @@ using ops::Experts;
 // Experts are small, so a thread block is short, and three on a multiprocessor hide its start.
 constexpr int kRingBytes = 72 * 1024;
 
+// Few picks make few thread blocks, which then want many warps.
 template <WeightFormat kFormat, int kTiles>
-using Shape = Stage<kFormat, kTiles, kRingBytes>;
+using Shape = Stage<kFormat, kTiles, kRingBytes, kTiles == 1 ? 1 : 2>;
 
 template <class S>
 __device__ void feed(const ExpertProjection& call, const ExpertTile& tile, Ring<S> ring) {

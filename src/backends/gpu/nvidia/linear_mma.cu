@@ -26,7 +26,7 @@ constexpr int kRingBytes = 97 * 1024;
 constexpr int kSlabRows = 256;
 
 template <WeightFormat kFormat, int kTiles>
-using Shape = Stage<kFormat, kTiles, kRingBytes>;
+using Shape = Stage<kFormat, kTiles, kRingBytes, 2>;
 
 template <class S>
 __device__ void feed(const MmaCall& call, Ring<S> ring, int first, int count) {
@@ -110,17 +110,16 @@ void visit_tiles(int rows, const Visitor& visitor) {
   visitor(std::integral_constant<int, kTiles>{});
 }
 
-// As many as the card runs at once, each with a few blocks to multiply. Shares that end with
-// their bands leave less to join, so they win if there are nearly as many of them.
+// No more than the card runs at once, each with a few blocks to multiply. Shares that end with
+// their bands leave less to join, so they win unless they load the card unevenly.
 int count_shares(const Gpu& gpu, const ops::WeightShape& shape) {
   const PackedWeight weight{nullptr, shape};
-  const int room = 2 * gpu.features().multiprocessors;
-  const int bands = weight.blocks_down();
+  const int processors = gpu.features().multiprocessors;
   const int most_splits = std::clamp(weight.blocks_across() / 4, 1, kMaxSplits);
-  const int splits = std::min(room / bands, most_splits);
-  return splits == most_splits || 5 * splits * bands >= 4 * room || splits + 2 > kMaxSplits
-             ? splits * bands
-             : room;
+  const int splits = std::min(2 * processors / weight.blocks_down(), most_splits);
+  const int aligned = splits * weight.blocks_down();
+  const bool even = splits > 0 && 10 * aligned >= 7 * round_up(aligned, processors);
+  return even || splits == most_splits ? aligned : 2 * processors;
 }
 
 std::size_t partial_bytes(const ops::WeightShape& shape, int shares) {

@@ -7,7 +7,7 @@
 namespace keel::gpu::nvidia {
 
 // One stage of a ring of at most kRingBytes: kTiles tiles of tokens, and then a block of weights.
-template <WeightFormat kFormat, int kTiles, int kRingBytes>
+template <WeightFormat kFormat, int kTiles, int kRingBytes, int kStrips>
 struct Stage {
   static constexpr int kTokens = kTiles * kTileTokens;
   static constexpr int kWeightBytes = block_bytes(kFormat);
@@ -15,9 +15,7 @@ struct Stage {
   static constexpr int kStageBytes = round_up(kInputBytes + kWeightBytes, kSwizzleBytes);
   static constexpr int kStages = kRingBytes / kStageBytes;
   static constexpr int kSharedBytes = kStages * kStageBytes + kSwizzleBytes;
-  // Few tokens are bound by the unpacking of weights, which wants many warps. Many are bound by the
-  // loads of tokens, which two strips can share.
-  static constexpr int kWarpStrips = kTiles == 1 ? 1 : 2;
+  static constexpr int kWarpStrips = kStrips;                // which share a warp's loads of tokens
   static constexpr int kWarps = kBlockStrips / kWarpStrips;  // that multiply; one more feeds them
   static constexpr int kThreads = 32 * (kWarps + 1);
 

@@ -38,6 +38,11 @@ __device__ inline void prefetch([[maybe_unused]] const void* address, [[maybe_un
 #endif
 }
 
+// The same for the line that holds one address, on any card.
+__device__ inline void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 __device__ inline float fast_exp2(float value) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
@@ -45,6 +50,11 @@ __device__ inline float fast_exp2(float value) {
 
 __device__ inline float fast_reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+__device__ inline float fast_reciprocal_root(float value) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
 }
 

@@ -28,6 +28,7 @@ __device__ inline void prefetch(const void*, int) {}
 
 __device__ inline float fast_exp2(float value) { return __builtin_amdgcn_exp2f(value); }
 __device__ inline float fast_reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
+__device__ inline float fast_reciprocal_root(float value) { return __builtin_amdgcn_rsqf(value); }
 
 __device__ inline float widen(F16 value) { return reinterpret_bits<_Float16>(value); }
 

@@ -1,63 +1,11 @@
-// The part of chunked Gated DeltaNet that does not depend on the state.
+// The square matrices of chunked Gated DeltaNet.
 
 #include "backends/gpu/nvidia/delta_chunks.h"
-#include "backends/gpu/tile/reduce.h"
 
 namespace keel::gpu::nvidia {
 namespace {
 
-constexpr int kWarps = 4;
-constexpr int kWarpRows = kChunk / kWarps;
-
-// The grid is chunks, by heads of q, k and v, by segments. A lane takes four channels.
-template <class T>
-__global__ void __launch_bounds__(32 * kWarps) convolve(const __grid_constant__ ChunkCall<T> call) {
-  begin_kernel();
-  const ops::DeltaRule::Spec& spec = call.spec;
-  const int part = min(static_cast<int>(blockIdx.y) / spec.key_heads, 2);
-  const int within = blockIdx.y - part * spec.key_heads;
-  const DeltaHead<T> head =
-      call.head(blockIdx.z, part == 2 ? within : within * (spec.value_heads / spec.key_heads));
-  const int first = blockIdx.x * kChunk + threadIdx.x / 32 * kWarpRows;
-  const int rows = head.segment.rows - first;
-  if (rows <= 0) return;
-
-  const int channel = part * kDeltaSize + threadIdx.x % 32 * 4;
-  const auto column = head.column(channel);
-  Four<T> inputs[kDeltaTaps - 1 + kWarpRows];
-  KEEL_UNROLL
-  for (int i = 0; i < kDeltaTaps - 1 + kWarpRows; ++i) {
-    inputs[i] = load_four(column.at(first + min(i + 1 - kDeltaTaps, rows - 1)));
-  }
-  float taps[4 * kDeltaTaps];
-  KEEL_UNROLL
-  for (int i = 0; i < 4 * kDeltaTaps; ++i) {
-    taps[i] = call.args.weights.taps[spec.column_of(head.index, channel) * kDeltaTaps + i];
-  }
-
-  T* output = call.convolved_at(head, first, channel);
-  KEEL_UNROLL
-  for (int row = 0; row < kWarpRows; ++row) {
-    float values[4] = {};
-    float squares = 0;
-    KEEL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      KEEL_UNROLL
-      for (int tap = 0; tap < kDeltaTaps; ++tap) {
-        values[i] = fmaf(taps[i * kDeltaTaps + tap], widen(inputs[row + tap].at[i]), values[i]);
-      }
-      values[i] = silu(values[i]);
-      squares = fmaf(values[i], values[i], squares);
-    }
-    const float scale = part == 2 ? 1
-                                  : fast_reciprocal(sqrtf(reduce_lanes(squares, 32, Sum()) +
-                                                          ops::DeltaRule::kLengthEpsilon));
-    Four<T> rounded;
-    KEEL_UNROLL
-    for (int i = 0; i < 4; ++i) rounded.at[i] = round_to<T>(values[i] * scale);
-    if (row < rows) *reinterpret_cast<Four<T>*>(output + row * spec.channels()) = rounded;
-  }
-}
+constexpr int kWarpRows = kChunk / (kChunkThreads / 32);
 
 struct alignas(16) SystemRow {
   float at[kChunk + 4];
@@ -97,7 +45,7 @@ __device__ __forceinline__ void multiply_keys(float (&sums)[kChunk / 8][4], cons
 
 // The grid is chunks, by value heads, by segments.
 template <class T>
-__global__ void __launch_bounds__(32 * kWarps) solve(const __grid_constant__ ChunkCall<T> call) {
+__global__ void __launch_bounds__(kChunkThreads) solve(const __grid_constant__ ChunkCall<T> call) {
   __shared__ float log_decays[kChunk];
   __shared__ float summed[kChunk];
   __shared__ float strengths[kChunk];
@@ -109,13 +57,14 @@ __global__ void __launch_bounds__(32 * kWarps) solve(const __grid_constant__ Chu
 
   std::byte* queries = shared_memory();
   std::byte* keys = queries + kChunkTileBytes;
-  call.start_part(queries, head, first, 0);
-  call.start_part(keys, head, first, 1);
+  const int stride_bytes = 2 * call.spec.channels();
+  start_tile<2 * kDeltaSize>(queries, call.convolved_at(head, first, 0), stride_bytes, rows);
+  start_tile<2 * kDeltaSize>(keys, call.convolved_at(head, first, kDeltaSize), stride_bytes, rows);
   commit_copies();
   const int own = thread_index();
   if (own < kChunk) {
     const auto gate = [&](int which) {
-      return widen(*head.column(3 * kDeltaSize + which).at(first + own));
+      return widen(*head.fresh(first + own, 3 * kDeltaSize + which));
     };
     const ops::DeltaRule::Weights& weights = call.args.weights;
     strengths[own] = own < rows ? sigmoid(gate(0)) : 0;
@@ -131,7 +80,11 @@ __global__ void __launch_bounds__(32 * kWarps) solve(const __grid_constant__ Chu
   if (own < kChunk) {
     float before = 0;
     float after = 0;
-    for (int row = 0; row < kChunk; ++row) (row <= own ? before : after) += log_decays[row];
+    KEEL_UNROLL
+    for (int row = 0; row < kChunk; ++row) {
+      before += row <= own ? log_decays[row] : 0;
+      after += row <= own ? 0 : log_decays[row];
+    }
     summed[own] = before;
     if (own < rows) output[own * stride].from_start = expf(before);
     if (own < rows) output[own * stride].to_end = expf(after);
@@ -165,19 +118,13 @@ __global__ void __launch_bounds__(32 * kWarps) solve(const __grid_constant__ Chu
 }  // namespace
 
 template <class T>
-void prepare_chunks(Gpu& gpu, const ChunkCall<T>& call) {
-  const ops::Batch& batch = call.args.batch;
-  Grid grid{.x = ceil_div(batch.longest_prompt_segment, kChunk),
-            .y = call.spec.channels() / kDeltaSize,
-            .z = batch.segment_count - batch.decode_segments,
-            .threads = 32 * kWarps};
-  launch(gpu, convolve<T>, grid, call);
-  grid.y = call.spec.value_heads;
+void solve_chunks(Gpu& gpu, const ChunkCall<T>& call) {
+  Grid grid = call.over_chunks(call.spec.value_heads);
   grid.shared_bytes = 2 * kChunkTileBytes;
   launch(gpu, solve<T>, grid, call);
 }
 
-template void prepare_chunks(Gpu&, const ChunkCall<F16>&);
-template void prepare_chunks(Gpu&, const ChunkCall<BF16>&);
+template void solve_chunks(Gpu&, const ChunkCall<F16>&);
+template void solve_chunks(Gpu&, const ChunkCall<BF16>&);
 
 }  // namespace keel::gpu::nvidia
