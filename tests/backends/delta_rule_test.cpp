@@ -27,8 +27,8 @@ class KernelPair {
   KernelPair(Rig& rig, const DeltaRule::Spec& spec, const DeltaKernel& kernel, Lane lane)
       : rig_(rig),
         spec_(spec),
-        decode_(kernel_for(Lane::decode, kernel)),
-        prompt_(kernel_for(Lane::prompt, kernel)),
+        decode_(kernel_for(Lane::decode, &kernel)),
+        prompt_(kernel_for(Lane::prompt, &kernel)),
         // One kernel is tried on whole batches, and on one lane at a time.
         apart_(!is_one_kernel() || lane == Lane::prompt) {}
 
@@ -44,12 +44,12 @@ class KernelPair {
   }
 
  private:
-  const DeltaKernel& kernel_for(Lane lane, const DeltaKernel& preferred) const {
+  const DeltaKernel& kernel_for(Lane lane, const DeltaKernel* preferred) const {
     const auto serves = [&](const DeltaKernel& kernel) {
       return kernel.objection(spec_, lane).empty();
     };
     const auto& kernels = rig_.backend().kernels().of<DeltaRule>();
-    if (serves(preferred)) return preferred;
+    if (serves(*preferred)) return *preferred;
     return kernels.at(std::ranges::find_if(kernels, serves) - kernels.begin());
   }
 

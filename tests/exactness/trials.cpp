@@ -5,38 +5,37 @@
 #include <sstream>
 #include <utility>
 
-#include "base/rounding.h"
-#include "exactness/oracle.h"
 #include "exactness/samples.h"
+#include "exactness/setup.h"
 
 namespace keel::test {
 namespace {
 
 using ops::kPageTokens;
 
-enum class Drafts { none, oracle, ngram, mtp };
-
-struct Setup {
-  int threads = 2;
-  int max_rows = 0;      // 0 takes any prompt whole
-  bool cramped = false;  // the cache holds the longest request and no more
-  bool prefix_caching = false;
-  bool graphs = true;
-  Drafts drafts = Drafts::none;
+struct Arrival {
+  RequestId id;
+  const Transcript* alone;
 };
+using Arrivals = std::vector<Arrival>;
+
+void arrive(Driver& driver, const Sample& sample, int priority, Arrivals& arrivals) {
+  Request request = sample.request;
+  request.priority = priority;
+  arrivals.push_back({driver.add(request), &sample.alone});
+}
 
 class Trials {
  public:
   Trials(const Subject& subject, const Workload& workload)
-      : subject_(subject),
-        workload_(workload),
-        longest_(workload.prompt_lengths.back() + 2 * workload.max_tokens),
-        seats_(static_cast<int>(workload.prompt_lengths.size()) + 1),
-        widest_(std::max(workload.fork_widths.back(), seats_)) {}
+      : subject_(subject), workload_(workload) {}
 
   std::map<std::string, std::string> run() {
-    with_engine({.graphs = false},
-                [&](Driver& driver) { samples_ = run_alone(subject_, workload_, model_, driver); });
+    serve(subject_, workload_, {.graphs = false}, [&](const LoadedSubject& loaded, Driver& driver) {
+      has_graphs_ = loaded.backend->device().has_graphs();
+      has_slots_ = engine::StateLayout(loaded.decoder->info().states).slot_bytes > 0;
+      samples_ = run_alone(subject_, workload_, loaded.decoder->info(), driver);
+    });
     with_engine({}, [&](Driver& driver) {
       if (has_graphs_) one_by_one("graphs", driver);
       in_a_crowd("crowd", driver);
@@ -59,13 +58,15 @@ class Trials {
 
  private:
   void speculate() {
-    with_engine({.prefix_caching = true, .drafts = Drafts::oracle}, [&](Driver& driver) {
-      cached("drafts cached", driver);
-      with_every_acceptance(driver);
-      in_a_crowd("drafts crowd", driver, /*shuffled=*/true);
-      compare("drafts forks", driver.run(few_forks_.request).transcript, few_forks_.alone);
-    });
-    with_engine({.cramped = true, .drafts = Drafts::oracle},
+    const std::map<int, Token> guesses = mixed_drafts(samples_);
+    with_engine(
+        {.prefix_caching = true, .drafts = Drafts::oracle, .oracle = guesses}, [&](Driver& driver) {
+          cached("drafts cached", driver);
+          with_every_acceptance(driver);
+          in_a_crowd("drafts crowd", driver, /*shuffled=*/true);
+          compare("drafts forks", driver.run(few_forks_.request).transcript, few_forks_.alone);
+        });
+    with_engine({.cramped = true, .drafts = Drafts::oracle, .oracle = guesses},
                 [&](Driver& driver) { preempted("drafts preempted", driver, subject_.drafts); });
     for (const Drafts drafts : {Drafts::ngram, Drafts::mtp}) {
       if (drafts == Drafts::mtp && !subject_.has_draft_head) continue;
@@ -77,45 +78,7 @@ class Trials {
   }
 
   void with_engine(const Setup& setup, FunctionRef<void(Driver&)> trial) {
-    using enum SpeculationOptions::Method;
-    Subject subject = subject_;
-    SpeculationOptions speculation;
-    if (setup.drafts != Drafts::none) {
-      speculation = {.method = setup.drafts == Drafts::ngram ? ngram : mtp,
-                     .drafts = subject.drafts,
-                     .shortest_match = 1,
-                     .backs_off = false};
-      subject.options.max_drafts = subject.drafts;
-      subject.options.draft_head = speculation.method == mtp && subject.has_draft_head;
-    }
-    // Beside a full step of decodes, recurrent layers may need the rows for a whole chunk.
-    const int ample_rows = std::max(longest_, widest_ + ops::kChunkTokens);
-    LoadedSubject loaded(subject, setup.threads, setup.max_rows > 0 ? setup.max_rows : ample_rows);
-    model_ = loaded.decoder->info();
-    has_graphs_ = loaded.backend->device().has_graphs();
-    const engine::StateLayout layout(model_.states);
-    has_slots_ = layout.slot_bytes > 0;
-
-    std::optional<Oracle> oracle;
-    if (setup.drafts == Drafts::oracle) {
-      oracle.emplace(*loaded.decoder, loaded.plan, longest_, mixed_drafts(samples_));
-    }
-    Driver driver(oracle ? *oracle : *loaded.decoder, loaded.plan,
-                  {.max_model_len = longest_,
-                   .max_sequences = widest_,
-                   .cache_bytes = cache_bytes(layout, setup.cramped),
-                   .prefix_caching = setup.prefix_caching,
-                   .graphs = setup.graphs,
-                   .speculation = speculation});
-    trial(driver);
-  }
-
-  // Slots get half of it at most, and are two at least.
-  std::size_t cache_bytes(const engine::StateLayout& layout, bool cramped) const {
-    const int pages = ceil_div(longest_, kPageTokens);
-    if (cramped) return pages * layout.page_bytes + 2 * layout.slot_bytes;
-    return 2 * ((seats_ * pages + 3 * widest_) * layout.page_bytes +
-                (widest_ + 2 * seats_) * layout.slot_bytes);
+    serve(subject_, workload_, setup, [&](const LoadedSubject&, Driver& driver) { trial(driver); });
   }
 
   void one_by_one(const char* trial, Driver& driver) {
@@ -214,18 +177,6 @@ class Trials {
     require(seen.size() == 3 || !differences_.empty(), "some kind of acceptance never happened");
   }
 
-  struct Arrival {
-    RequestId id;
-    const Transcript* alone;
-  };
-  using Arrivals = std::vector<Arrival>;
-
-  static void arrive(Driver& driver, const Sample& sample, int priority, Arrivals& arrivals) {
-    Request request = sample.request;
-    request.priority = priority;
-    arrivals.push_back({driver.add(request), &sample.alone});
-  }
-
   void finish_and_compare(const char* trial, Driver& driver, const Arrivals& arrivals) {
     driver.finish();
     for (const auto [id, alone] : arrivals) compare(trial, driver[id].transcript, *alone);
@@ -240,10 +191,6 @@ class Trials {
 
   const Subject& subject_;
   const Workload& workload_;
-  int longest_;  // of any request, with its answer
-  int seats_;
-  int widest_;
-  DecoderInfo model_;
   bool has_graphs_ = false;
   bool has_slots_ = false;
   std::vector<Sample> samples_;
