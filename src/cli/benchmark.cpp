@@ -9,6 +9,17 @@
 namespace keel::cli {
 namespace {
 
+// For the sizes of step that make up much of the run.
+std::string format_routing(const ops::Plan::Entry& entry) {
+  std::string lines;
+  for (const auto& [rows, tally] : entry.distinct_experts) {
+    if (10 * tally.calls < entry.calls) continue;
+    lines += fmt::format("steps of {} rows choose {:.1f} distinct experts in a layer\n", rows,
+                         static_cast<double>(tally.sum) / static_cast<double>(tally.calls));
+  }
+  return lines;
+}
+
 std::string format_profile(const ops::Plan& plan) {
   std::vector<ops::Plan::Entry> entries(plan.entries().begin(), plan.entries().end());
   std::erase_if(entries, [](const auto& entry) { return entry.calls == 0; });
@@ -24,6 +35,7 @@ std::string format_profile(const ops::Plan& plan) {
                          entry.spec,
                          entry.decode_kernel + (one_kernel ? "" : ", " + entry.prompt_kernel));
   }
+  for (const auto& entry : entries) table += format_routing(entry);
   return table;
 }
 

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <deque>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,11 @@ class Planned;
 // The kernels chosen for one model, and the scratch memory that they share.
 class Plan {
  public:
+  struct Tally {
+    long sum = 0;
+    long calls = 0;
+  };
+
   // One for each distinct op and spec, however many layers use it.
   struct Entry {
     std::string op;
@@ -33,8 +39,9 @@ class Plan {
     std::string decode_kernel;
     std::string prompt_kernel;
     std::vector<std::string> skipped;  // "kernel: why"
-    double seconds = 0;                // these two only while profiling
+    double seconds = 0;                // from here on only while profiling
     long calls = 0;
+    std::map<int, Tally> distinct_experts;  // of a router, by the rows of the call
   };
 
   // No call may have more than `max_rows` rows.
@@ -116,6 +123,11 @@ class Planned {
     if (!plan_->profiling()) return run(args);
     entry_->seconds += plan_->backend().device().time([&] { run(args); });
     ++entry_->calls;
+    if constexpr (requires { &Op::count_distinct; }) {
+      Plan::Tally& tally = entry_->distinct_experts[args.logits.rows];
+      tally.sum += Op::count_distinct(plan_->backend().device(), spec_, args);
+      ++tally.calls;
+    }
   }
 
  private:

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <vector>
 
+#include "runtime/device.h"
+
 namespace keel::ops {
 
 std::string Route::describe(const Spec& spec) {
@@ -39,6 +41,17 @@ void Route::twin(const Spec& spec, const Args& args) {
     if (spec.shared)
       choices[spec.top_k] = {spec.experts, 1 / (1 + std::exp(-logits[spec.experts]))};
   }
+}
+
+int Route::count_distinct(Device& device, const Spec& spec, const Args& args) {
+  std::vector<Choice> choices(static_cast<std::size_t>(args.logits.rows) * spec.choices());
+  device.download(choices.data(), args.choices, choices.size() * sizeof(Choice));
+  device.synchronize();
+  std::vector<bool> chosen(spec.experts);
+  for (const Choice& choice : choices) {
+    if (choice.expert != kNoExpert && choice.expert < spec.experts) chosen[choice.expert] = true;
+  }
+  return static_cast<int>(std::ranges::count(chosen, true));
 }
 
 }  // namespace keel::ops

@@ -6,6 +6,10 @@
 #include "ops/batch.h"
 #include "tensor/matrix.h"
 
+namespace keel {
+class Device;
+}
+
 namespace keel::ops {
 
 inline constexpr std::int32_t kNoExpert = -1;
@@ -41,6 +45,9 @@ struct Route {
 
   static std::string describe(const Spec& spec);
   static void twin(const Spec& spec, const Args& args);
+
+  // The routed experts that a call chose, which are those whose weights get read.
+  static int count_distinct(Device& device, const Spec& spec, const Args& args);
 };
 
 }  // namespace keel::ops
