@@ -49,7 +49,7 @@ struct DeltaRule {
 
     // A kept row is a head's channels, then b and a.
     KEEL_HOST_DEVICE int kept_columns() const { return head_channels() + 2; }
-    KEEL_HOST_DEVICE int kept_rows() const { return taps - 1 + max_drafts; }
+    KEEL_HOST_DEVICE int kept_rows() const { return (taps > 1 ? taps - 1 : 1) + max_drafts; }
     KEEL_HOST_DEVICE std::size_t state_bytes() const {
       return sizeof(float) * key_size * value_size;
     }

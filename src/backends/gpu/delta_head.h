@@ -29,7 +29,7 @@ struct DeltaHead {
 
   // Where a row starts among the kept values. One that is too old to be there gets some other's.
   __device__ int place_of(int row) const {
-    const int size = max(spec.kept_rows(), 1);
+    const int size = spec.kept_rows();
     return ops::place_in_ring(max(segment.first_position + row, -size), size) * spec.kept_columns();
   }
 
@@ -44,10 +44,8 @@ struct DeltaHead {
     return row < 0 ? kept(place_of(row)) + column : fresh(row, column);
   }
 
-  // Only the segment's last rows are stored. Call this once the older ones have been read.
-  __device__ void keep(int row, int column, T value) const {
-    if (row >= max(segment.rows - spec.kept_rows(), 0)) kept(place_of(row))[column] = value;
-  }
+  // Only the segment's last rows are stored, and only once the older ones have been read.
+  __device__ int first_kept() const { return max(segment.rows - spec.kept_rows(), 0); }
 
   __device__ const T* output_gates(int row) const {
     return args.inputs.row<T>(segment.first_row + row) + spec.channels() + index * spec.value_size;

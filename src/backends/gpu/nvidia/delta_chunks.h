@@ -66,16 +66,15 @@ struct ChunkCall {
 // The whole block starts copying a chunk's rows, of which `rows` exist, to a tile.
 template <int kBytes>
 __device__ __forceinline__ void start_tile(std::byte* to, const void* from, int stride, int rows) {
-  constexpr unsigned kPieces = kBytes / 16;
+  constexpr int kPieces = kBytes / 16;
+  constexpr int kPassRows = kChunkThreads / kPieces;
+  const int row = threadIdx.x / kPieces;
+  if (kPassRows > kChunk && row >= kChunk) return;
+  const int offset = threadIdx.x % kPieces * 16;
+  const auto* piece = static_cast<const std::byte*>(from) + row * stride + offset;
   KEEL_UNROLL
-  for (unsigned first = 0; first < kChunk * kPieces; first += kChunkThreads) {
-    const unsigned piece = first + threadIdx.x % kChunkThreads;
-    const int row = piece / kPieces;
-    if (kChunk * kPieces % kChunkThreads != 0 && row >= kChunk) break;
-    const int offset = piece % kPieces * 16;
-    copy_async(to + row * kChunkRowBytes + offset,
-               static_cast<const std::byte*>(from) + (row < rows ? row * stride + offset : 0),
-               row < rows);
+  for (int pass = 0; pass < kChunk; pass += kPassRows, piece += kPassRows * stride) {
+    copy_async(to + (pass + row) * kChunkRowBytes + offset, piece, pass + row < rows);
   }
 }
 

@@ -75,12 +75,14 @@ __global__ void __launch_bounds__(kChunkThreads) scan(const __grid_constant__ Ch
   std::byte* keys = queries + kChunkTileBytes;
   std::byte* values = keys + kChunkTileBytes;
   std::byte* squares = values + kChunkTileBytes;
+  std::byte* results = values + 2 * kBlockValues;  // in the same tile
   const auto* rows = reinterpret_cast<const ChunkRow<T>*>(squares);
 
   const std::ptrdiff_t stride = call.spec.channels();
   const T* all_queries = call.convolved_at(head, 0, 0);
   const T* all_keys = call.convolved_at(head, 0, kDeltaSize);
   T* all_values = call.convolved_at(head, 0, 2 * kDeltaSize + first_value);
+  const ChunkRow<T>* all_squares = call.chunk_row(head, 0);
   const auto start_early = [&](int first) {
     if (const int left = head.segment.rows - first; left > 0) {
       start_tile<2 * kDeltaSize>(queries, all_queries + first * stride, 2 * stride, left);
@@ -91,16 +93,21 @@ __global__ void __launch_bounds__(kChunkThreads) scan(const __grid_constant__ Ch
   const auto start_late = [&](int first) {
     if (const int left = head.segment.rows - first; left > 0) {
       start_tile<2 * kDeltaSize>(keys, all_keys + first * stride, 2 * stride, left);
-      start_tile<kChunkRowBytes>(squares, call.chunk_row(head, first),
-                                 kChunkRowBytes * call.spec.value_heads, left);
+      const ChunkRow<T>* from = all_squares + first * std::ptrdiff_t{call.spec.value_heads};
+      const int row_bytes = kChunkRowBytes * call.spec.value_heads;
+      start_tile<2 * kDeltaSize>(squares, from, row_bytes, left);
+      start_tile<16>(squares + 2 * kDeltaSize, &from->from_start, row_bytes, left);
     }
     commit_copies();
   };
   start_early(0);
   start_late(0);
+  float* slot = head.state(0, first_value);
+  const auto stored = [slot](int key, int value) -> float& {
+    return slot[(key / 4 * kDeltaSize + value) * 4 + key % 4];
+  };
   StateSums state;
-  for_sums(state,
-           [&](int value, int key, float& sum) { sum = *head.state(key, first_value + value); });
+  for_sums(state, [&](int value, int key, float& sum) { sum = stored(key, value); });
 
   for (int first = 0; first < head.segment.rows; first += kChunk) {
     const int left = head.segment.rows - first;
@@ -130,26 +137,24 @@ __global__ void __launch_bounds__(kChunkThreads) scan(const __grid_constant__ Ch
     RowSums changes = {};
     multiply<T, true>(changes, errors, squares + offsetof(ChunkRow<T>, solve));
     multiply<T, true>(reads, changes, squares + offsetof(ChunkRow<T>, score));
+    for_sums(reads, [&](int value, int row, float sum) {
+      reinterpret_cast<T*>(results + row * kChunkRowBytes)[value] = round_to<T>(sum);
+    });
     const float decay = rows[min(left, kChunk) - 1].from_start;
     for_sums(state, [&](int, int, float& sum) { sum *= decay; });
     for_sums(changes, [&](int, int row, float& sum) { sum *= rows[row].to_end; });
     add_changes<T>(state, changes, keys);
     __syncthreads();
     start_late(first + kChunk);
-    for_sums(reads, [&](int value, int row, float sum) {
-      const T rounded = round_to<T>(sum);
-      if (row < left) all_values[(first + row) * stride + value] = rounded;
-    });
+    constexpr int kPieces = kBlockValues / 8;
+    for (int row = threadIdx.x / kPieces; row < min(left, kChunk); row += kChunkThreads / kPieces) {
+      const int piece = threadIdx.x % kPieces;
+      reinterpret_cast<Words4*>(all_values + (first + row) * stride)[piece] =
+          reinterpret_cast<const Words4*>(results + row * kChunkRowBytes)[piece];
+    }
   }
 
-  for_sums(state,
-           [&](int value, int key, float sum) { *head.state(key, first_value + value) = sum; });
-  const int columns = call.spec.kept_columns();
-  const int oldest = max(head.segment.rows - call.spec.kept_rows(), 0);
-  for (int i = blockIdx.x * kChunkThreads + threadIdx.x; i < (head.segment.rows - oldest) * columns;
-       i += gridDim.x * kChunkThreads) {
-    head.keep(oldest + i / columns, i % columns, *head.fresh(oldest + i / columns, i % columns));
-  }
+  for_sums(state, [&](int value, int key, float sum) { stored(key, value) = sum; });
 }
 
 std::size_t convolved_bytes(const DeltaRule::Spec& spec, int rows) {

@@ -43,6 +43,22 @@ __device__ __forceinline__ void multiply_keys(float (&sums)[kChunk / 8][4], cons
   }
 }
 
+// The threads that do not invert store the segment's last inputs in the slot.
+template <class T>
+__device__ void keep_rows(const DeltaHead<T>& head, int thread) {
+  constexpr int kThreads = kChunkThreads - kChunk;
+  constexpr int kInFlight = ceil_div(3 * kDeltaSize + 2, kThreads);
+  for (int row = head.first_kept(); row < head.segment.rows; ++row) {
+    const auto column = [&](int i) { return min(thread + i * kThreads, 3 * kDeltaSize + 1); };
+    T values[kInFlight];
+    KEEL_UNROLL
+    for (int i = 0; i < kInFlight; ++i) values[i] = *head.fresh(row, column(i));
+    T* kept = head.kept(head.place_of(row));
+    KEEL_UNROLL
+    for (int i = 0; i < kInFlight; ++i) kept[column(i)] = values[i];
+  }
+}
+
 // The grid is chunks, by value heads, by segments.
 template <class T>
 __global__ void __launch_bounds__(kChunkThreads) solve(const __grid_constant__ ChunkCall<T> call) {
@@ -112,7 +128,11 @@ __global__ void __launch_bounds__(kChunkThreads) solve(const __grid_constant__ C
         round_pair<T>(pair[0], pair[1]);
   }
   __syncthreads();
-  if (own < kChunk) invert(system, strengths[own], output, stride, rows);
+  if (own < kChunk) {
+    invert(system, strengths[own], output, stride, rows);
+  } else if (first == 0) {
+    keep_rows(head, own - kChunk);
+  }
 }
 
 }  // namespace
