@@ -110,16 +110,16 @@ void visit_tiles(int rows, const Visitor& visitor) {
   visitor(std::integral_constant<int, kTiles>{});
 }
 
-// No more than the card runs at once, each with a few blocks to multiply. Shares that end with
-// their bands leave less to join, so they win unless they load the card unevenly.
+// Enough to fill the card, each with a few blocks to multiply. Shares that end with their bands
+// leave less to join, so they win unless they load the card unevenly.
 int count_shares(const Gpu& gpu, const ops::WeightShape& shape) {
   const PackedWeight weight{nullptr, shape};
-  const int processors = gpu.features().multiprocessors;
+  const int room = 2 * gpu.features().multiprocessors;
   const int most_splits = std::clamp(weight.blocks_across() / 4, 1, kMaxSplits);
-  const int splits = std::min(2 * processors / weight.blocks_down(), most_splits);
-  const int aligned = splits * weight.blocks_down();
-  const bool even = splits > 0 && 10 * aligned >= 7 * round_up(aligned, processors);
-  return even || splits == most_splits ? aligned : 2 * processors;
+  const int splits = std::min(room / weight.blocks_down(), most_splits);
+  const int aligned = std::max(splits, 1) * weight.blocks_down();
+  const bool even = 10 * aligned >= 7 * round_up(aligned, aligned > room ? room : room / 2);
+  return even || splits == most_splits ? aligned : room;
 }
 
 std::size_t partial_bytes(const ops::WeightShape& shape, int shares) {

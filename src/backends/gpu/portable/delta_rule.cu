@@ -12,7 +12,6 @@ namespace {
 using ops::DeltaRule;
 
 constexpr int kThreadChannels = 2;
-constexpr int kMaxThreads = kMaxDeltaSize / kHeldValues * kValueLanes;
 // A team of lanes takes the length of one vector.
 constexpr int kTeamLanes = 32;
 
@@ -62,7 +61,8 @@ __device__ void write_outputs(const DeltaHead<T>& head, Tile<kWhole> tile, int f
 
 // The grid is heads, by the decode lane's rows and then the prompt lane's segments.
 template <class T, bool kWhole>
-__global__ void __launch_bounds__(kMaxThreads) recur(const __grid_constant__ Call<DeltaRule> call) {
+__global__ void __launch_bounds__(Tile<kWhole>::kSize / kHeldValues * kValueLanes)
+    recur(const __grid_constant__ Call<DeltaRule> call) {
   __shared__ Quad quads[kTileRows * Tile<kWhole>::kStride / 4];
   __shared__ Window window;
   let_next_kernel_start();
