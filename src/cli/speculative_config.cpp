@@ -27,6 +27,9 @@ SpeculationOptions read_speculative_config(std::string_view text) {
   const std::string method = config.text("method");
   const bool mtp = method == "mtp" || method.ends_with("_mtp");
   if (!mtp && method != "ngram") config.reject("method", "but it must be mtp or ngram");
+  for (const char* key : {"prompt_lookup_min", "prompt_lookup_max"}) {
+    if (mtp && config.has(key)) config.reject(key, "but that key is for ngram");
+  }
 
   SpeculationOptions options;
   options.method = mtp ? SpeculationOptions::Method::mtp : SpeculationOptions::Method::ngram;

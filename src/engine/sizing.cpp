@@ -74,6 +74,9 @@ int snapshot_spacing(const StateLayout& layout) {
   return static_cast<int>(layout.slot_bytes * kPageTokens / layout.page_bytes);
 }
 
+// The host's cache grows to hold a long --max-model-len, and by this much more.
+constexpr std::size_t kRoomForSlots = 2 * kGiB;
+
 struct Division {
   CacheShape shape;  // with its slots, but no pages yet
   std::size_t budget;
@@ -92,8 +95,9 @@ Division divide_cache(const DecoderInfo& model, const StateLayout& layout, const
   const int length = wanted_length(model, options);
   const std::size_t least = bytes_for_one(
       model, layout, shape, options.max_model_len.value_or(std::min(length, kUsualContext)));
+  const std::size_t asked = least + (layout.slot_bytes > 0 ? kRoomForSlots : 0);
   const std::size_t budget =
-      cache_budget(plan.backend().device(), options, options.max_model_len ? least : 0);
+      cache_budget(plan.backend().device(), options, options.max_model_len ? asked : 0);
   if (layout.slot_bytes == 0) return {shape, budget};
 
   const std::size_t fit =
@@ -164,6 +168,12 @@ CacheSize size_cache(const DecoderInfo& model, const StateLayout& layout, const 
   require(slot_bytes <= budget && shape.pages > encoder_pages(model),
           "only {} of memory is left for the cache: raise {} or use a smaller model",
           format_bytes(budget), remedy);
+  if (shape.slots == kFewestSlots && sequences > kFewestSlots) {
+    log::warning(
+        "the cache has room for only {} state slots, so few requests run at once and few prefixes "
+        "are kept; raise {} or lower --max-model-len",
+        shape.slots, remedy);
+  }
   CacheSize size{shape, length, pages * layout.page_bytes + slot_bytes};
   if (shape.pages >= shape.peak_pages(length) + encoder_pages(model)) return size;
 

@@ -22,7 +22,12 @@ PictureCache::Content PictureCache::get(Key key,
   std::unique_lock lock(mutex_);
   if (Content known = find(key)) return known;
   lock.unlock();
-  Content content = std::make_shared<const std::vector<std::byte>>(prepare(key));
+  if (*alive_ >= most_alive_) return nullptr;
+  Content content(new std::vector<std::byte>(prepare(key)), [alive = alive_](const auto* pixels) {
+    *alive -= pixels->size();
+    delete pixels;
+  });
+  *alive_ += content->size();
   key.file.shrink_to_fit();
   lock.lock();
   if (Content meanwhile = find(key)) return meanwhile;

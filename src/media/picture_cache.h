@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <list>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/units.h"
 #include "media/picture.h"
 
 namespace keel::media {
@@ -27,9 +29,12 @@ class PictureCache {
     bool operator==(const Key&) const = default;
   };
 
-  explicit PictureCache(std::size_t bytes) : capacity_(bytes) {}
+  // Open requests may hold `backlog_bytes` of pictures beyond the cache's own.
+  explicit PictureCache(std::size_t bytes, std::size_t backlog_bytes = 2 * kGiB)
+      : capacity_(bytes), most_alive_(bytes + backlog_bytes) {}
 
   // Calls `prepare` unless the cache has its result. Other threads do not wait for that.
+  // Gives null while the backlog is full.
   Content get(Key key, FunctionRef<std::vector<std::byte>(const Key&)> prepare);
 
  private:
@@ -43,6 +48,9 @@ class PictureCache {
   Content find(const Key& key);
 
   std::size_t capacity_;
+  std::size_t most_alive_;
+  // Shared, since a picture may outlive the cache.
+  std::shared_ptr<std::atomic<std::size_t>> alive_ = std::make_shared<std::atomic<std::size_t>>(0);
   std::mutex mutex_;
   std::list<Entry> entries_;  // the last used first
   std::size_t bytes_ = 0;

@@ -13,6 +13,7 @@ BOS = 1
 # Starts with BOS, and shows what it is given.
 TEMPLATE = (
     "{{ bos_token }}{{ greeting }}{% for m in messages %}[{{ m.role }}]{{ m.content }}"
+    "{{ m.reasoning_content }}"
     "{% for call in m.tool_calls %}{{ call.function.name }}("
     "{% for key, value in call.function.arguments.items() %}{{ key }}={{ value }}{% endfor %})"
     "{% endfor %}{{ m.tool_call_id }};{% endfor %}{% if add_generation_prompt %}>{% endif %}"
@@ -154,6 +155,12 @@ def test_past_tool_calls_reach_the_template(edited, content, arguments, shown):
         {"role": "tool", "tool_call_id": "c1", "content": "high"},
     ]
     assert prompt_of(edited, messages) == f"[user]Tide?;[assistant]tide({shown});[tool]highc1;>"
+
+
+@pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
+def test_past_reasoning_reaches_the_template(edited, key):
+    messages = [{"role": "assistant", "content": "a", key: "why"}, user("b")]
+    assert prompt_of(edited, messages) == "[assistant]awhy;[user]b;>"
 
 
 def test_a_reply_can_be_sent_back_as_it_came(smol):

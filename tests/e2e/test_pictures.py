@@ -128,6 +128,8 @@ def test_other_media_are_refused_by_name(server, kind):
 
 def test_bad_fields_of_a_part(server):
     assert refusal(server, part(PICTURE, detail="tiny"))[0].endswith("image_url.detail")
+    assert refusal(server, part(PICTURE, max_pixels=4096))[0].endswith("image_url.max_pixels")
+    assert refusal(server, part(PICTURE) | {"min_pixels": 4096})[0].endswith("[0].min_pixels")
     assert refusal(server, {"type": "image_url"})[0] == "messages[0].content[0].image_url"
 
 

@@ -118,6 +118,7 @@ def test_bench_reports_verifying_and_drafting_apart(run_keel, hybrid):
         ('{"method":"mtp","num_speculative_tokens":9}', "the limit is 8"),
         ('{"method":"mtp","num_speculative_tokens":"2"}', "num_speculative_tokens"),
         ('{"method":"ngram","prompt_lookup_min":4,"prompt_lookup_max":3}', "prompt_lookup_min"),
+        ('{"method":"mtp","prompt_lookup_max":3}', "is for ngram"),
         ('{"method":"ngram","back_off":"no"}', "back_off"),
     ],
 )

@@ -225,6 +225,16 @@ TEST_F(LargeHybrid, OnASmallCardSlotsLeaveRoomForTheContext) {
   EXPECT_EQ(size(3, 8000).shape.slots, 9);
 }
 
+TEST_F(LargeHybrid, ALongContextOnTheHostLeavesRoomForSlots) {
+  ToyBackend host(true);
+  host.device().total_bytes = 64 * kGiB;
+  const DecoderInfo model{.context = 262144, .states = {{slot, 155 * kMiB}, {paged, 68 << 10}}};
+  const engine::CacheSize sized = engine::size_cache(
+      model, engine::StateLayout(model.states), ops::Plan(host, 512), {.max_model_len = 262144});
+  EXPECT_EQ(sized.max_model_len, 262144);
+  EXPECT_GE(sized.shape.slots, 12);
+}
+
 TEST_F(Snapshot, BuffersAreSizedForNoMoreSequencesThanThereAreSlots) {
   Toy toy(hybrid(5));
   const engine::StepLimits limits = engine::size_steps(toy.model, toy.plan, hybrid(5).options);

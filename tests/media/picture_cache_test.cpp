@@ -40,5 +40,17 @@ TEST(PictureCache, WithNoRoomStillAnswers) {
   EXPECT_FALSE(is_hit(cache, {.file = "a"}));
 }
 
+TEST(PictureCache, RefusesWhileRequestsHoldTooMuch) {
+  PictureCache cache(0, 200);
+  const auto get = [&](const char* file) {
+    return cache.get({.file = file}, [](const auto&) { return std::vector<std::byte>(100); });
+  };
+  std::vector held{get("a"), get("b")};
+  EXPECT_NE(held[1], nullptr);
+  EXPECT_EQ(get("c"), nullptr);
+  held.pop_back();
+  EXPECT_NE(get("c"), nullptr);
+}
+
 }  // namespace
 }  // namespace keel::media

@@ -96,6 +96,10 @@ Json read_message(const Field& message, const ServedModel& model) {
   const Field content = message["content"];
   copy["role"] = role;
   copy["content"] = !content && role == "assistant" ? "" : read_content(content, model);
+  // Clients use either name, and templates know the second.
+  if (message["reasoning"] && !message["reasoning_content"]) {
+    copy["reasoning_content"] = message["reasoning"].text();
+  }
   // Templates ask whether the key is there, so an empty list must not be.
   copy.erase("tool_calls");
   if (const Field calls = message["tool_calls"]) {

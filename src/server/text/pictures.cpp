@@ -7,6 +7,7 @@
 #include "media/data_url.h"
 #include "media/decode.h"
 #include "media/download.h"
+#include "server/errors.h"
 #include "server/text/messages.h"
 
 namespace keel {
@@ -27,6 +28,15 @@ auto blame(const Field& field, Work work) {
   }
 }
 
+// Qwen's own tools take these beside a picture.
+void refuse_sizes(const Field& object) {
+  for (const char* key : {"min_pixels", "max_pixels", "resized_height", "resized_width"}) {
+    if (const Field size = object[key]) {
+      refuse(size.name(), "{} is not supported; see --mm-processor-kwargs", size.name());
+    }
+  }
+}
+
 media::PictureProcessor at_low_detail(media::PictureProcessor processor) {
   processor.least_pixels = std::min(processor.least_pixels, kLowDetailPixels);
   processor.most_pixels = std::min(processor.most_pixels, kLowDetailPixels);
@@ -43,7 +53,10 @@ Pictures::Pictures(Fields& fields, const ServedModel& model) : model_(&model) {
     const Field content = message["content"];
     if (!content.is_list()) continue;
     for (const Field& part : content.items(kMaxMessageItems)) {
-      if (part["type"].text() == "image_url") add(part["image_url"]);
+      if (part["type"].text() != "image_url") continue;
+      refuse_sizes(part);
+      refuse_sizes(part["image_url"]);
+      add(part["image_url"]);
     }
   }
 }
@@ -105,6 +118,9 @@ void Pictures::decode(std::vector<Media>& media, const std::string& cache_salt) 
         {part.fitted, cache_salt, std::move(part.file)}, [&](const media::PictureCache::Key& key) {
           return blame(part.url, [&] { return processor.prepare(key.file, key.size); });
         });
+    if (!media[index].content) {
+      throw ApiError(503, "too many pictures are waiting their turn; try again shortly");
+    }
   }
 }
 
