@@ -115,7 +115,7 @@ class DeltaState {
       for (int n = 0; n < 4; ++n) sums[j] = fmaf(keys.at[n], held_[i][j].at[n], sums[j]);
     });
     KEEL_UNROLL
-    for (int j = 0; j < kHeldValues; ++j) sums[j] = reduce_lanes(sums[j], kValueLanes, Sum());
+    for (float& sum : sums) sum = reduce_lanes(sum, kValueLanes, Sum());
   }
 
   int keys_;
