@@ -1,0 +1,47 @@
+#include "base/base64.h"
+
+#include <array>
+#include <cstdint>
+
+namespace keel {
+namespace {
+
+constexpr std::uint8_t kSkipped = 64;
+constexpr std::uint8_t kForeign = 65;
+
+// Both of RFC 4648's alphabets, with the line breaks that `base64` writes.
+constexpr auto kDigits = [] {
+  constexpr std::string_view kAlphabet =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::array<std::uint8_t, 256> digits{};
+  digits.fill(kForeign);
+  for (std::size_t i = 0; i < kAlphabet.size(); ++i) digits[kAlphabet[i]] = i;
+  digits['-'] = digits['+'];
+  digits['_'] = digits['/'];
+  digits[' '] = digits['\r'] = digits['\n'] = kSkipped;
+  return digits;
+}();
+
+}  // namespace
+
+std::optional<std::string> decode_base64(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of("= \r\n") + 1);
+  std::string bytes(text.size() * 3 / 4, '\0');
+  char* end = bytes.data();
+  std::uint32_t held = 0;
+  int bits = 0;
+  for (const unsigned char letter : text) {
+    const std::uint8_t digit = kDigits[letter];
+    if (digit == kSkipped) continue;
+    if (digit == kForeign) return std::nullopt;
+    held = held << 6 | digit;
+    bits += 6;
+    if (bits < 8) continue;
+    bits -= 8;
+    *end++ = static_cast<char>(held >> bits);
+  }
+  bytes.resize(end - bytes.data());
+  return bytes;
+}
+
+}  // namespace keel

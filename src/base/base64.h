@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace keel {
+
+// Empty if `text` is not base64.
+std::optional<std::string> decode_base64(std::string_view text);
+
+}  // namespace keel
