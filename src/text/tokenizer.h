@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +26,13 @@ class Detokenizer {
   virtual std::string finish() = 0;
 };
 
+// A whole input for an encoder, special tokens included.
+struct Encoding {
+  std::vector<Token> tokens;
+  std::vector<int> types;  // The token type id of each.
+  std::size_t untruncated_size = 0;
+};
+
 // Immutable, and safe to share between threads. Ids that the vocabulary lacks decode to nothing:
 // a model's output is often wider than its tokenizer.
 class Tokenizer {
@@ -36,6 +45,11 @@ class Tokenizer {
   // `add_special` applies the post-processor, which is what adds BOS.
   // Throws InvalidRequest if `text` is not UTF-8.
   virtual std::vector<Token> encode(std::string_view text, bool add_special) const = 0;
+  // One text or a pair, as the post-processor lays them out. With a `limit` on the total, the
+  // longer text is truncated first. Throws InvalidRequest if a text is not UTF-8, if the
+  // special tokens alone pass the limit, or if the tokenizer has no layout for a pair.
+  virtual Encoding encode_input(std::string_view first, std::optional<std::string_view> second,
+                                std::optional<std::size_t> limit) const = 0;
   virtual std::string decode(std::span<const Token> tokens, bool skip_special) const = 0;
 
   // Decodes what follows `context`, whose own text is left out. Context matters to vocabularies

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import random
 import shutil
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import tokenizer_files as files
 from gguf_files import write_gguf
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from text_driver import KeelTokenizer, find_driver
+from tokenizer_checks import AWKWARD, assert_each_equal, check_decoding, check_encoding
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors
 from tokenizers import pre_tokenizers as pre
 
@@ -22,15 +22,6 @@ PUBLISHED = {
 }
 BYTE_LEVEL = ["gpt-2", "smollm", "llama-bpe", "qwen2", "tekken"]
 FAMILIES = [*BYTE_LEVEL, pytest.param("roberta", marks=pytest.mark.hub), "llama2", "mistral"]
-AWKWARD = [
-    "",
-    " ",
-    "Total:" + " " * 40 + "90817263545362718" + "\n" * 200 + "done...",
-    "Čaj in ŁÓDŹ, crème brûlée, 東京",
-    "🦊" * 12,
-    files.PROSE[:20_000],
-]
-
 sentencepiece_model = functools.cache(files.train_sentencepiece)
 
 
@@ -73,41 +64,6 @@ def ours_of(load, tmp_path):
         return load(folder)
 
     return make
-
-
-def assert_each_equal(inputs, got, expected):
-    for given, one, other in zip(inputs, got, expected, strict=True):
-        assert one == other, f"for {given!r:.300}"
-
-
-def check_encoding(keel, reference, texts=None, count=400, add_special=True):
-    added = [token.content for token in reference.get_added_tokens_decoder().values()]
-    texts = texts or AWKWARD + files.random_texts(1, count, added)
-    expected = [reference.encode(text, add_special_tokens=add_special).ids for text in texts]
-    assert_each_equal(texts, keel.encode(texts, add_special), expected)
-
-
-def random_sequences(reference):
-    """Uniform ids, some beyond the vocabulary, and stretches of real encodings cut anywhere."""
-    rng = random.Random(2)
-    size = reference.get_vocab_size()
-    pools = [range(size + 8), range(min(size, 300)), [*reference.get_added_tokens_decoder(), 0]]
-    sequences = [
-        [rng.choice(rng.choice(pools)) for _ in range(rng.randrange(10))] for _ in range(300)
-    ]
-    for text in files.random_texts(3, 300):
-        ids = reference.encode(text).ids
-        sequences.append(ids[rng.randrange(3) : rng.randint(0, len(ids))])
-    return sequences
-
-
-def check_decoding(keel, reference):
-    sequences = random_sequences(reference)
-    for skip in (False, True):
-        expected = reference.decode_batch(sequences, skip_special_tokens=skip)
-        assert_each_equal(sequences, keel.decode(sequences, skip), expected)
-        streamed = keel.stream([([], ids) for ids in sequences], skip)
-        assert_each_equal(sequences, map("".join, streamed), expected)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -163,6 +119,11 @@ NORMALIZERS = [
     *[normalizers.Lowercase(), normalizers.Prepend("▁"), normalizers.Replace("e", "")],
     *[normalizers.Strip(), normalizers.Strip(left=False), normalizers.Strip(right=False)],
     normalizers.Replace(Regex(r"\s+"), " "),
+    normalizers.StripAccents(),
+    normalizers.BertNormalizer(),
+    normalizers.BertNormalizer(clean_text=False, strip_accents=False),
+    normalizers.BertNormalizer(handle_chinese_chars=False, lowercase=False),
+    normalizers.BertNormalizer(strip_accents=True, lowercase=False),
     normalizers.Sequence([normalizers.NFKC(), normalizers.Sequence([normalizers.Lowercase()])]),
 ]
 PRE_TOKENIZERS = [
@@ -175,6 +136,7 @@ PRE_TOKENIZERS = [
     ],
     *[pre.Split("..", "merged_with_next"), pre.Digits(True), pre.Digits(False), pre.Whitespace()],
     *[pre.Punctuation(), pre.Punctuation("contiguous"), pre.WhitespaceSplit(), pre.ByteLevel()],
+    pre.BertPreTokenizer(),
     pre.Sequence([pre.Digits(True), pre.Metaspace(prepend_scheme="first")]),
     pre.Sequence([pre.Punctuation(), pre.ByteLevel(use_regex=False)]),
 ]

@@ -37,6 +37,16 @@ class KeelTokenizer:
         replies = self.ask(f"encode {add_special:d} {text.encode().hex()}" for text in texts)
         return [list(map(int, reply.split())) for reply in replies]
 
+    def encode_inputs(self, inputs):
+        """For each (texts, limit): the ids, their types, and the size before truncation."""
+        replies = self.ask(
+            f"input 0 {-1 if limit is None else limit} "
+            + " ".join(f":{text.encode().hex()}" for text in texts)
+            for texts, limit in inputs
+        )
+        parts = ([list(map(int, part.split())) for part in reply.split(",")] for reply in replies)
+        return [(ids, types, size) for ids, types, [size] in parts]
+
     def decode(self, sequences, skip_special):
         replies = self.ask(f"decode {skip_special:d} {spell(ids)}" for ids in sequences)
         return [bytes.fromhex(reply).decode() for reply in replies]

@@ -71,6 +71,13 @@ TEST(Tokenizer, RefusesTextThatIsNotUtf8) {
   }
 }
 
+TEST(Tokenizer, RefusesAnInputThatItCannotLayOut) {
+  const auto tokenizer = from_json();
+  EXPECT_THAT(tokenizer->encode_input("ab", {}, 1).tokens, ElementsAre(1));
+  expect_error([&] { tokenizer->encode_input("ab", {}, 0); }, "no room for the 1 special");
+  expect_error([&] { tokenizer->encode_input("a", "b", {}); }, "no template for a pair");
+}
+
 TEST(Tokenizer, ContextKeepsTheNextSpaceAndLeavesOutItsOwnBytes) {
   const auto tokenizer = from_json();
   const auto stream = tokenizer->detokenizer(std::vector<Token>{3, 9, 7}, true);
@@ -98,8 +105,19 @@ TEST(Tokenizer, IsSharedBetweenThreads) {
 TEST(Tokenizer, NamesWhatIsWrongWithAFile) {
   const std::vector<std::pair<const char*, const char*>> cases = {
       {R"({"model": null})", "model must be an object"},
-      {R"({"model": {"type": "Unigram", "vocab": [["a", 0.5]]}})", "'Unigram' is not supported"},
-      {R"({"model": {"type": null, "merges": null}})", "'WordPiece' is not supported"},
+      {R"({"model": {"type": "WordLevel"}})", "'WordLevel' is not supported"},
+      {R"({"model": {"type": null, "merges": null}})", "max_input_chars_per_word must be a whole"},
+      {R"({"model": {"type": "WordPiece", "unk_token": "?"}})", "unk_token must be in the vocab"},
+      {R"({"model": {"type": "WordPiece", "vocab": []}})", "vocab must be an object"},
+      {R"({"model": {"type": "Unigram"}})", "vocab must be a list of pieces"},
+      {R"({"model": {"type": "Unigram", "vocab": []}})", "vocab must be a list of pieces"},
+      {R"({"model": {"type": "Unigram", "vocab": [["a", 0]], "unk_id": 1}})", "unk_id must be in"},
+      {R"({"model": {"vocab": [["a", -1], ["b"]]}})", "vocab[1] must be a piece and its score"},
+      {R"({"model": {"vocab": [["a", "b"]]}})", "vocab[0] must be a piece"},
+      {R"({"model": {"vocab": [[1, 1]]}})", "vocab[0] must be a piece"},
+      {R"({"model": {"vocab": [["a", 1, 1]]}})", "vocab[0] must be a piece"},
+      {R"({"model": {"vocab": [["a", null]]}})", "vocab[0] must be a piece"},
+      {R"({"model": {"vocab": ["a"]}})", "vocab[0] must be a piece"},
       {R"({"model": {"dropout": 0.1}})", "model.dropout"},
       {R"({"model": {"end_of_word_suffix": "</w>"}})", "end_of_word_suffix"},
       {R"({"model": {"unk_token": "?"}})", "unk_token must be in the vocabulary"},
@@ -111,7 +129,9 @@ TEST(Tokenizer, NamesWhatIsWrongWithAFile) {
       {R"({"model": {"merges": ["a b c"]}})", "not two tokens"},
       {R"({"model": {"merges": ["a b", ["a"]]}})", "merges[1] must be"},
       {R"({"model": {"merges": [[["a"], "b"]]}})", "merges[0] must be"},
-      {R"({"normalizer": {"type": "Precompiled"}})", "normalizer.type 'Precompiled'"},
+      {R"({"normalizer": {"type": "Nmt"}})", "normalizer.type 'Nmt'"},
+      {R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "?"}})", "must be base64"},
+      {R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": ""}})", "character map"},
       {R"({"normalizer": {"type": "Sequence"}})", "normalizers must be a list"},
       {R"({"pre_tokenizer": {"type": "UnicodeScripts"}})", "'UnicodeScripts'"},
       {R"({"pre_tokenizer": {"replacement": ""}})", "one character"},
@@ -122,6 +142,7 @@ TEST(Tokenizer, NamesWhatIsWrongWithAFile) {
       {R"({"post_processor": {"special_tokens": {"<s>": {"ids": [11]}}}})", "outside the vocab"},
       {R"({"decoder": {"decoders": [{"type": "CTC"}]}})", "decoders[0].type 'CTC'"},
       {R"({"decoder": {"decoders": [{"type": "Fuse"}, {"type": "ByteLevel"}]}})", "fused"},
+      {R"({"decoder": {"decoders": [{"type": "Fuse"}, {"type": "WordPiece"}]}})", "fused"},
       {R"({"added_tokens": [{"id": 10}]})", "added_tokens[0].content must be a string"},
   };
   for (const auto& entry : cases) expect_error([&] { from_json(entry.first); }, entry.second);

@@ -1,6 +1,5 @@
 #include "text/tokenizer/bpe.h"
 
-#include <algorithm>
 #include <array>
 #include <string>
 
@@ -19,10 +18,7 @@ class Bpe final : public Model {
       append_character(spelling, code);
       common_characters_[code] = vocabulary().find(spelling);
     }
-    if (!options.byte_fallback) return;
-    for (std::size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
-      byte_tokens_[byte] = vocabulary().find(byte_token(byte));
-    }
+    if (options.byte_fallback) byte_tokens_ = ByteTokens(vocabulary());
   }
 
   void tokenize(std::string_view word, std::vector<Token>& tokens) const override {
@@ -51,7 +47,7 @@ class Bpe final : public Model {
                                                               : vocabulary().find(bytes)) {
         flush();
         tokens.push_back(*known);
-      } else if (!append_bytes(bytes, tokens) && options_.unknown) {
+      } else if (!byte_tokens_.append(bytes, tokens) && options_.unknown) {
         if (!options_.fuse_unknown) flush();
         unknown_waits = true;
       }
@@ -59,17 +55,10 @@ class Bpe final : public Model {
     flush();
   }
 
-  bool append_bytes(std::string_view bytes, std::vector<Token>& tokens) const {
-    const auto known = [&](unsigned char byte) { return byte_tokens_[byte].has_value(); };
-    if (!std::ranges::all_of(bytes, known)) return false;
-    for (const unsigned char byte : bytes) tokens.push_back(*byte_tokens_[byte]);
-    return true;
-  }
-
   MergeTable merges_;
   BpeOptions options_;
   std::array<std::optional<Token>, 0x180> common_characters_;  // Covers the byte-level alphabet.
-  std::array<std::optional<Token>, 256> byte_tokens_;
+  ByteTokens byte_tokens_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdint>
@@ -61,6 +62,19 @@ std::optional<char> from_byte_token(std::string_view spelling) {
   unsigned char byte = 0;
   if (std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr != &spelling[5]) return {};
   return static_cast<char>(byte);
+}
+
+ByteTokens::ByteTokens(const Vocabulary& vocabulary) {
+  for (std::size_t byte = 0; byte < tokens_.size(); ++byte) {
+    tokens_[byte] = vocabulary.find(byte_token(byte));
+  }
+}
+
+bool ByteTokens::append(std::string_view bytes, std::vector<Token>& tokens) const {
+  const auto known = [&](unsigned char byte) { return tokens_[byte].has_value(); };
+  if (!std::ranges::all_of(bytes, known)) return false;
+  for (const unsigned char byte : bytes) tokens.push_back(*tokens_[byte]);
+  return true;
 }
 
 }  // namespace keel::tokenizer

@@ -101,6 +101,24 @@ class Replace final : public DecodeStep {
   bool started_ = false;
 };
 
+class WordPiece final : public DecodeStep {
+ public:
+  explicit WordPiece(std::string prefix) : prefix_(std::move(prefix)) {}
+
+  void push(std::string_view piece, TextSink next) override {
+    next(std::exchange(started_, true) ? bytes_of(piece) : std::string(piece));
+  }
+
+  std::string bytes_of(std::string_view piece) const override {
+    if (piece.starts_with(prefix_)) return std::string(piece.substr(prefix_.size()));
+    return " " + std::string(piece);
+  }
+
+ private:
+  std::string prefix_;
+  bool started_ = false;
+};
+
 class Strip final : public DecodeStep {
  public:
   Strip(std::string character, std::size_t left, std::size_t right, bool fused)
@@ -181,6 +199,17 @@ void Decoder::add_replace(const Pattern& pattern, const std::string& with) {
 void Decoder::add_metaspace(const std::string& replacement, bool drop_in_first) {
   const std::string in_first = drop_in_first ? "" : " ";
   add(Replace(Pattern::literal(replacement), in_first, fused_ ? in_first : " "));
+}
+
+void Decoder::add_word_piece(const std::string& prefix, bool clean_up) {
+  require(!fused_, "a WordPiece decoder after the tokens are fused is not supported");
+  add(WordPiece(prefix));
+  if (!clean_up) return;
+  static constexpr std::pair<const char*, const char*> kCleanUps[] = {
+      {" .", "."},   {" ?", "?"},     {" !", "!"},    {" ,", ","},
+      {" ' ", "'"},  {" n't", "n't"}, {" 'm", "'m"},  {" do not", " don't"},
+      {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"}};
+  for (const auto& [from, to] : kCleanUps) add_replace(Pattern::literal(from), to);
 }
 
 void Decoder::add_strip(const std::string& character, std::size_t left, std::size_t right) {

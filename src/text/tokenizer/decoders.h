@@ -40,6 +40,9 @@ class Decoder {
   void add_join(const std::string& separator);
   void add_replace(const Pattern& pattern, const std::string& with);
   void add_metaspace(const std::string& replacement, bool drop_in_first);
+  // Puts a space before each token that lacks `prefix`. `clean_up` takes it from before "." or
+  // "'s".
+  void add_word_piece(const std::string& prefix, bool clean_up);
   // Removes up to so many copies of `character` from each end.
   void add_strip(const std::string& character, std::size_t left, std::size_t right);
 

@@ -13,6 +13,9 @@ struct JsonFiles {
   std::string tokenizer;
   std::optional<std::string> config;
   std::optional<std::string> special_tokens_map;
+  // From config.json: they tell the tokenizer's class where its own configuration does not.
+  std::string tokenizer_class;
+  std::string model_type;
 };
 
 Pipeline read_json_files(const JsonFiles& files);

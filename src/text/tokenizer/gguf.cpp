@@ -144,11 +144,12 @@ void read_special_tokens(const Metadata& metadata, bool adds_bos, Pipeline& pipe
   };
   if (metadata.get<bool>("add_bos_token")
           .value_or(adds_bos && metadata.get<Token>("bos_token_id"))) {
-    pipeline.prefix = {id_of("bos_token_id")};
+    pipeline.single.insert(pipeline.single.begin(), {.special = id_of("bos_token_id")});
   }
   if (metadata.get<bool>("add_eos_token").value_or(false)) {
-    pipeline.suffix = {id_of("eos_token_id")};
+    pipeline.single.push_back({.special = id_of("eos_token_id")});
   }
+  pipeline.pair.reset();
   const auto add_end = [&](std::optional<Token> id) {
     if (id && std::ranges::count(pipeline.end_tokens, *id) == 0) pipeline.end_tokens.push_back(*id);
   };

@@ -1,74 +1,33 @@
 #include "text/tokenizer/json_document.h"
 
+#include <charconv>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/error.h"
 
 namespace keel::tokenizer {
+namespace {
 
 using Value = nlohmann::json;
 
-Field::Field(const Value* value, std::string path)
-    : value_(value && !value->is_null() ? value : nullptr), path_(std::move(path)) {}
-
-bool Field::is_text() const { return value_ && value_->is_string(); }
-bool Field::is_list() const { return value_ && value_->is_array(); }
-bool Field::is_object() const { return value_ && value_->is_object(); }
-
-void Field::expected(std::string_view what) const { fail("{} must be {}", path_, what); }
-
-Field Field::operator[](const std::string& key) const {
-  std::string path = path_ + (path_.ends_with(':') ? ' ' : '.') + key;
-  if (!value_) return {nullptr, std::move(path)};
-  if (!is_object()) expected("an object");
-  const auto found = value_->find(key);
-  return {found == value_->end() ? nullptr : &*found, std::move(path)};
+// The tokenizers library divides a number's digits by a power of ten, which misses the nearest
+// double for a quarter of XLM-R's scores. That last bit decides between equally good splits.
+double as_the_library_reads(std::string digits, double nearest) {
+  const std::size_t point = digits.find('.');
+  if (point == std::string::npos) return nearest;
+  digits.erase(point, 1);
+  std::uint64_t whole = 0;
+  const char* end = digits.data() + digits.size();
+  const auto read = std::from_chars(digits.data() + (digits[0] == '-' ? 1 : 0), end, whole);
+  if (read.ec != std::errc() || read.ptr != end) return nearest;
+  double scale = 1;
+  for (std::size_t place = point; place < digits.size(); ++place) scale *= 10;
+  return std::copysign(static_cast<double>(whole) / scale, nearest);
 }
 
-std::vector<Field> Field::items() const {
-  std::vector<Field> items;
-  if (!value_) return items;
-  if (!is_list()) expected("a list");
-  for (const Value& item : *value_) {
-    items.emplace_back(&item, fmt::format("{}[{}]", path_, items.size()));
-  }
-  return items;
-}
-
-std::vector<std::string> Field::keys() const {
-  std::vector<std::string> keys;
-  if (!value_) return keys;
-  if (!is_object()) expected("an object");
-  for (const auto& item : value_->items()) keys.push_back(item.key());
-  return keys;
-}
-
-const std::string& Field::text() const {
-  if (!is_text()) expected("a string");
-  return value_->get_ref<const std::string&>();
-}
-
-std::string Field::text_or(std::string_view fallback) const {
-  return value_ ? text() : std::string(fallback);
-}
-
-bool Field::flag_or(bool fallback) const {
-  if (value_ && !value_->is_boolean()) expected("true or false");
-  return value_ ? value_->get<bool>() : fallback;
-}
-
-double Field::number() const {
-  if (!value_ || !value_->is_number()) expected("a number");
-  return value_->get<double>();
-}
-
-Token Field::index() const {
-  if (!value_ || !value_->is_number_unsigned() || number() >= Vocabulary::kMaxSize) {
-    expected(fmt::format("a whole number below {}", Vocabulary::kMaxSize));
-  }
-  return value_->get<Token>();
-}
+}  // namespace
 
 // Receives the events of nlohmann's SAX parser.
 class JsonDocument::Reader {
@@ -77,17 +36,21 @@ class JsonDocument::Reader {
 
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
-  bool number_integer(std::int64_t value) { return add(value); }
-  bool number_float(double value, const std::string&) { return add(value); }
   bool binary(const Value::binary_t&) { return add(nullptr); }
+  bool number_integer(std::int64_t value) { return number(value); }
+
+  bool number_float(double value, const std::string& text) {
+    return number(inside_ == Inside::piece ? as_the_library_reads(text, value) : value);
+  }
 
   bool number_unsigned(std::uint64_t value) {
-    if (inside_ != Inside::vocabulary || value >= Vocabulary::kMaxSize) return add(value);
+    if (inside_ != Inside::vocabulary || value >= Vocabulary::kMaxSize) return number(value);
     document_.vocabulary_.add(key_, static_cast<std::int64_t>(value));
     return true;
   }
 
   bool string(const std::string& value) {
+    if (inside_ == Inside::piece && ++halves_ == 1) return key(value);
     if (inside_ != Inside::merges && inside_ != Inside::pair) return add(value);
     if (inside_ == Inside::pair && ++halves_ == 2) middle_ = document_.merge_text_.size();
     document_.merge_text_ += value;
@@ -100,21 +63,27 @@ class JsonDocument::Reader {
     return true;
   }
 
-  bool start_object(std::size_t) { return open(Value::object(), "vocab", Inside::vocabulary); }
+  bool start_object(std::size_t) { return open(Value::object()); }
   bool end_object() { return close(); }
 
   bool start_array(std::size_t) {
-    if (inside_ != Inside::merges) return open(Value::array(), "merges", Inside::merges);
-    inside_ = Inside::pair;
+    if (inside_ != Inside::merges && inside_ != Inside::pieces) return open(Value::array());
+    inside_ = inside_ == Inside::merges ? Inside::pair : Inside::piece;
     halves_ = 0;
     return true;
   }
 
   bool end_array() {
-    if (inside_ != Inside::pair) return close();
-    if (halves_ != 2) bad_merge();
-    end_merge(middle_);
-    inside_ = Inside::merges;
+    if (inside_ != Inside::pair && inside_ != Inside::piece) return close();
+    if (halves_ != 2) bad_entry();
+    if (inside_ == Inside::pair) {
+      end_merge(middle_);
+      inside_ = Inside::merges;
+    } else {
+      document_.vocabulary_.add(key_, std::ssize(document_.scores_));
+      document_.scores_.push_back(score_);
+      inside_ = Inside::pieces;
+    }
     return true;
   }
 
@@ -123,10 +92,15 @@ class JsonDocument::Reader {
   }
 
  private:
-  enum class Inside { tree, vocabulary, merges, pair };
+  enum class Inside { tree, vocabulary, pieces, piece, merges, pair };
   static constexpr std::size_t kMaxDepth = 64;
 
-  [[noreturn]] void bad_merge() const {
+  [[noreturn]] void bad_entry() const {
+    require(inside_ != Inside::vocabulary, "{}: the id of '{}' must be a whole number below {}",
+            document_.name_, key_, Vocabulary::kMaxSize);
+    require(inside_ != Inside::pieces && inside_ != Inside::piece,
+            "{}: model.vocab[{}] must be a piece and its score", document_.name_,
+            document_.scores_.size());
     fail("{}: model.merges[{}] must be a string or two strings", document_.name_,
          document_.merge_spans_.size());
   }
@@ -136,9 +110,7 @@ class JsonDocument::Reader {
   }
 
   Value& place(Value value) {
-    require(inside_ != Inside::vocabulary, "{}: the id of '{}' must be a whole number below {}",
-            document_.name_, key_, Vocabulary::kMaxSize);
-    if (inside_ != Inside::tree) bad_merge();
+    if (inside_ != Inside::tree) bad_entry();
     if (open_.empty()) return *document_.tree_ = std::move(value);
     Value& parent = *open_.back();
     if (parent.is_array()) return parent.emplace_back(std::move(value));
@@ -150,11 +122,24 @@ class JsonDocument::Reader {
     return true;
   }
 
-  bool open(Value container, std::string_view flat_key, Inside flat) {
+  template <class Number>
+  bool number(Number value) {
+    if (inside_ != Inside::piece || ++halves_ != 2) return add(value);
+    score_ = static_cast<double>(value);
+    return true;
+  }
+
+  bool open(Value container) {
     require(open_.size() < kMaxDepth, "{} is nested too deeply", document_.name_);
     Value& placed = place(std::move(container));
     if (open_.size() == 1) in_model_ = key_ == "model" && placed.is_object();
-    if (open_.size() == 2 && in_model_ && key_ == flat_key) inside_ = flat;
+    if (open_.size() == 2 && in_model_) {
+      if (key_ == "merges" && placed.is_array()) inside_ = Inside::merges;
+      if (key_ == "vocab") {
+        require(document_.vocabulary_.size() == 0, "{} has model.vocab twice", document_.name_);
+        inside_ = placed.is_array() ? Inside::pieces : Inside::vocabulary;
+      }
+    }
     open_.push_back(&placed);
     return true;
   }
@@ -172,6 +157,7 @@ class JsonDocument::Reader {
   bool in_model_ = false;
   int halves_ = 0;
   std::size_t middle_ = 0;
+  double score_ = 0;
 };
 
 JsonDocument::JsonDocument(std::string name, std::string_view text)

@@ -5,10 +5,11 @@
 #include <unordered_map>
 
 #include "base/log.h"
+#include "text/tokenizer/bert.h"
 #include "text/tokenizer/formats.h"
 #include "text/tokenizer/json_stages.h"
 
-// Gathers added tokens from tokenizer.json and the files beside it, as transformers does. It
+// Amends tokenizer.json by the files beside it, as transformers does. It
 // ignores add_bos_token and add_eos_token where there is a tokenizer.json, and so does this.
 namespace keel::tokenizer {
 namespace {
@@ -34,7 +35,7 @@ class Numbering {
   explicit Numbering(Pipeline& pipeline)
       : vocabulary_(pipeline.model->vocabulary()),
         tokens_(pipeline.added_tokens),
-        next_(vocabulary_.count()) {}
+        next_(pipeline.model->first_added_id()) {}
 
   const AddedToken* find(const std::string& content) const {
     const auto found = index_.find(content);
@@ -90,6 +91,29 @@ void add_extra_tokens(const Field& extra, Numbering& numbering) {
   }
 }
 
+// Whether transformers would load this as one of its classes that build BERT's normalizer from the
+// configuration, whatever tokenizer.json says.
+bool has_bert_class(const Field& config, const JsonFiles& files) {
+  static constexpr std::array<std::string_view, 4> kClasses = {
+      "BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer", "MPNetTokenizer"};
+  const std::string name = config["tokenizer_class"].text_or(files.tokenizer_class);
+  if (name.empty()) return files.model_type == "bert";
+  return std::ranges::any_of(kClasses, [&](auto known) { return name.starts_with(known); });
+}
+
+void apply_settings(const Field& config, const JsonFiles& files, Pipeline& pipeline) {
+  if (has_bert_class(config, files)) {
+    const bool lowercase = config["do_lower_case"].flag_or(true);
+    pipeline.normalizers = {
+        bert_normalizer({.space_chinese = config["tokenize_chinese_chars"].flag_or(true),
+                         .strip_accents = config["strip_accents"].flag_or(lowercase),
+                         .lowercase = lowercase})};
+  }
+  if (const Field side = config["truncation_side"]) {
+    pipeline.truncation_side = side.choose<Side>({{"left", Side::left}, {"right", Side::right}});
+  }
+}
+
 }  // namespace
 
 Pipeline read_json_files(const JsonFiles& files) {
@@ -101,6 +125,7 @@ Pipeline read_json_files(const JsonFiles& files) {
   }
 
   const JsonDocument config("tokenizer_config.json", files.config.value_or("{}"));
+  apply_settings(config.root(), files, pipeline);
   const Field listed = config.root()["added_tokens_decoder"];
   add_listed_tokens(listed, numbering);
 

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/config.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/byte_alphabet.h"
@@ -15,9 +16,11 @@ std::optional<tokenizer::Pipeline> read_pipeline(const Checkpoint& checkpoint) {
   if (const Json* metadata = checkpoint.gguf_metadata()) return tokenizer::read_gguf(*metadata);
   std::optional<std::string> text = checkpoint.read_text("tokenizer.json");
   if (!text) return std::nullopt;
-  return tokenizer::read_json_files({std::move(*text),
-                                     checkpoint.read_text("tokenizer_config.json"),
-                                     checkpoint.read_text("special_tokens_map.json")});
+  const Config config = checkpoint.settings();
+  return tokenizer::read_json_files(
+      {std::move(*text), checkpoint.read_text("tokenizer_config.json"),
+       checkpoint.read_text("special_tokens_map.json"), config.text("tokenizer_class", ""),
+       config.text("model_type", "")});
 }
 
 }  // namespace

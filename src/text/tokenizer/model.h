@@ -15,6 +15,8 @@ class Model {
   virtual ~Model() = default;
 
   const Vocabulary& vocabulary() const { return vocabulary_; }
+  // Where the ids of added tokens begin.
+  virtual int first_added_id() const { return vocabulary_.count(); }
 
   // Appends to `tokens`. `word` is valid UTF-8 and not empty.
   virtual void tokenize(std::string_view word, std::vector<Token>& tokens) const = 0;

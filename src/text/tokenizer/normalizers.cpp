@@ -1,5 +1,6 @@
 #include "text/tokenizer/normalizers.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace keel::tokenizer::normalizers {
@@ -16,6 +17,23 @@ Normalizer unicode(NormalForm form) {
 
 Normalizer lowercase() {
   return [](Piece piece) { return rewrite(piece, to_lowercase); };
+}
+
+Normalizer strip_accents() {
+  return [](Piece piece) {
+    return rewrite(piece, [](std::string_view text) { return without(text, is_mark); });
+  };
+}
+
+Normalizer precompiled(CharacterMap map) {
+  return [map = std::move(map)](Piece piece) {
+    OwnedPiece mapped = rewrite(piece, [&](std::string_view text) { return map.apply(text); });
+    // To the library, what follows a dropped first character takes its place.
+    if (piece.head > 0) {
+      mapped.head = character_boundary(mapped.text, std::max<std::size_t>(mapped.head, 1));
+    }
+    return mapped;
+  };
 }
 
 Normalizer prepend(std::string prefix) {

@@ -21,29 +21,28 @@ class PipelineTokenizer final : public Tokenizer {
       size_ = std::max(size_, token.id + 1);
       added_[token.id] = token;
     }
-    for (const auto* tokens : {&pipeline_.prefix, &pipeline_.suffix, &pipeline_.end_tokens}) {
-      for (const Token token : *tokens) {
-        require(token >= 0 && token < size_, "the special token {} is outside the vocabulary of {}",
-                token, size_);
+    for (const Layout& layout : {pipeline_.single, pipeline_.pair.value_or(Layout())}) {
+      for (const LayoutPart& part : layout) {
+        if (part.special) check_special(*part.special);
       }
     }
+    for (const Token token : pipeline_.end_tokens) check_special(token);
   }
 
   int size() const override { return size_; }
 
   std::vector<Token> encode(std::string_view text, bool add_special) const override {
-    if (const std::size_t valid = valid_prefix(text); valid < text.size()) {
-      refuse("", "the text is not valid UTF-8 at byte {}", valid);
-    }
-    std::vector<Token> tokens;
-    if (add_special) tokens = pipeline_.prefix;
-    const auto on_token = [&](Token token) { tokens.push_back(token); };
-    const auto on_text = [&](Piece piece) { tokenize(piece, 0, tokens); };
-    raw_tokens_.split({text, character_boundary(text, 1)}, on_token, [&](Piece piece) {
-      normalized_tokens_.split(normalize(piece).view(), on_token, on_text);
-    });
-    if (add_special) tokens.insert(tokens.end(), pipeline_.suffix.begin(), pipeline_.suffix.end());
-    return tokens;
+    return add_special ? encode_input(text, {}, {}).tokens : tokens_of(text);
+  }
+
+  Encoding encode_input(std::string_view first, std::optional<std::string_view> second,
+                        std::optional<std::size_t> limit) const override {
+    if (second && !pipeline_.pair) refuse("", "the tokenizer has no template for a pair of texts");
+    std::vector<std::vector<Token>> texts;
+    texts.push_back(tokens_of(first));
+    if (second) texts.push_back(tokens_of(*second));
+    return lay_out(second ? *pipeline_.pair : pipeline_.single, texts, limit,
+                   pipeline_.truncation_side);
   }
 
   std::string decode(std::span<const Token> tokens, bool skip_special) const override {
@@ -107,6 +106,24 @@ class PipelineTokenizer final : public Tokenizer {
     bool skip_special_;
     std::string text_;
   };
+
+  void check_special(Token token) const {
+    require(token >= 0 && token < size_, "the special token {} is outside the vocabulary of {}",
+            token, size_);
+  }
+
+  std::vector<Token> tokens_of(std::string_view text) const {
+    if (const std::size_t valid = valid_prefix(text); valid < text.size()) {
+      refuse("", "the text is not valid UTF-8 at byte {}", valid);
+    }
+    std::vector<Token> tokens;
+    const auto on_token = [&](Token token) { tokens.push_back(token); };
+    const auto on_text = [&](Piece piece) { tokenize(piece, 0, tokens); };
+    raw_tokens_.split({text, character_boundary(text, 1)}, on_token, [&](Piece piece) {
+      normalized_tokens_.split(normalize(piece).view(), on_token, on_text);
+    });
+    return tokens;
+  }
 
   // As much of a context as can affect what follows: a few tokens, from a character's start.
   std::span<const Token> end_of(std::span<const Token> context, bool skip_special) const {

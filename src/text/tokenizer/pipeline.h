@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "text/tokenizer.h"
 #include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/decoders.h"
+#include "text/tokenizer/layout.h"
 #include "text/tokenizer/model.h"
 #include "text/tokenizer/normalizers.h"
 #include "text/tokenizer/pre_tokenizers.h"
@@ -18,12 +20,12 @@ struct Pipeline {
   std::vector<Normalizer> normalizers;
   std::vector<PreTokenizer> pre_tokenizers;
   std::unique_ptr<Model> model;
-  // What `add_special` puts around a text.
-  std::vector<Token> prefix;
-  std::vector<Token> suffix;
+  Layout single = {{.text = 0}};
+  std::optional<Layout> pair = Layout{{.text = 0}, {.text = 1, .type = 1}};
   Decoder decoder;
 
   std::vector<Token> end_tokens;
+  Side truncation_side = Side::right;
 };
 
 std::unique_ptr<Tokenizer> make_tokenizer(Pipeline pipeline);

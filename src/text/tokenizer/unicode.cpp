@@ -78,6 +78,20 @@ Character last_character(std::string_view text) {
   return first_character(text.substr(start));
 }
 
+std::string_view first_grapheme(std::string_view text) {
+  Character last = first_character(text);
+  std::size_t size = last.size;
+  for (utf8proc_int32_t state = 0; size < text.size(); size += last.size) {
+    const Character next = first_character(text.substr(size));
+    if (utf8proc_grapheme_break_stateful(static_cast<utf8proc_int32_t>(last.code),
+                                         static_cast<utf8proc_int32_t>(next.code), &state)) {
+      break;
+    }
+    last = next;
+  }
+  return text.substr(0, size);
+}
+
 std::size_t character_boundary(std::string_view text, std::size_t offset) {
   while (offset < text.size() && (text[offset] & 0xC0) == 0x80) ++offset;
   return std::min(offset, text.size());
@@ -131,6 +145,20 @@ bool is_word(char32_t code) {
       (code >= 0x24B6 && code <= 0x24E9) || (code >= 0x1F130 && code <= 0x1F149) ||
       (code >= 0x1F150 && code <= 0x1F169) || (code >= 0x1F170 && code <= 0x1F189);
   return category == UTF8PROC_CATEGORY_PC || joiner || enclosed_letter;
+}
+
+bool is_mark(char32_t code) {
+  const auto category = category_of(code);
+  return category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME;
+}
+
+std::string without(std::string_view text, bool (*is_unwanted)(char32_t)) {
+  std::string kept;
+  kept.reserve(text.size());
+  for_each_character(text, [&](char32_t code, std::string_view character) {
+    if (!is_unwanted(code)) kept += character;
+  });
+  return kept;
 }
 
 std::string_view trim_left(std::string_view text) {

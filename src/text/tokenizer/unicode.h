@@ -23,6 +23,18 @@ inline Character first_character(std::string_view text) {
   return {code, size};
 }
 Character last_character(std::string_view text);
+// The extended grapheme cluster of TR 29.
+std::string_view first_grapheme(std::string_view text);
+
+// Calls visit(code, bytes).
+template <class Visit>
+void for_each_character(std::string_view text, const Visit& visit) {
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    visit(character.code, text.substr(0, character.size));
+    text.remove_prefix(character.size);
+  }
+}
 
 // The first offset from `offset` on that is not inside a character.
 std::size_t character_boundary(std::string_view text, std::size_t offset);
@@ -46,6 +58,9 @@ class Utf8Repair {
 // White_Space and \w as Unicode's TS 18 defines them.
 bool is_space(char32_t code);
 bool is_word(char32_t code);
+bool is_mark(char32_t code);
+
+std::string without(std::string_view text, bool (*is_unwanted)(char32_t));
 
 std::string_view trim_left(std::string_view text);
 std::string_view trim_right(std::string_view text);

@@ -30,6 +30,15 @@ std::optional<std::string_view> Vocabulary::spelling(Token id) const {
   return text_of(entry_of_id_[id]);
 }
 
+std::vector<Spelled> Vocabulary::all() const {
+  std::vector<Spelled> all;
+  all.reserve(count_);
+  for (const std::int32_t entry : slots_) {
+    if (entry != kNone) all.push_back({text_of(entry), entries_[entry].id});
+  }
+  return all;
+}
+
 std::string_view Vocabulary::text_of(std::int32_t entry) const {
   return {text_.data() + entries_[entry].offset, entries_[entry].size};
 }

@@ -10,6 +10,11 @@
 
 namespace keel::tokenizer {
 
+struct Spelled {
+  std::string_view spelling;
+  Token id;
+};
+
 // Spellings and their ids, in a few flat arrays: a map of strings is several times larger and
 // slower to fill. Ids may have gaps.
 class Vocabulary {
@@ -21,6 +26,8 @@ class Vocabulary {
 
   std::optional<Token> find(std::string_view spelling) const;
   std::optional<std::string_view> spelling(Token id) const;
+  // Each distinct spelling, in no order.
+  std::vector<Spelled> all() const;
 
   // How many distinct spellings there are.
   int count() const { return count_; }

@@ -49,6 +49,20 @@ std::string stream(const Tokenizer& tokenizer, std::span<const Token> numbers, b
   return pieces + to_hex(detokenizer->finish());
 }
 
+// A limit, or -1 for none, and then one or two texts, each after a colon.
+std::string encode_input(const Tokenizer& tokenizer, std::istream& request) {
+  int limit = 0;
+  std::string first;
+  std::string second;
+  request >> limit >> first >> second;
+  const Encoding encoding = tokenizer.encode_input(
+      from_hex(first.substr(1)),
+      second.empty() ? std::nullopt : std::optional(from_hex(second.substr(1))),
+      limit < 0 ? std::nullopt : std::optional<std::size_t>(limit));
+  return fmt::format("{},{},{}", join(encoding.tokens), join(encoding.types),
+                     encoding.untruncated_size);
+}
+
 std::string answer(const Tokenizer& tokenizer, std::istream& request) {
   std::string verb;
   bool flag = false;
@@ -58,6 +72,7 @@ std::string answer(const Tokenizer& tokenizer, std::istream& request) {
     request >> hex;
     return join(tokenizer.encode(from_hex(hex), flag));
   }
+  if (verb == "input") return encode_input(tokenizer, request);
   const std::vector<Token> numbers(std::istream_iterator<Token>(request), {});
   if (verb == "decode") return to_hex(tokenizer.decode(numbers, flag));
   if (verb == "stream") return stream(tokenizer, numbers, flag);
