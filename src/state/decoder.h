@@ -8,6 +8,7 @@ namespace keel {
 
 class Drafter;
 class MediaEncoder;
+class SourceEncoder;
 
 struct DecoderInfo {
   int vocabulary = 0;
@@ -17,6 +18,7 @@ struct DecoderInfo {
   int streams = 1;  // the residual stream is `streams * hidden` wide
   std::vector<StateSpec> states;
   int encoder_context = 0;  // the most positions that an encoder state can take
+  int alignment_heads = 0;  // the cross-attention heads that follow the source in time
   int max_drafts = 0;       // the most that its slots can take back
   bool wants_axes = false;  // it reads Batch::axis_positions
 
@@ -47,6 +49,7 @@ class Decoder {
   // Null unless the model has one and it was loaded.
   virtual const Drafter* drafter() const { return nullptr; }
   virtual const MediaEncoder* media_encoder() const { return nullptr; }
+  virtual const SourceEncoder* source_encoder() const { return nullptr; }
 };
 
 }  // namespace keel

@@ -21,11 +21,20 @@ struct Tap {
   Matrix output;  // shaped as the residual stream, with no gap between rows
 };
 
+// Asks where some prompt rows of one sequence look in its source.
+struct AlignmentTap {
+  int first_row = 0;
+  // fp32, with no rows if it is not wanted. A row holds the softmax weights of each alignment head
+  // in turn, DecoderInfo::encoder_context apart.
+  Matrix weights;
+};
+
 // All that a forward pass is told.
 struct Step {
   ops::Batch batch;
   std::span<const StateView> states;  // by StateId
   std::span<const Tap> taps;
+  AlignmentTap alignment;
 
   const StateView& state(StateId id) const { return states[static_cast<std::size_t>(id)]; }
 };
