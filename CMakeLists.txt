@@ -15,7 +15,7 @@ include(cmake/layering.cmake)
 
 # A folder may use only those before it.
 foreach(folder base tensor runtime ops backends checkpoint text media state layers models engine
-               server bench cli)
+               pipeline server bench cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -1,0 +1,1 @@
+keel_library(pipeline USES base checkpoint text media engine PRIVATE ${LIBz})
