@@ -10,6 +10,7 @@
 namespace keel::engine {
 
 // A sequence's bias, penalties and bans as the sampler takes them, kept current token by token.
+// A beam's candidates are chosen under the same list, so a ban that is made here holds for both.
 class Adjustments {
  public:
   // `request` must outlive this and its copies.

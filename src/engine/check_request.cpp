@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "ops/shortlist.h"
 #include "state/decoder.h"
 
 namespace keel::engine {
@@ -62,6 +63,17 @@ void check_sampling(const SamplingParams& sampling, int vocabulary) {
   }
 }
 
+// Each beam needs a candidate for every beam that is not a stop token.
+void check_beams(const Request& request, int vocabulary) {
+  const int most = std::min(ops::kMaxCandidates, vocabulary);
+  if (request.choices + std::ssize(request.stop_tokens) > most) {
+    refuse("n", "in a beam search n and the stop tokens may add up to {}, but are {} and {}", most,
+           request.choices, request.stop_tokens.size());
+  }
+  check_range("length_penalty", request.beams->length_penalty, -kMaxLengthPenalty,
+              kMaxLengthPenalty);
+}
+
 void check_media(const Request& request, const MediaEncoder* encoder) {
   long end = 0;
   int number = 0;
@@ -96,6 +108,7 @@ void check_request(const Request& request, const Decoder& decoder, int max_model
   check_media(request, decoder.media_encoder());
   check_sampling(request.sampling, model.vocabulary);
   check_range("n", request.choices, 1, kMaxChoices);
+  if (request.beams) check_beams(request, model.vocabulary);
   const int most_logprobs = std::min(ops::kMaxTopLogprobs, model.vocabulary);
   check_range("logprobs", request.logprobs.value_or(0), 0, most_logprobs);
   check_range("prompt_logprobs", request.prompt_logprobs.value_or(0), 0, most_logprobs);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "engine/beams.h"
 
 namespace keel::engine {
 namespace {
@@ -21,12 +22,6 @@ double lap(std::chrono::steady_clock::time_point& start) {
 
 Logprobs to_logprobs(const ops::RowScores& scores, int top) {
   return {scores.logprob, scores.rank, {scores.top, scores.top + top}};
-}
-
-std::optional<Finish> finish_after(Token token, int generated, const Request& request) {
-  if (std::ranges::count(request.stop_tokens, token) > 0) return Finish::stop_token;
-  if (generated == request.max_tokens) return Finish::length;
-  return std::nullopt;
 }
 
 bool is_sound(const Work& work, const StepResults& results) {
@@ -76,10 +71,12 @@ void Core::step() {
   require(!step.empty(), "the scheduler found nothing that it could run");
   if (std::optional<StepResults> results = run(step)) {
     for (const Work& work : step) {
-      work.only_decodes() ? deliver_decode(work, *results) : deliver(work, *results);
+      work.only_decodes() && work.candidates == 0 ? deliver_decode(work, *results)
+                                                  : deliver(work, *results);
       results->tokens += work.draws;
       results->token_scores += work.draws;
       results->prompt_scores += work.scored;
+      results->candidates += work.candidates;
     }
   }
   if (std::exchange(some_ended_, false)) {
@@ -129,6 +126,7 @@ void Core::deliver(const Work& work, const StepResults& results) {
     some_ended_ = true;
     return;
   }
+  if (job.search) return extend_beam(work, results);
 
   // Each choice but the first goes on in a copy. The first comes last, as it changes the original.
   for (int draw = work.draws - 1; draw > 0; --draw) {
@@ -158,16 +156,24 @@ void Core::deliver_decode(const Work& work, const StepResults& results) {
   speculator_.count_drafts(sequence, work.drafts, accepted);
 }
 
+// A beam's draw only shows that its logits are sound.
+void Core::extend_beam(const Work& work, const StepResults& results) {
+  Sequence& beam = *work.sequence;
+  advance_beam(beam, std::span(results.candidates, work.candidates),
+               std::span(results.token_scores->top, beam.request().logprobs.value_or(0)),
+               scheduler_, cache_);
+  some_ended_ |= beam.choices.empty();
+}
+
 // Leaves the sequence standing for this choice alone, or for none if the token ends it.
 void Core::extend(Sequence& sequence, int choice, Token token, const ops::RowScores& scores) {
   const Request& request = sequence.request();
   sequence.choice = choice;
-  sequence.history.append(token);
-  sequence.adjustments.count(token, sequence.history.generated());
+  sequence.append(token);
 
   TokenDone event{choice, token};
   if (request.logprobs) event.logprobs = to_logprobs(scores, *request.logprobs);
-  event.finish = finish_after(token, sequence.history.generated(), request);
+  event.finish = request.finish_after(token, sequence.history.generated());
   sequence.choices.assign(event.finish ? 0 : 1, choice);
   some_ended_ |= event.finish.has_value();
   sequence.job->sink->on_token(std::move(event));

@@ -40,6 +40,7 @@ class Core {
   std::optional<StepResults> run(std::span<const Work> step);
   void deliver(const Work& work, const StepResults& results);
   void deliver_decode(const Work& work, const StepResults& results);
+  void extend_beam(const Work& work, const StepResults& results);
   void extend(Sequence& sequence, int choice, Token token, const ops::RowScores& scores);
   void fail_job(Job& job, const std::string& message);
 

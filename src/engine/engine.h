@@ -52,7 +52,7 @@ class Engine {
   RequestId submit(Request request, std::shared_ptr<RequestSink> sink);
 
   // Frees one choice, or all. Events that were under way may still arrive. Does nothing for a
-  // request that has ended.
+  // request that has ended, or for one choice of a beam search.
   void cancel(RequestId id, std::optional<int> choice = std::nullopt);
 
   // As of the last step that has ended.

@@ -46,6 +46,12 @@ History::History(std::vector<Token> prompt, std::string_view salt, int encoder_t
   }
 }
 
+void History::follow(const History& other, int common) {
+  tokens_.resize(common);
+  tokens_.insert(tokens_.end(), other.tokens_.begin() + common, other.tokens_.end());
+  chain_.resize(std::min<std::size_t>(chain_.size(), common / kPageTokens + 1));
+}
+
 std::span<const History::Picture> History::pictures_in(int first, int end) const {
   const auto from = std::ranges::upper_bound(pictures_, first, {}, &Picture::end);
   return {from, std::ranges::lower_bound(from, pictures_.end(), end, {}, &Picture::first)};

@@ -39,6 +39,8 @@ class History {
           std::span<const Media> media = {});
 
   void append(Token token) { tokens_.push_back(token); }
+  // Becomes the same as a history of the same request, with which it has `common` tokens in common.
+  void follow(const History& other, int common);
 
   std::span<const Token> tokens() const { return tokens_; }
   int size() const { return static_cast<int>(tokens_.size()); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -25,7 +26,23 @@ struct SamplingParams {
   std::uint64_t seed = 0;
 };
 
+// A hypothesis scores the sum of its adjusted logprobs, over its length to the `length_penalty`.
+struct BeamParams {
+  // When to stop, once as many hypotheses have ended as there are beams.
+  enum class EarlyStopping {
+    when_enough,    // at once
+    when_unlikely,  // when no beam would beat the worst of them if it ended now
+    never,          // when none could at any length
+  };
+
+  double length_penalty = 1;
+  EarlyStopping early_stopping = EarlyStopping::when_unlikely;
+};
+
+inline constexpr double kMaxLengthPenalty = 5;  // either way, so that its powers fit a float
 inline constexpr int kMaxChoices = 1024;
+
+enum class Finish { stop_token, length };
 
 // What the engine is asked, in tokens: text is the caller's business.
 struct Request {
@@ -42,11 +59,21 @@ struct Request {
   // Room for an encoder's output, which the model fills in the step that holds position 0.
   int encoder_tokens = 0;
   std::vector<Media> media;  // in the prompt's order
+  // Makes the choices the result of a search with as many beams, best first. They come when it has
+  // ended. Of `sampling`, only the bias and the penalties apply, and they apply to logprobs.
+  std::optional<BeamParams> beams;
+
+  // `generated` includes this token.
+  std::optional<Finish> finish_after(Token token, int generated) const {
+    if (std::ranges::count(stop_tokens, token) > 0) return Finish::stop_token;
+    if (generated == max_tokens) return Finish::length;
+    return std::nullopt;
+  }
 };
 
 struct Logprobs {
   float logprob = 0;
-  int rank = 0;
+  int rank = 0;  // stays 0 for the tokens of a beam search
   std::vector<ops::TokenScore> top;
 };
 
@@ -55,8 +82,6 @@ struct PromptDone {
   int cached_tokens = 0;
   std::vector<Logprobs> logprobs;  // if asked for: one for each prompt token but the first
 };
-
-enum class Finish { stop_token, length };
 
 struct TokenDone {
   int choice = 0;

@@ -10,12 +10,24 @@
 namespace keel::engine {
 namespace {
 
-std::size_t scores_offset(int draws) { return round_up(sizeof(Token) * draws, 64); }
+std::size_t candidates_end(const StepCounts& counts) {
+  return sizeof(Token) * counts.draws + sizeof(ops::Candidate) * counts.candidates;
+}
+
+std::size_t scores_offset(const StepCounts& counts) { return round_up(candidates_end(counts), 64); }
+
+std::size_t scores_end(const StepCounts& counts) {
+  return scores_offset(counts) + sizeof(ops::RowScores) * counts.outputs();
+}
 
 Token* tokens_in(const Buffer& results) { return reinterpret_cast<Token*>(results.get()); }
 
+ops::Candidate* candidates_in(const Buffer& results, const StepCounts& counts) {
+  return reinterpret_cast<ops::Candidate*>(tokens_in(results) + counts.draws);
+}
+
 ops::RowScores* scores_in(const Buffer& results, const StepCounts& counts) {
-  return reinterpret_cast<ops::RowScores*>(results.get() + scores_offset(counts.draws));
+  return reinterpret_cast<ops::RowScores*>(results.get() + scores_offset(counts));
 }
 
 bool wants_scores(const std::int32_t* top_counts, int count) {
@@ -31,12 +43,14 @@ Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits
       gather_(plan.select<ops::Gather>({decoder.info().residual_columns()})),
       sample_(plan.select<ops::Sample>({decoder.info().vocabulary, limits.logit_rows})),
       score_(plan.select<ops::Score>({decoder.info().vocabulary})),
+      shortlist_(plan.select<ops::Shortlist>({decoder.info().vocabulary, limits.logit_rows})),
       input_(device_, limits),
       residual_(device_, limits.budget.rows, decoder.info().residual_columns()),
       gathered_(device_, limits.logit_rows, decoder.info().residual_columns()),
       logits_(device_, limits.logit_rows, decoder.info().vocabulary),
-      results_bytes_(scores_offset(limits.budget.draws) +
-                     sizeof(ops::RowScores) * (limits.budget.draws + limits.budget.rows)),
+      results_bytes_(scores_end({.draws = limits.budget.draws,
+                                 .scored = limits.budget.rows,
+                                 .candidates = limits.budget.sequences * ops::kMaxCandidates})),
       results_(device_.allocate(results_bytes_)),
       results_staging_(device_.allocate_staging(results_bytes_)),
       graphs_(plan, limits.logit_rows, graphs) {
@@ -117,6 +131,7 @@ void Runner::run_eagerly(const Input& input, const Step& step) {
   for (int first = 0; first < draws; first += logits_.rows()) {
     const Matrix logits = logits_of(input, first, std::min(logits_.rows(), draws - first));
     sample(input, first, logits);
+    shortlist(input, first, logits);
     score(input, first, logits, tokens_in(results_) + first);
   }
   const int scored = input.counts.scored;
@@ -133,6 +148,7 @@ void Runner::replay(const Input& input, const Step& step) {
     sample(input, 0, logits_of(input, 0, rows));
   });
   ++graph_steps_;
+  shortlist(input, 0, logits_.top(rows));
   score(input, 0, logits_.top(rows), tokens_in(results_));
 }
 
@@ -159,6 +175,12 @@ void Runner::sample(const Input& input, int first, Matrix logits) {
            tokens_in(results_) + first});
 }
 
+void Runner::shortlist(const Input& input, int first, Matrix logits) {
+  if (input.counts.candidates == 0) return;
+  shortlist_({logits, input.on_device.shortlist_rows + first, input.on_device.adjustments,
+              candidates_in(results_, input.counts)});
+}
+
 void Runner::score(const Input& input, int first, Matrix logits, const Token* targets) {
   if (!wants_scores(input.on_host.top_counts + first, logits.rows)) return;
   score_({logits, targets, input.on_device.top_counts + first,
@@ -167,14 +189,14 @@ void Runner::score(const Input& input, int first, Matrix logits, const Token* ta
 
 StepResults Runner::download(const Input& input) {
   const StepCounts& counts = input.counts;
-  const std::size_t bytes =
-      wants_scores(input.on_host.top_counts, counts.outputs())
-          ? scores_offset(counts.draws) + sizeof(ops::RowScores) * counts.outputs()
-          : sizeof(Token) * counts.draws;
+  const std::size_t bytes = wants_scores(input.on_host.top_counts, counts.outputs())
+                                ? scores_end(counts)
+                                : candidates_end(counts);
   if (bytes > 0) device_.download(results_staging_.get(), results_.get(), bytes);
   device_.synchronize();
   const ops::RowScores* scores = scores_in(results_staging_, counts);
-  return {tokens_in(results_staging_), scores, scores + counts.draws};
+  return {tokens_in(results_staging_), scores, scores + counts.draws,
+          candidates_in(results_staging_, counts)};
 }
 
 }  // namespace keel::engine

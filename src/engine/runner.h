@@ -11,6 +11,7 @@
 #include "ops/plan.h"
 #include "ops/sample.h"
 #include "ops/score.h"
+#include "ops/shortlist.h"
 #include "state/decoder.h"
 
 namespace keel::engine {
@@ -20,6 +21,7 @@ struct StepResults {
   const Token* tokens = nullptr;
   const ops::RowScores* token_scores = nullptr;  // one for each token, but set only where wanted
   const ops::RowScores* prompt_scores = nullptr;
+  const ops::Candidate* candidates = nullptr;
 };
 
 // Runs steps on the device: one upload, one download and one wait each, on fixed buffers.
@@ -48,6 +50,7 @@ class Runner {
   void forward(const Step& step);
   Matrix logits_of(const Input& input, int first, int count);
   void sample(const Input& input, int first, Matrix logits);
+  void shortlist(const Input& input, int first, Matrix logits);
   void score(const Input& input, int first, Matrix logits, const Token* targets);
   StepResults download(const Input& input);
 
@@ -57,12 +60,13 @@ class Runner {
   ops::Planned<ops::Gather> gather_;
   ops::Planned<ops::Sample> sample_;
   ops::Planned<ops::Score> score_;
+  ops::Planned<ops::Shortlist> shortlist_;
 
   StepInput input_;
   DeviceRows residual_, gathered_, logits_;
   std::optional<PictureRows> pictures_;
   std::size_t results_bytes_;
-  Buffer results_, results_staging_;  // the tokens, then the scores
+  Buffer results_, results_staging_;  // the tokens, the candidates, then the scores
 
   Graphs graphs_;
   long graph_steps_ = 0;

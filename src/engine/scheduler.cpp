@@ -3,15 +3,19 @@
 #include <algorithm>
 
 namespace keel::engine {
-namespace {
 
-template <class Queue>
-void insert_by_rank(Queue& queue, std::unique_ptr<Sequence> sequence) {
+void Scheduler::insert_by_rank(Queue& queue, std::unique_ptr<Sequence> sequence) {
   const auto place = std::ranges::upper_bound(queue, sequence->rank(), {}, &Sequence::rank);
   queue.insert(place, std::move(sequence));
 }
 
-}  // namespace
+// Moves those that wait for other beams, or those that do not.
+void Scheduler::move_beams(Queue& from, Queue& to, bool waiting) {
+  for (auto& sequence : from) {
+    if (sequence->waits_for_beams == waiting) insert_by_rank(to, std::move(sequence));
+  }
+  std::erase(from, nullptr);
+}
 
 void Scheduler::add(std::unique_ptr<Sequence> sequence) {
   insert_by_rank(waiting_, std::move(sequence));
@@ -19,14 +23,14 @@ void Scheduler::add(std::unique_ptr<Sequence> sequence) {
 
 void Scheduler::cancel(RequestId id, std::optional<int> choice) {
   remove_if([&](Sequence& sequence) {
-    if (sequence.job->id != id) return false;
+    if (sequence.job->id != id || (choice && sequence.job->search)) return false;
     if (choice) std::erase(sequence.choices, *choice);
     return !choice || sequence.choices.empty();
   });
 }
 
 void Scheduler::remove_if(FunctionRef<bool(Sequence&)> gone) {
-  for (Queue* queue : {&running_, &waiting_}) {
+  for (Queue* queue : {&running_, &waiting_, &parked_}) {
     for (auto& sequence : *queue) {
       if (!gone(*sequence)) continue;
       cache_.release(sequence->state);
@@ -41,6 +45,8 @@ std::span<const Work> Scheduler::schedule() {
   left_ = budget_;
   prompt_is_open_ = false;
   cache_.clear_copies();
+  move_beams(parked_, waiting_, /*waiting=*/false);
+  move_beams(running_, parked_, /*waiting=*/true);
   // A grant may preempt from the back, which would spoil an iterator.
   for (std::size_t next = 0; next != running_.size();) {
     Sequence& sequence = *running_[next++];
@@ -134,6 +140,7 @@ Work Scheduler::next_work(Sequence& sequence) const {
   if (end == history.size() && sequence.request().max_tokens > 0) {
     work.draws = static_cast<int>(sequence.choices.size());
     work.adjustments = sequence.adjustments.size();
+    if (const auto& search = sequence.job->search) work.candidates = search->candidates_wanted();
   }
   return work;
 }
@@ -159,41 +166,9 @@ void Scheduler::spend(const Work& work, int sign) {
   left_.adjustments -= sign * work.adjustments;
 }
 
-bool Scheduler::make_room(const Sequence& sequence, int rows, int spare_pages) {
-  while (!cache_.has_room(sequence.state, sequence.history, rows, spare_pages)) {
-    if (!preempt_behind(sequence)) return false;
-  }
-  return true;
-}
-
-// Takes the state of the last that holds any, be it running or a fork that waits for its turn.
-// The sequence's own waiting forks hold little that it does not, so they go last of all.
-bool Scheduler::preempt_behind(const Sequence& sequence) {
-  const bool alone = running_.empty() || (running_.size() == 1 && running_[0].get() == &sequence);
-  const auto fork = std::find_if(waiting_.rbegin(), waiting_.rend(), [&](const auto& waiting) {
-    return waiting->state.tokens > 0 && (alone || waiting->job != sequence.job);
-  });
-  Sequence* victim = fork == waiting_.rend() ? nullptr : fork->get();
-  const bool runs = !running_.empty() && (!victim || victim->rank() < running_.back()->rank());
-  if (runs) victim = running_.back().get();
-  if (!victim || victim->rank() <= sequence.rank()) return false;
-
-  ++preemptions_;
-  cache_.rewind(victim->state, victim->history, 0);
-  if (!runs) return true;
-  const auto granted = std::ranges::find(step_, victim, &Work::sequence);
-  if (granted != step_.end()) {
-    spend(*granted, -1);
-    step_.erase(granted);
-  }
-  insert_by_rank(waiting_, std::move(running_.back()));
-  running_.pop_back();
-  return true;
-}
-
 void Scheduler::audit() const {
   std::vector<const SequenceState*> states;
-  for (const Queue* queue : {&running_, &waiting_}) {
+  for (const Queue* queue : {&running_, &waiting_, &parked_}) {
     for (const auto& sequence : *queue) states.push_back(&sequence->state);
   }
   cache_.audit(states);

@@ -26,7 +26,8 @@ struct StepBudget {
 
 // Picks each step's rows from its queues, its budget and the cache's room, and from nothing else.
 // Sequences rank by priority and then arrival. One may take memory only from those behind it, and
-// any one fits an empty cache, so the first always finishes.
+// any one fits an empty cache, so the first always finishes. A beam that waits for the others of
+// its search gives up its place in the step to them, and its memory if they need it.
 class Scheduler {
  public:
   Scheduler(const StepBudget& budget, CacheManager& cache) : budget_(budget), cache_(cache) {}
@@ -51,6 +52,9 @@ class Scheduler {
  private:
   using Queue = std::deque<std::unique_ptr<Sequence>>;  // by rank
 
+  static void insert_by_rank(Queue& queue, std::unique_ptr<Sequence> sequence);
+  static void move_beams(Queue& from, Queue& to, bool waiting);
+
   void fill_with_chunks();
   bool admit(int spare_pages);
   int chunk_end(const Sequence& sequence) const;
@@ -59,12 +63,14 @@ class Scheduler {
   int grant(Sequence& sequence);
   void spend(const Work& work, int sign);
   bool make_room(const Sequence& sequence, int rows, int spare_pages);
-  bool preempt_behind(const Sequence& sequence);
+  bool preempt_for(const Sequence& sequence);
+  Sequence* last_idle_holder(const Sequence& sequence) const;
 
   StepBudget budget_;
   CacheManager& cache_;
   Queue running_;
   Queue waiting_;
+  Queue parked_;  // beams that wait for others, which are in the queues above
   std::vector<Work> step_;
   StepBudget left_;
   bool prompt_is_open_ = false;  // one that this step does not finish has had its turn

@@ -8,12 +8,15 @@
 
 #include "engine/adjustments.h"
 #include "engine/back_off.h"
+#include "engine/beam_search.h"
 #include "engine/cache_manager.h"
 #include "engine/ngram_index.h"
 #include "engine/request.h"
 #include "ops/batch.h"
 
 namespace keel::engine {
+
+struct Sequence;
 
 // What the choices of one request share.
 struct Job {
@@ -23,17 +26,25 @@ struct Job {
   std::optional<int> cached_tokens;  // known once it has been admitted
   std::vector<Logprobs> prompt_logprobs;
   bool failed = false;
+  std::optional<BeamSearch> search;
+  std::vector<Sequence*> beams;  // by number, after the first round. They all end together
 };
 
 // One line of tokens. A request starts as one, and forks when its first tokens are drawn.
 struct Sequence {
   Sequence(RequestId id, Request request, std::shared_ptr<RequestSink> sink)
       : job(std::make_shared<Job>(Job{id, std::move(request), std::move(sink)})),
-        choices(job->request.choices),
+        choices(job->request.beams ? 1 : job->request.choices),
         history(job->request.prompt, job->request.cache_salt, job->request.encoder_tokens,
                 job->request.media),
         adjustments(job->request) {
     std::iota(choices.begin(), choices.end(), 0);
+    if (job->request.beams) job->search.emplace(job->request);
+  }
+
+  void append(Token token) {
+    history.append(token);
+    adjustments.count(token, history.generated());
   }
 
   const Request& request() const { return job->request; }
@@ -52,7 +63,8 @@ struct Sequence {
 
   std::shared_ptr<Job> job;
   std::vector<int> choices;  // those that it stands for: one after the fork, none once it has ended
-  int choice = 0;            // the one that it became at the fork
+  int choice = 0;            // the one that it became at the fork, or its number as a beam
+  bool waits_for_beams = false;  // it has given its candidates, and others have not
   History history;
   Adjustments adjustments;
   SequenceState state;
@@ -71,6 +83,7 @@ struct Work {
   int draws = 0;        // one for each choice from the last known token's row, then one each draft
   int adjustments = 0;  // the most that those draws take
   int drafts = 0;       // the last of the rows
+  int candidates = 0;   // of a beam's one draw
 
   bool only_decodes() const { return lane == ops::Lane::decode && draws == rows; }
 };

@@ -37,6 +37,7 @@ StepInput::Uploaded StepInput::upload(std::span<const Work> step, int size) {
     ++counts.segments;
     counts.draws += work.draws;
     counts.scored += work.scored;
+    counts.candidates += work.candidates;
     adjustments += work.adjustments;
   }
   if (size > 0) counts.rows = counts.segments = counts.draws = size;

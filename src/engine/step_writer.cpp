@@ -22,6 +22,7 @@ void for_each_array(const StepCounts& counts, const Place& place) {
   place(&StepArrays::row_segments, counts.rows);
   place(&StepArrays::segments, counts.segments);
   place(&StepArrays::sample_rows, counts.draws);
+  place(&StepArrays::shortlist_rows, counts.draws);
   place(&StepArrays::sources, counts.outputs());
   place(&StepArrays::top_counts, counts.outputs());
   place(&StepArrays::targets, counts.scored);
@@ -72,6 +73,7 @@ void StepWriter::pad(int size) {
   while (done_.segments < size) arrays_.segments[done_.segments++] = {.first_row = done_.rows};
   while (done_.rows < size) {
     arrays_.sample_rows[done_.draws] = {};
+    arrays_.shortlist_rows[done_.draws] = {};
     add_output(done_.draws++, done_.rows, std::nullopt);
     add_row(0, 0, ops::kPaddingRow, nullptr);
   }
@@ -126,6 +128,9 @@ void StepWriter::add_draws(const Work& work) {
                                                        arrays_.adjustments + adjustments_);
     adjustments_ += adjustments;
     for (const int choice : sequence.choices) {
+      arrays_.shortlist_rows[done_.draws] = {done_.candidates, work.candidates,
+                                             adjustments_ - adjustments, adjustments};
+      done_.candidates += work.candidates;
       add_draw(sequence, choice, sequence.history.size() + depth, first_row + depth, adjustments);
     }
   }

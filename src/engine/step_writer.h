@@ -6,6 +6,7 @@
 
 #include "engine/sequence.h"
 #include "ops/sample.h"
+#include "ops/shortlist.h"
 
 namespace keel::engine {
 
@@ -16,6 +17,7 @@ struct StepCounts {
   int draws = 0;
   int scored = 0;
   bool axes = false;
+  int candidates = 0;
 
   int outputs() const { return draws + scored; }
   // Of its arrays, with this many adjustments and entries in page lists.
@@ -35,9 +37,10 @@ struct StepArrays {
   std::int32_t* row_segments;
   ops::Segment* segments;
   ops::SampleRow* sample_rows;
-  std::int32_t* sources;     // for each output, its row
-  std::int32_t* top_counts;  // for each output; negative if no logprobs are wanted
-  Token* targets;            // for each scored row
+  ops::ShortlistRow* shortlist_rows;  // for each draw
+  std::int32_t* sources;              // for each output, its row
+  std::int32_t* top_counts;           // for each output; negative if no logprobs are wanted
+  Token* targets;                     // for each scored row
   // These two vary in length, so both start here, and offsets put the pages after the adjustments.
   ops::Adjustment* adjustments;
   PageId* pages;

@@ -53,7 +53,9 @@ BAD_IN_BOTH = {
     "response_format": [{"type": "json_object"}],
     "structured_outputs": [{"regex": "a"}],
     "guided_json": [{"type": "object"}],
-    "use_beam_search": [True],
+    "use_beam_search": ["yes"],
+    "length_penalty": [2],
+    "early_stopping": [True, "never"],
     "suffix": ["end"],
     "truncate_prompt_tokens": [1],
 }
@@ -86,6 +88,19 @@ BAD = {
     "/tokenize": {"prompt": [None, [1]], "tools": [[TOOL]]},
     "/detokenize": {"tokens": [None, "1", [-1], [49152]]},
 }
+BAD_WITH_BEAMS = {
+    "stream": [True],
+    "stop": ["end", ["end"]],
+    "temperature": [0.7],
+    "top_k": [5],
+    "top_p": [0.9],
+    "min_p": [0.1],
+    "presence_penalty": [1],
+    "frequency_penalty": [1],
+    "length_penalty": ["long", 5.5, -6],
+    "early_stopping": ["always", 1],
+    "n": [128],
+}
 BAD_BODIES = [
     b"",
     b"{",
@@ -115,6 +130,12 @@ def send_bad_requests(server):
                 body = GOOD[path] | {"stream": True, name: value}
                 error = error_of(server.http.post(path, json=body), 400, body)
                 assert error["param"].startswith(name), (body, error)
+    for path in (COMPLETIONS, CHAT):
+        for name, values in BAD_WITH_BEAMS.items():
+            for value in values:
+                body = GOOD[path] | {"use_beam_search": True, "n": 2, name: value}
+                error = error_of(server.http.post(path, json=body), 400, body)
+                assert error["param"] == name, (body, error)
     for body in BAD_BODIES:
         error_of(server.http.post(COMPLETIONS, content=body), 400, body[:50])
     for path, body in GOOD.items():

@@ -8,6 +8,7 @@
 #include "ops/gather.h"
 #include "ops/sample.h"
 #include "ops/score.h"
+#include "ops/shortlist.h"
 
 namespace keel::test {
 namespace {
@@ -117,6 +118,7 @@ ToyBackend::ToyBackend(bool two_lanes) {
   kernels().add(queued_twin<ops::Gather>(device_));
   kernels().add(queued_twin<ops::Sample>(device_));
   kernels().add(queued_twin<ops::Score>(device_));
+  kernels().add(queued_twin<ops::Shortlist>(device_));
   add_toy_kernels(*this, two_lanes);
 }
 

@@ -43,6 +43,13 @@ Request random_request(Dice& dice, int context, bool has_encoder) {
     first += picture.tokens() + dice.between(0, 3);
     if (first <= std::ssize(request.prompt)) request.media.push_back(picture);
   }
+  if (dice.one_in(4)) {
+    request.max_tokens = std::min(request.max_tokens, 24);
+    request.min_tokens = std::min(request.min_tokens, request.max_tokens);
+    request.choices = dice.between(1, 6);
+    request.beams = {dice.between(-1, 4) / 2.0,
+                     static_cast<BeamParams::EarlyStopping>(dice.between(0, 2))};
+  }
   return request;
 }
 

@@ -21,14 +21,14 @@ constexpr Width kQwen27b{5120, 17408, 24, 4, 256, 4000, 0, 16, 48};
 constexpr Width kQwen35bA3b{2048, 512, 16, 2, 256, 4000, 0, 16, 32, 128, 64, 8, 512, 512};
 
 const Workload kBrief{{1, 13, 20}, 5, {3}, {3}};
-const Workload kShort{{1, 13, 17, 70}, 8, {1, 7}, {5}};
+const Workload kShort{{1, 13, 17, 70}, 8, {1, 7}, {5}, 3};
 // Kernels tile rows by powers of two, and attention splits its keys at multiples of 256.
 const Workload kAcrossOneSplit{{1, 17, 65, 253, 257}, 5, {17, 65}, {17, 65}};
-const Workload kAcrossTwoSplits{{1, 17, 65, 253, 257, 600}, 8, {1, 17, 65, 257}, {17, 65, 257}};
+const Workload kAcrossTwoSplits{{1, 17, 65, 253, 257, 600}, 8, {1, 17, 65, 257}, {17, 65, 257}, 3};
 // Hybrids take snapshots at multiples of 64, and with two lanes a step has that many rows at least.
 const Workload kOneSnapshot{{9, 88}, 8, {68}, {2}};
-const Workload kSnapshots{{1, 13, 65, 220}, 8, {1, 70}, {5}};
-const Workload kSnapshotsInTwoLanes{{1, 17, 65, 253, 600}, 8, {64, 200}, {17, 65, 257}};
+const Workload kSnapshots{{1, 13, 65, 220}, 8, {1, 70}, {5}, 3};
+const Workload kSnapshotsInTwoLanes{{1, 17, 65, 253, 600}, 8, {64, 200}, {17, 65, 257}, 3};
 
 bool is_hybrid(std::string_view family) { return family.starts_with("qwen3_5"); }
 

@@ -12,6 +12,7 @@
 #include "ops/sample.h"
 #include "ops/score.h"
 #include "ops/shift.h"
+#include "ops/shortlist.h"
 
 namespace keel::test {
 namespace {
@@ -73,7 +74,8 @@ TEST_P(KernelPlan, HasTheTunedKernelsWithAPortableOneBehind) {
   const LoadedSubject loaded(subject, 2, 257);
   expect_portable_last<ops::Attention, ops::CacheWrite, ops::DeltaRule, ops::Embed, ops::Experts,
                        ops::Gather, ops::Linear, ops::Norm, ops::RopeAngles, ops::Route,
-                       ops::Sample, ops::Score, ops::Shift>(loaded.backend->kernels());
+                       ops::Sample, ops::Score, ops::Shift, ops::Shortlist>(
+      loaded.backend->kernels());
   if (!has_plan_on_record(subject, loaded)) GTEST_SKIP() << "no plan is on record for this device";
 
   const bool on_cpu = subject.target == Target::cpu;

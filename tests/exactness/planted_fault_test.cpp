@@ -60,7 +60,8 @@ TEST_P(PlantedFault, ThatDependsOnTheRowCountIsFound) {
 TEST_P(PlantedFault, ThatOnlyAReplayMeetsIsFound) {
   subject.tamper = plant<ops::Attention>(
       [](const auto& args) { return args.batch.decode_rows > args.batch.decode_segments; });
-  EXPECT_THAT(find_differences(subject, workload), ElementsAre(Key("preempted")));
+  EXPECT_THAT(find_differences(subject, workload),
+              ElementsAre(Key("beams preempted"), Key("preempted")));
 }
 
 INSTANTIATE_TEST_SUITE_P(Small, PlantedFault,

@@ -92,6 +92,20 @@ std::vector<Sample> run_alone(const Subject& subject, const Workload& workload,
   return samples;
 }
 
+Sample search_alone(const std::vector<Sample>& samples, int beams, Driver& driver) {
+  Request request =
+      std::ranges::find_if(samples, [](const Sample& sample) {
+        const Request& asked = sample.request;
+        return asked.prompt.size() % ops::kPageTokens + asked.max_tokens > ops::kPageTokens;
+      })->request;
+  request.choices = beams;
+  request.beams.emplace();
+  request.prompt_logprobs.reset();
+  const Transcript& alone = driver.run(request).transcript;
+  require(std::ssize(alone.choices) == beams, "the search failed: {}", alone.failure);
+  return {request, alone};
+}
+
 std::map<int, Token> mixed_drafts(const std::vector<Sample>& samples) {
   std::map<int, Token> drafts;
   for (const auto& [request, alone] : samples) {

@@ -19,6 +19,9 @@ struct Sample {
 std::vector<Sample> run_alone(const Subject& subject, const Workload& workload,
                               const DecoderInfo& model, Driver& driver);
 
+// A beam search from the first prompt whose answer crosses into another page.
+Sample search_alone(const std::vector<Sample>& samples, int beams, Driver& driver);
+
 // Drafts for an Oracle. Two at a time, the last sample has both accepted, then one, then none.
 // Other samples fare the same where no later one shares their positions.
 std::map<int, Token> mixed_drafts(const std::vector<Sample>& samples);

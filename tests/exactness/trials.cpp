@@ -35,19 +35,27 @@ class Trials {
       has_graphs_ = loaded.backend->device().has_graphs();
       has_slots_ = engine::StateLayout(loaded.decoder->info().states).slot_bytes > 0;
       samples_ = run_alone(subject_, workload_, loaded.decoder->info(), driver);
+      if (workload_.beams > 0) search_ = search_alone(samples_, workload_.beams, driver);
     });
     with_engine({}, [&](Driver& driver) {
       if (has_graphs_) one_by_one("graphs", driver);
       in_a_crowd("crowd", driver);
       forked(driver);
+      searched("beams", driver);
       if (has_slots_) in_a_crowd("shuffled", driver, /*shuffled=*/true);
       require(has_graphs_ == (driver.core.graph_steps() > 0), "no step was replayed as a graph");
     });
     for (const int rows : workload_.chunk_rows) {
       with_engine({.max_rows = rows}, [&](Driver& driver) { in_a_crowd("chunks", driver); });
     }
-    with_engine({.prefix_caching = true}, [&](Driver& driver) { cached("cached", driver); });
-    with_engine({.cramped = true}, [&](Driver& driver) { preempted("preempted", driver, 0); });
+    with_engine({.prefix_caching = true}, [&](Driver& driver) {
+      cached("cached", driver);
+      searched("beams cached", driver);
+    });
+    with_engine({.cramped = true}, [&](Driver& driver) {
+      preempted("preempted", driver, 0);
+      searched_cramped(driver);
+    });
     if (subject_.drafts > 0) speculate();
     if (subject_.target != Target::cpu) return differences_;
     for (const int threads : {1, 3}) {
@@ -65,6 +73,7 @@ class Trials {
           with_every_acceptance(driver);
           in_a_crowd("drafts crowd", driver, /*shuffled=*/true);
           compare("drafts forks", driver.run(few_forks_.request).transcript, few_forks_.alone);
+          searched("drafts beams", driver);
         });
     with_engine({.cramped = true, .drafts = Drafts::oracle, .oracle = guesses},
                 [&](Driver& driver) { preempted("drafts preempted", driver, subject_.drafts); });
@@ -114,6 +123,28 @@ class Trials {
                           first.choices.end());
       compare("forks", first, std::exchange(known, all));
     }
+  }
+
+  // The search starts beside a request that is already decoding.
+  void searched(const char* trial, Driver& driver) {
+    if (!search_) return;
+    Arrivals arrivals;
+    arrive(driver, samples_.front(), 0, arrivals);
+    driver.step();
+    arrive(driver, *search_, 0, arrivals);
+    finish_and_compare(trial, driver, arrivals);
+  }
+
+  // The longest request takes the whole cache from a search that is under way.
+  void searched_cramped(Driver& driver) {
+    if (!search_) return;
+    const long before = driver.core.preemptions();
+    Arrivals arrivals;
+    arrive(driver, *search_, 0, arrivals);
+    for (int step = 0; step < workload_.max_tokens - 2; ++step) driver.step();
+    arrive(driver, samples_.back(), -1, arrivals);
+    finish_and_compare("beams preempted", driver, arrivals);
+    require(driver.core.preemptions() > before, "no beam was preempted");
   }
 
   // Prompt logprobs would bypass the cache. The first pass hits only where prompts share a start.
@@ -195,6 +226,7 @@ class Trials {
   bool has_slots_ = false;
   std::vector<Sample> samples_;
   Sample few_forks_;
+  std::optional<Sample> search_;
   std::map<std::string, std::string> differences_;
 };
 

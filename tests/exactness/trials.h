@@ -14,6 +14,7 @@ struct Workload {
   int max_tokens;  // with drafts, 8 at least
   std::vector<int> chunk_rows;
   std::vector<int> fork_widths;  // rising; each is the rows of a decode step
+  int beams = 0;                 // 0 leaves the searches out
 };
 
 // Runs greedy and seeded requests alone, eagerly, uncached and without drafts, and then in every

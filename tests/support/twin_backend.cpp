@@ -12,6 +12,7 @@
 #include "ops/sample.h"
 #include "ops/score.h"
 #include "ops/shift.h"
+#include "ops/shortlist.h"
 #include "runtime/host_device.h"
 
 namespace keel::test {
@@ -22,7 +23,7 @@ class TwinBackend final : public ops::Backend {
   TwinBackend() {
     add_twins<ops::Attention, ops::CacheWrite, ops::DeltaRule, ops::Embed, ops::Experts,
               ops::Gather, ops::Linear, ops::Norm, ops::RopeAngles, ops::Route, ops::Sample,
-              ops::Score, ops::Shift>();
+              ops::Score, ops::Shift, ops::Shortlist>();
   }
 
   Device& device() override { return device_; }

@@ -74,6 +74,7 @@ class CpuBackend final : public ops::Backend {
     add(set, norm_kernel(machine));
     add(set, sample_kernel(machine));
     add(set, score_kernel(machine));
+    add(set, shortlist_kernel(machine));
   }
 
   template <class Op>

@@ -7,6 +7,7 @@
 #include "ops/kernel.h"
 #include "ops/sample.h"
 #include "ops/score.h"
+#include "ops/shortlist.h"
 #include "tensor/weight_source.h"
 
 namespace keel::cpu {
@@ -27,6 +28,7 @@ ops::Kernel<ops::Norm> norm_kernel(Machine machine);
 ops::Kernel<ops::Route> route_kernel(ThreadPool& pool);
 ops::Kernel<ops::Sample> sample_kernel(Machine machine);
 ops::Kernel<ops::Score> score_kernel(Machine machine);
+ops::Kernel<ops::Shortlist> shortlist_kernel(Machine machine);
 
 void pack_weight(ThreadPool& pool, const WeightSource& source, void* packed);
 

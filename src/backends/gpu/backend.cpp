@@ -40,6 +40,7 @@ class GpuBackend final : public ops::Backend {
     kernels().add(portable::route(*gpu_));
     kernels().add(portable::sample(*gpu_));
     kernels().add(portable::score(*gpu_));
+    kernels().add(portable::shortlist(*gpu_));
     kernels().add(portable::shift(*gpu_));
   }
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "checkpoint/checkpoint.h"
+#include "server/text/beam_options.h"
 
 namespace keel {
 namespace {
@@ -94,8 +95,6 @@ constexpr Unsupported kUnsupported[] = {
     {"guided_regex"},
     {"guided_choice"},
     {"guided_grammar"},
-    {"use_beam_search", "[false]"},
-    {"length_penalty", "[1]"},
     {"suffix", R"([""])"},
     {"modalities", R"([["text"]])"},
     {"audio"},
@@ -186,6 +185,7 @@ TextRequest read_text_options(Fields& fields, const ServedModel& model) {
   each.prompt_logprobs = fields["prompt_logprobs"].integer(0, ops::kMaxTopLogprobs);
   each.priority = fields["priority"].integer(-kAnyCount, kAnyCount).value_or(0);
   if (const Field salt = fields["cache_salt"]) each.cache_salt = salt.text();
+  read_beam_options(fields, each);
   return request;
 }
 

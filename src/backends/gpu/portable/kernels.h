@@ -13,6 +13,7 @@
 #include "ops/sample.h"
 #include "ops/score.h"
 #include "ops/shift.h"
+#include "ops/shortlist.h"
 
 // Kernels for every card, at any wave size.
 namespace keel::gpu::portable {
@@ -30,6 +31,7 @@ ops::Kernel<ops::Route> route(Gpu& gpu);
 ops::Kernel<ops::Sample> sample(Gpu& gpu);
 ops::Kernel<ops::Score> score(Gpu& gpu);
 ops::Kernel<ops::Shift> shift(Gpu& gpu);
+ops::Kernel<ops::Shortlist> shortlist(Gpu& gpu);
 
 // Repacks plain rows on the device into whole blocks.
 void pack_rows(Gpu& gpu, const ops::WeightShape& shape, const void* rows, void* blocks);

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/toy_decoder.h"
+
+namespace keel::test {
+
+// One choice of a request.
+struct Line {
+  static constexpr int kVocabulary = ToyDecoder::kVocabulary;
+
+  const Request* request;
+  Reference model;
+  bool wants_axes;
+  int next_axis = 0;
+  std::vector<Token> tokens;
+  std::vector<float> logits = std::vector<float>(kVocabulary);
+
+  void feed(Token token, Value input, std::array<int, 3> axes, int flavour) {
+    tokens.push_back(token);
+    const Value hidden = model.feed(wants_axes ? add_axes(input, axes.data()) : input, flavour);
+    write_logits(static_cast<float>(hidden), logits.data());
+  }
+
+  void feed_text(Token token, int flavour) {
+    feed(token, token, {next_axis, next_axis, next_axis}, flavour);
+    ++next_axis;
+  }
+
+  void feed_prompt(int flavour, Transcript& transcript) {
+    const auto next = [&] {
+      const Token token = request->prompt[tokens.size()];
+      if (request->prompt_logprobs && !tokens.empty()) {
+        transcript.add(score(token, *request->prompt_logprobs));
+      }
+      return token;
+    };
+    for (const Media& media : request->media) {
+      while (std::ssize(tokens) < media.first) feed_text(next(), flavour);
+      int row = 0;
+      for (int t = 0; t < media.grid[0]; ++t) {
+        for (int y = 0; y < media.grid[1]; ++y) {
+          for (int x = 0; x < media.grid[2]; ++x) {
+            feed(next(), picture_row(media, row++), {next_axis + t, next_axis + y, next_axis + x},
+                 flavour);
+          }
+        }
+      }
+      next_axis += std::max(media.grid[1], media.grid[2]);
+    }
+    while (tokens.size() < request->prompt.size()) feed_text(next(), flavour);
+  }
+
+  Matrix row() { return {logits.data(), DType::f32, 1, kVocabulary, kVocabulary}; }
+
+  Logprobs score(Token token, int top) {
+    ops::RowScores scores{};
+    ops::Score::twin({kVocabulary}, {row(), &token, &top, &scores});
+    return {scores.logprob, scores.rank, {scores.top, scores.top + top}};
+  }
+
+  ops::Adjustment adjustment(Token token) const {
+    const SamplingParams& sampling = request->sampling;
+    const auto output = std::span(tokens).subspan(request->prompt.size());
+    const auto count = static_cast<float>(std::ranges::count(output, token));
+    float offset = -(sampling.frequency_penalty * count + (count > 0) * sampling.presence_penalty);
+    for (const auto& [biased, bias] : sampling.logit_bias) offset += biased == token ? bias : 0;
+    const bool banned = std::ssize(output) < request->min_tokens &&
+                        std::ranges::count(request->stop_tokens, token) > 0;
+    return {token, std::ranges::count(tokens, token) > 0 ? sampling.repetition_penalty : 1,
+            banned ? -INFINITY : offset};
+  }
+
+  TokenDone draw(int choice) {
+    const SamplingParams& sampling = request->sampling;
+    std::vector<ops::Adjustment> adjustments(kVocabulary);
+    for (Token token = 0; token < kVocabulary; ++token) adjustments[token] = adjustment(token);
+    const ops::SampleRow settings{
+        .noise_key = ops::noise_key(sampling.seed, choice, static_cast<int>(tokens.size())),
+        .temperature = sampling.temperature,
+        .top_p = sampling.top_p,
+        .min_p = sampling.min_p,
+        .top_k = sampling.top_k,
+        .adjustment_count = kVocabulary};
+    TokenDone event{choice};
+    ops::Sample::twin({kVocabulary, 1}, {row(), &settings, adjustments.data(), &event.token});
+    if (request->logprobs) event.logprobs = score(event.token, *request->logprobs);
+    if (tokens.size() + 1 == request->prompt.size() + request->max_tokens) {
+      event.finish = Finish::length;
+    }
+    if (std::ranges::count(request->stop_tokens, event.token) > 0) {
+      event.finish = Finish::stop_token;
+    }
+    return event;
+  }
+};
+
+// Adds the choices that transformers' beam search makes of a line that has had its prompt.
+void search_beams(const Line& prompted, Transcript& transcript);
+
+}  // namespace keel::test
