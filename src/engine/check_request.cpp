@@ -112,7 +112,7 @@ void check_request(const Request& request, const Decoder& decoder, int max_model
   const int most_logprobs = std::min(ops::kMaxTopLogprobs, model.vocabulary);
   check_range("logprobs", request.logprobs.value_or(0), 0, most_logprobs);
   check_range("prompt_logprobs", request.prompt_logprobs.value_or(0), 0, most_logprobs);
-  check_range("encoder_tokens", request.encoder_tokens, std::min(1, model.encoder_context),
+  check_range("source", request.source ? request.source->positions : 0, std::min(1, model.encoder_context),
               model.encoder_context);
 }
 

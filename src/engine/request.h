@@ -9,8 +9,10 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "engine/token_rule.h"
 #include "ops/score.h"
 #include "state/media.h"
+#include "state/source.h"
 
 namespace keel {
 
@@ -56,12 +58,22 @@ struct Request {
   std::optional<int> prompt_logprobs;
   std::string cache_salt;
   int priority = 0;  // lower goes first
-  // Room for an encoder's output, which the model fills in the step that holds position 0.
-  int encoder_tokens = 0;
   std::vector<Media> media;  // in the prompt's order
   // Makes the choices the result of a search with as many beams, best first. They come when it has
   // ended. Of `sampling`, only the bias and the penalties apply, and they apply to logprobs.
   std::optional<BeamParams> beams;
+  std::optional<Source> source;  // for an encoder-decoder, whose decoder takes the prompt
+
+  std::vector<Token> banned_tokens;
+  std::vector<Token> banned_first_tokens;  // as the first that is generated
+  // These are taken whatever is banned, and cost a beam nothing. If one token is both the first
+  // and the last, it is the last.
+  std::optional<Token> forced_first_token;
+  std::optional<Token> forced_last_token;  // as the one that reaches max_tokens
+  int no_repeat_ngram = 0;                 // no run of this many comes twice, the prompt included
+  std::shared_ptr<const TokenRule> rule;
+
+  bool align = false;  // asks for PromptDone::alignment
 
   // `generated` includes this token.
   std::optional<Finish> finish_after(Token token, int generated) const {
@@ -81,6 +93,8 @@ struct Logprobs {
 struct PromptDone {
   int cached_tokens = 0;
   std::vector<Logprobs> logprobs;  // if asked for: one for each prompt token but the first
+  // If asked for: attention weights by prompt position, alignment head and position in the source.
+  std::vector<float> alignment;
 };
 
 struct TokenDone {

@@ -35,8 +35,8 @@ struct Sequence {
   Sequence(RequestId id, Request request, std::shared_ptr<RequestSink> sink)
       : job(std::make_shared<Job>(Job{id, std::move(request), std::move(sink)})),
         choices(job->request.beams ? 1 : job->request.choices),
-        history(job->request.prompt, job->request.cache_salt, job->request.encoder_tokens,
-                job->request.media),
+        history(job->request.prompt, job->request.cache_salt, 
+                job->request.source ? job->request.source->positions : 0, job->request.media),
         adjustments(job->request) {
     std::iota(choices.begin(), choices.end(), 0);
     if (job->request.beams) job->search.emplace(job->request);

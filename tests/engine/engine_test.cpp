@@ -137,7 +137,7 @@ TEST_F(EngineTest, RefusesWhatCouldNeverRunAndNamesTheField) {
       {"stop_token_ids", [](Request& r) { r.stop_tokens = {ToyDecoder::kVocabulary}; }},
       {"logprobs", [](Request& r) { r.logprobs = 21; }},
       {"prompt_logprobs", [](Request& r) { r.prompt_logprobs = -1; }},
-      {"encoder_tokens", [](Request& r) { r.encoder_tokens = 1; }},
+      {"source", [](Request& r) { r.source = Source{1}; }},
       {"logit_bias", [](Request& r) { r.sampling.logit_bias = {{ToyDecoder::kVocabulary, 1}}; }},
       {"logit_bias", [](Request& r) { r.sampling.logit_bias = {{1, 101}}; }},
       {"temperature", [](Request& r) { r.sampling.temperature = -1; }},

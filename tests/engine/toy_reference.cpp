@@ -57,7 +57,7 @@ Value Reference::feed(Value input, int flavour) {
 Transcript expected_of(const Request& request, const DecoderInfo& model, bool two_lanes) {
   Transcript transcript;
   Line prompted{&request,
-                {std::span(model.states).first(model.layers), request.encoder_tokens},
+                {std::span(model.states).first(model.layers), request.source ? request.source->positions : 0},
                 model.wants_axes};
   prompted.feed_prompt(two_lanes ? 1 : 0, transcript);
   if (request.max_tokens == 0) return transcript;

@@ -37,7 +37,7 @@ Request random_request(Dice& dice, int context, bool has_encoder) {
   if (dice.one_in(2)) request.min_tokens = dice.between(0, request.max_tokens);
   if (dice.one_in(2)) request.logprobs = dice.between(0, 3);
   if (dice.one_in(4)) request.prompt_logprobs = dice.between(0, 3);
-  if (has_encoder) request.encoder_tokens = dice.between(1, ToyDecoder::kEncoderContext);
+  if (has_encoder) request.source = Source{dice.between(1, ToyDecoder::kEncoderContext)};
   for (int first = dice.between(0, 60); dice.one_in(2);) {
     const Media picture = toy_picture(first, dice.between(1, 6), dice.between(1, 8), first % 2);
     first += picture.tokens() + dice.between(0, 3);
