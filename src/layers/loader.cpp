@@ -2,8 +2,10 @@
 
 #include <cstring>
 
+#include "base/checked.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/rounding.h"
 #include "base/units.h"
 #include "checkpoint/sources.h"
 #include "ops/linear.h"
@@ -83,6 +85,14 @@ bool Loader::is_copy(const TensorSpec& copy, const TensorSpec& original) {
   if (!equal_values(tensors_.open(copy, format), tensors_.open(original, format))) return false;
   used_.insert(copy.name);
   return true;
+}
+
+// The arena's matrices are as tall as a step, so one is taken as wide as it needs to be.
+void* Loader::reserve(const std::string& name, std::size_t count, std::size_t bytes_each) {
+  const std::string what = "the memory for the " + name;
+  const std::size_t columns =
+      ceil_div(checked_mul(count, bytes_each, what), sizeof(float) * max_rows());
+  return rows(name, narrow<int>(columns, what), DType::f32).data;
 }
 
 StateId Loader::declare(const StateSpec& state) {

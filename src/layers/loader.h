@@ -54,6 +54,7 @@ class Loader {
   const Features& features() const { return features_; }
   DType activation_dtype() const { return plan_.backend().activation_dtype(precision_.served); }
   Device& device() const { return plan_.backend().device(); }
+  int max_rows() const { return plan_.max_rows(); }
 
   // The format that matrix() would give it.
   WeightFormat format_for(const WeightSpec& spec) const;
@@ -76,6 +77,12 @@ class Loader {
     return resources_->arena.rows(name, columns, dtype);
   }
 
+  // Arena memory for `count` times `each` values, where that does not follow from a step's rows.
+  template <class T>
+  T* array(const std::string& name, std::size_t count, std::size_t each = 1) {
+    return static_cast<T*>(reserve(name, count, sizeof(T) * each));
+  }
+
   StateId declare(const StateSpec& state);
 
   // Of the weights that were asked for so far.
@@ -88,6 +95,7 @@ class Loader {
   std::unique_ptr<Resources> finish();
 
  private:
+  void* reserve(const std::string& name, std::size_t count, std::size_t bytes_each);
   WeightSource join(const WeightSpec& spec, WeightFormat format);
 
   const TensorStore& tensors_;

@@ -34,46 +34,23 @@ Linear::Spec projection(const std::string& name, int inputs, int outputs, ops::E
           .stays_float = true};
 }
 
-Block::Block(Loader& load, const Shape& shape, const ops::HeadShape& heads, const std::string& at)
-    : qkv_(load, widening(projection(at + "attn.qkv", shape.hidden, 3 * shape.hidden),
-                          {load, at + "norm1", kLayerNorm, shape.hidden}, shape.head_size(),
-                          heads.head_size)),
-      write_(load.select<ops::CacheWrite>({.heads = heads, .rope_pairs = shape.head_size() / 2})),
-      attend_(load.select<ops::Attention>(
-          {.kind = ops::AttentionKind::full,
-           .heads = heads,
-           .scale = static_cast<float>(1 / std::sqrt(shape.head_size())),
-           .served = load.precision().served})),
-      output_(load, narrowing(at + "attn.proj", shape.hidden, shape.hidden, shape.head_size(),
-                              heads.head_size)),
-      up_(load, widening(projection(at + "mlp.linear_fc1", shape.hidden, shape.inner,
-                                    ops::Epilogue::gelu_tanh),
-                         {load, at + "norm2", kLayerNorm, shape.hidden}, shape.inner,
-                         shape.padded_inner())),
-      down_(load, narrowing(at + "mlp.linear_fc2", shape.inner, shape.hidden, shape.inner,
-                            shape.padded_inner())) {}
-
-void Block::operator()(const Scene& scene) const {
-  const Matrix qkv = scene.activations(qkv_.outputs());
-  for (const Slab& slab : scene.slabs) {
-    qkv_(slab.step, slab.of(scene.residual), slab.of(qkv));
-    write_({.batch = slab.step.batch,
-            .qkv = slab.of(qkv),
-            .angles = slab.of(scene.angles),
-            .cache = scene.cache});
-  }
-  // The keys are in the cache by now, so the result takes their place.
-  const Matrix queries = qkv.slice_columns(0, output_.inputs());
-  const Matrix attended = qkv.slice_columns(output_.inputs(), output_.inputs());
-  for (const Slab& slab : scene.slabs) {
-    attend_({slab.step.batch, slab.of(queries), slab.of(attended), scene.cache});
-    output_(slab.step, slab.of(attended), slab.of(scene.residual));
-  }
-  const Matrix inner = scene.activations(up_.outputs());
-  for (const Slab& slab : scene.slabs) {
-    up_(slab.step, slab.of(scene.residual), inner);
-    down_(slab.step, inner, slab.of(scene.residual));
-  }
+layers::EncoderLayer::Spec block(Loader& load, const Shape& shape, const ops::HeadShape& heads,
+                                 const std::string& at) {
+  return {
+      .qkv = widening(projection(at + "attn.qkv", shape.hidden, 3 * shape.hidden),
+                      {load, at + "norm1", kLayerNorm, shape.hidden}, shape.head_size(),
+                      heads.head_size),
+      .output = narrowing(at + "attn.proj", shape.hidden, shape.hidden, shape.head_size(),
+                          heads.head_size),
+      .up = widening(
+          projection(at + "mlp.linear_fc1", shape.hidden, shape.inner, ops::Epilogue::gelu_tanh),
+          {load, at + "norm2", kLayerNorm, shape.hidden}, shape.inner, shape.padded_inner()),
+      .down = narrowing(at + "mlp.linear_fc2", shape.inner, shape.hidden, shape.inner,
+                        shape.padded_inner()),
+      .heads = heads,
+      .scale = static_cast<float>(1 / std::sqrt(shape.head_size())),
+      .rope_pairs = shape.head_size() / 2,
+  };
 }
 
 }  // namespace keel::models::qwen_vision

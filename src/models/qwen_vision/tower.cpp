@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "models/qwen_vision/block.h"
+#include "models/qwen_vision/canvas.h"
 #include "ops/embed.h"
 #include "ops/rope_angles.h"
 
@@ -65,7 +66,8 @@ class Tower final : public MediaEncoder {
                                 shape.token_patches() * shape.hidden, ops::Epilogue::gelu_erf)),
         output_(load, last_projection(shape, root)) {
     for (int index = 0; index < shape.layers; ++index) {
-      blocks_.emplace_back(load, shape, heads, fmt::format("{}blocks.{}.", root, index));
+      blocks_.emplace_back(load,
+                           block(load, shape, heads, fmt::format("{}blocks.{}.", root, index)));
     }
   }
 
@@ -76,7 +78,7 @@ class Tower final : public MediaEncoder {
             "the vision tower takes one frame of at most {} tokens", max_tokens_);
     const Scene scene = canvas_.stage(media);
     embed(scene);
-    for (const Block& block : blocks_) block(scene);
+    for (const EncoderLayer& layer : blocks_) layer(scene, scene.angles);
     merge(scene, output);
   }
 
@@ -116,7 +118,7 @@ class Tower final : public MediaEncoder {
   ops::Planned<ops::Embed> add_position_;
   Vector frequencies_;
   ops::Planned<ops::RopeAngles> rope_;
-  std::vector<Block> blocks_;
+  std::vector<EncoderLayer> blocks_;
   Norm last_norm_;
   ops::Planned<ops::Norm> normalize_;
   Linear merge_;
