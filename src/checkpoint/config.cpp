@@ -1,6 +1,7 @@
 #include "checkpoint/config.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -141,6 +142,21 @@ Config Config::section(std::string_view key) const {
   Config inner(value != nullptr ? *value : kEmpty, origin_);
   inner.prefix_ = fmt::format("{}{}.", prefix_, key);
   return inner;
+}
+
+std::vector<Config> Config::sections(std::string_view key) const {
+  const Json* list = find(key);
+  if (list == nullptr) return {};
+  if (!list->is_array() ||
+      !std::all_of(list->begin(), list->end(), std::mem_fn(&Json::is_object))) {
+    reject(key, "but must be a list of objects");
+  }
+  std::vector<Config> sections;
+  for (const Json& item : *list) {
+    const std::string prefix = fmt::format("{}{}[{}].", prefix_, key, sections.size());
+    sections.emplace_back(item, origin_).prefix_ = prefix;
+  }
+  return sections;
 }
 
 }  // namespace keel

@@ -37,11 +37,12 @@ class Config {
   bool flag(std::string_view key, bool fallback) const;
   std::string text(std::string_view key, std::optional<std::string_view> fallback = {}) const;
 
-  // These four are empty if the key is absent.
+  // These five are empty if the key is absent.
   std::vector<std::string> texts(std::string_view key) const;
   std::vector<double> positives(std::string_view key) const;
   std::vector<int> indices(std::string_view key) const;
   Config section(std::string_view key) const;
+  std::vector<Config> sections(std::string_view key) const;
 
   // The language model's settings, which a model with several parts keeps in a section.
   Config text_model() const { return has("text_config") ? section("text_config") : *this; }

@@ -114,6 +114,15 @@ void add_draft_head(const fs::path& folder, std::vector<StoredTensor>& tensors) 
   }
 }
 
+// Checkpoints that came from TensorFlow still have its names.
+void rename_old_norms(std::vector<StoredTensor>& tensors) {
+  for (StoredTensor& tensor : tensors) {
+    std::string& name = tensor.name;
+    if (name.ends_with("LayerNorm.gamma")) name.replace(name.rfind('.'), name.npos, ".weight");
+    if (name.ends_with("LayerNorm.beta")) name.replace(name.rfind('.'), name.npos, ".bias");
+  }
+}
+
 [[noreturn]] void explain_absence(const std::string& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
@@ -136,6 +145,7 @@ std::unique_ptr<TensorStore> open_safetensors(const std::string& folder) {
   if (!is_single && !fs::exists(index, ignored)) explain_absence(folder);
   std::vector<StoredTensor> tensors = is_single ? read_header(single) : read_shards(index);
   add_draft_head(folder, tensors);
+  rename_old_norms(tensors);
   return std::make_unique<StoredTensors>(folder, std::move(tensors));
 }
 

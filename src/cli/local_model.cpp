@@ -24,6 +24,14 @@ std::optional<std::string> template_source(const std::optional<std::string>& fla
   return is_source ? *flag : read_file(*flag);
 }
 
+// For a model that takes no pictures.
+void review_picture_flags(const LoadOptions& options) {
+  const media::PixelBounds& bounds = options.picture_pixels;
+  if (bounds.least || bounds.most || !options.picture_policy.hosts.empty()) {
+    log::info("no pictures are taken, so the flags for their size and hosts change nothing");
+  }
+}
+
 void set_up_pictures(const Checkpoint& checkpoint, const LoadOptions& options, ServedModel& model) {
   PicturePolicy& policy = model.picture_policy = options.picture_policy;
   const media::PixelBounds& bounds = options.picture_pixels;
@@ -32,25 +40,52 @@ void set_up_pictures(const Checkpoint& checkpoint, const LoadOptions& options, S
     model.picture_processor = media::read_picture_processor(checkpoint, bounds);
     model.picture_cache = std::make_unique<media::PictureCache>(options.picture_cache_bytes);
   }
-  if (!model.picture_processor && (bounds.least || bounds.most || !policy.hosts.empty())) {
-    log::info("no pictures are taken, so the flags for their size and hosts change nothing");
+  if (!model.picture_processor) review_picture_flags(options);
+}
+
+// An encoder runs each input once, whole, and keeps nothing of it.
+void review_encoder_flags(const LoadOptions& options) {
+  const auto forbid = [&](bool given, std::string_view flag) {
+    require(!given, "{} does not apply to {}, which generates no text", flag, options.model);
+  };
+  forbid(options.weights.max_drafts > 0, "--speculative-config");
+  forbid(options.chat_template.has_value(), "--chat-template");
+  forbid(options.weights.kv_cache_dtype.has_value(), "--kv-cache-dtype");
+  if (options.engine.cache_bytes ||
+      options.engine.gpu_memory_utilization != EngineOptions().gpu_memory_utilization) {
+    log::info("an encoder keeps no cache, so the flags for its size change nothing");
   }
 }
 
 }  // namespace
 
-LocalModel::LocalModel(const LoadOptions& options)
+LocalModel::LocalModel(const LoadOptions& options, Need need)
     : pool_(options.threads.value_or(usable_cores())) {
   require(!options.model.empty(), "give a MODEL: a hub id, a folder or a GGUF file");
   const HubFiles files = options.format == LoadFormat::dummy ? HubFiles::no_weights : HubFiles::all;
-  load(*open_checkpoint(resolve_model(options.model, files), options.format), options);
+  auto checkpoint = open_checkpoint(resolve_model(options.model, files), options.format);
+  served_.names = options.names.empty() ? std::vector{options.model} : options.names;
+  if (const ModelKind kind = kind_of(*checkpoint); kind == ModelKind::decoder) {
+    load_decoder(*checkpoint, options);
+  } else {
+    served_.task = kind == ModelKind::embedder ? Task::embed : Task::rerank;
+    require(need == Need::any_task, "{} generates no text: use keel serve and its route {}",
+            options.model, served_.task == Task::embed ? "/v1/embeddings" : "/v1/rerank");
+    load_encoder(*checkpoint, options);
+  }
+  checkpoint.reset();
   // Loading frees much that the allocator would otherwise keep.
   malloc_trim(0);
-  report();
 }
 
-void LocalModel::load(const Checkpoint& checkpoint, const LoadOptions& options) {
-  served_.names = options.names.empty() ? std::vector{options.model} : options.names;
+void LocalModel::open_device(const LoadOptions& options) {
+  backend_ = open_backend(options.device, pool_);
+  const int max_rows =
+      options.max_rows.value_or(default_max_rows(backend_->device(), options.engine));
+  plan_ = std::make_unique<ops::Plan>(*backend_, max_rows);
+}
+
+void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& options) {
   set_up_pictures(checkpoint, options, served_);
   const std::optional<std::string> source = template_source(options.chat_template);
   auto text_side = std::async(std::launch::async, [&] {
@@ -58,10 +93,7 @@ void LocalModel::load(const Checkpoint& checkpoint, const LoadOptions& options) 
     served_.tokenizer = load_tokenizer(checkpoint);
   });
 
-  backend_ = open_backend(options.device, pool_);
-  const int max_rows =
-      options.max_rows.value_or(default_max_rows(backend_->device(), options.engine));
-  plan_ = std::make_unique<ops::Plan>(*backend_, max_rows);
+  open_device(options);
   ModelOptions weights = options.weights;
   if (const auto& processor = served_.picture_processor) {
     weights.max_picture_tokens = processor->most_tokens();
@@ -71,24 +103,50 @@ void LocalModel::load(const Checkpoint& checkpoint, const LoadOptions& options) 
   const int vocabulary = model_.decoder->info().vocabulary;
 
   text_side.get();
-  if (!served_.tokenizer) {
-    require(options.format == LoadFormat::dummy, "{} has no tokenizer.json", checkpoint.path());
-    served_.tokenizer = placeholder_tokenizer(vocabulary);
-  }
+  expect_tokenizer(checkpoint, options, vocabulary);
   served_.defaults = read_generation_defaults(checkpoint, *served_.tokenizer, vocabulary);
   served_.engine = std::make_unique<Engine>(*model_.decoder, *plan_, options.engine);
-}
-
-void LocalModel::report() const {
-  plan_->log();
-  log::info("{} on {} in {}, with a context of {} tokens", served_.names.front(),
-            backend_->device().name(), name_of(model_.dtype), served_.engine->max_model_len());
   const std::size_t text_bytes =
       model_.weight_bytes - model_.draft_head_bytes - model_.vision_bytes;
-  log::info("{}", served_.engine->describe_memory({{"weights", text_bytes},
-                                                   {"draft head", model_.draft_head_bytes},
-                                                   {"vision tower", model_.vision_bytes},
-                                                   {"arena", model_.arena_bytes}}));
+  report(model_.dtype, served_.engine->describe_memory({{"weights", text_bytes},
+                                                        {"draft head", model_.draft_head_bytes},
+                                                        {"vision tower", model_.vision_bytes},
+                                                        {"arena", model_.arena_bytes}}));
+}
+
+void LocalModel::load_encoder(const Checkpoint& checkpoint, const LoadOptions& options) {
+  review_encoder_flags(options);
+  review_picture_flags(options);
+  auto tokenizer = std::async(std::launch::async, [&] { return load_tokenizer(checkpoint); });
+  open_device(options);
+  const Device& device = backend_->device();
+  const int step_inputs = options.engine.max_sequences.value_or(device.is_host() ? 64 : 256);
+  encoder_ = load_pooling_model(checkpoint, *plan_, options.weights,
+                                {options.engine.max_model_len, step_inputs});
+  plan_->allocate_scratch();
+
+  served_.tokenizer = tokenizer.get();
+  expect_tokenizer(checkpoint, options, encoder_.model->info().vocabulary);
+  served_.lowercases = encoder_.lowercases;
+  served_.pooling = std::make_unique<PoolingEngine>(*encoder_.model);
+  report(encoder_.dtype, engine::describe_memory({{"weights", encoder_.weight_bytes},
+                                                  {"arena", encoder_.arena_bytes},
+                                                  {"scratch", plan_->scratch_bytes()}},
+                                                 device, std::nullopt));
+}
+
+void LocalModel::expect_tokenizer(const Checkpoint& checkpoint, const LoadOptions& options,
+                                  int vocabulary) {
+  if (served_.tokenizer) return;
+  require(options.format == LoadFormat::dummy, "{} has no tokenizer.json", checkpoint.path());
+  served_.tokenizer = placeholder_tokenizer(vocabulary);
+}
+
+void LocalModel::report(DType dtype, const std::string& memory) const {
+  plan_->log();
+  log::info("{} on {} in {}, with a context of {} tokens", served_.names.front(),
+            backend_->device().name(), name_of(dtype), served_.max_model_len());
+  log::info("{}", memory);
 }
 
 }  // namespace keel::cli

@@ -12,19 +12,25 @@ namespace keel::cli {
 // Puts a checkpoint, a device and an engine together, and owns them.
 class LocalModel {
  public:
-  explicit LocalModel(const LoadOptions& options);
+  enum class Need { generation, any_task };
+
+  explicit LocalModel(const LoadOptions& options, Need need = Need::generation);
 
   ServedModel& served() { return served_; }
   ops::Plan& plan() { return *plan_; }
 
  private:
-  void load(const Checkpoint& checkpoint, const LoadOptions& options);
-  void report() const;
+  void open_device(const LoadOptions& options);
+  void load_decoder(const Checkpoint& checkpoint, const LoadOptions& options);
+  void load_encoder(const Checkpoint& checkpoint, const LoadOptions& options);
+  void expect_tokenizer(const Checkpoint& checkpoint, const LoadOptions& options, int vocabulary);
+  void report(DType dtype, const std::string& memory) const;
 
   ThreadPool pool_;
   std::unique_ptr<ops::Backend> backend_;
   std::unique_ptr<ops::Plan> plan_;
-  LoadedModel model_;
+  LoadedModel model_;  // one of these two
+  LoadedPoolingModel encoder_;
   ServedModel served_;
 };
 

@@ -7,18 +7,31 @@
 namespace keel::cli {
 namespace {
 
+struct Example {
+  std::string_view path;
+  std::string_view body;
+};
+
+Example example_for(const ServedModel& model) {
+  switch (model.task) {
+    case Task::embed: return {"embeddings", R"({"input": "Hello!"})"};
+    case Task::rerank:
+      return {"rerank", R"({"query": "What flies?", "documents": ["A river", "A bird"]})"};
+    case Task::generate: break;
+  }
+  if (!model.chat_template) return {"completions", R"({"prompt": "Once upon a time"})"};
+  return {"chat/completions",
+          R"({"messages": [{"role": "user", "content": "Hello!"}], "max_tokens": 64})"};
+}
+
 void announce(const ServedModel& model, const std::string& url, bool needs_key) {
-  const bool chats = model.chat_template != nullptr;
-  const std::string_view body =
-      chats ? R"({"messages": [{"role": "user", "content": "Hello!"}], "max_tokens": 64})"
-            : R"({"prompt": "Once upon a time"})";
+  const auto [path, body] = example_for(model);
   // The key itself stays out of the log.
   std::cout << fmt::format(
                    "Serving {} at {}\nTry it{}:\n"
-                   "  curl {}/v1/{}completions -H 'Content-Type: application/json' {}-d '{}'",
+                   "  curl {}/v1/{} -H 'Content-Type: application/json' {}-d '{}'",
                    model.names.front(), url, needs_key ? ", with your key in API_KEY" : "", url,
-                   chats ? "chat/" : "", needs_key ? R"(-H "Authorization: Bearer $API_KEY" )" : "",
-                   body)
+                   path, needs_key ? R"(-H "Authorization: Bearer $API_KEY" )" : "", body)
             << '\n'
             << std::flush;
 }
@@ -28,7 +41,7 @@ void announce(const ServedModel& model, const std::string& url, bool needs_key) 
 void serve(const LoadOptions& load, const ServeOptions& options) {
   // Comes first, so that a port in use fails before a long load.
   http::Server server(options.http);
-  LocalModel model(load);
+  LocalModel model(load, LocalModel::Need::any_task);
   model.served().logs_requests = options.logs_requests;
   Api api(model.served(), options.api_keys);
   server.stop_on_signals();

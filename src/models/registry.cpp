@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "checkpoint/checkpoint.h"
+#include "models/bert/bert.h"
 #include "models/gpt2.h"
 #include "models/llama.h"
 #include "models/qwen.h"
@@ -17,7 +19,9 @@ namespace {
 struct Family {
   std::string_view architecture;
   std::string_view model_type;
-  models::Builder build;
+  models::Builder build;  // a decoder has this, and any other kind the next
+  models::EncoderBuilder build_encoder = nullptr;
+  ModelKind kind = ModelKind::decoder;
 };
 
 constexpr Family kFamilies[] = {
@@ -31,12 +35,24 @@ constexpr Family kFamilies[] = {
     {"Qwen3_5MoeForCausalLM", "qwen3_5_moe_text", models::build_qwen3_5_moe},
     {"Qwen3_5MoeForConditionalGeneration", "qwen3_5_moe", models::build_qwen3_5_moe},
     {"GPT2LMHeadModel", "gpt2", models::build_gpt2},
+    {"BertModel", "bert", nullptr, models::build_bert, ModelKind::embedder},
+    {"BertForMaskedLM", "bert", nullptr, models::build_bert, ModelKind::embedder},
+    {"BertForSequenceClassification", "bert", nullptr, models::build_bert, ModelKind::reranker},
+    {"RobertaModel", "roberta", nullptr, models::build_roberta, ModelKind::embedder},
+    {"RobertaForMaskedLM", "roberta", nullptr, models::build_roberta, ModelKind::embedder},
+    {"RobertaForSequenceClassification", "roberta", nullptr, models::build_roberta,
+     ModelKind::reranker},
+    {"XLMRobertaModel", "xlm-roberta", nullptr, models::build_roberta, ModelKind::embedder},
+    {"XLMRobertaForMaskedLM", "xlm-roberta", nullptr, models::build_roberta, ModelKind::embedder},
+    {"XLMRobertaForSequenceClassification", "xlm-roberta", nullptr, models::build_roberta,
+     ModelKind::reranker},
 };
 
 // A whole model and its text part may each go by the other's type.
 bool goes_by(const Family& family, std::string_view model_type) {
   return std::ranges::any_of(kFamilies, [&](const Family& other) {
-    return other.build == family.build && other.model_type == model_type;
+    return other.build == family.build && other.build_encoder == family.build_encoder &&
+           other.model_type == model_type;
   });
 }
 
@@ -45,14 +61,15 @@ const Family& family_of(const Config& config) {
   const std::vector<std::string> architectures = config.texts("architectures");
   const bool by_type = architectures.empty();
   std::string known;
+  std::string_view last;
   for (const Family& family : kFamilies) {
     if (by_type ? config.text("model_type") == family.model_type
                 : std::ranges::count(architectures, family.architecture) > 0) {
       if (goes_by(family, config.text("model_type", family.model_type))) return family;
       config.reject("model_type", fmt::format("which is not that of {}", family.architecture));
     }
-    known += fmt::format("{}{}", known.empty() ? "" : ", ",
-                         by_type ? family.model_type : family.architecture);
+    const std::string_view name = by_type ? family.model_type : family.architecture;
+    if (std::exchange(last, name) != name) known += (known.empty() ? "" : ", ") + std::string(name);
   }
   config.reject(by_type ? "model_type" : "architectures",
                 "which is not a supported architecture (" + known + ")");
@@ -92,12 +109,14 @@ bool is_vision(std::string_view name) {
   return name.starts_with("model.visual.") || name.starts_with("visual.");
 }
 
-void review_unused(const Checkpoint& checkpoint, std::vector<std::string> names,
-                   const Decoder& model) {
-  std::erase_if(names, is_derived);
-  if (model.drafter() == nullptr) std::erase_if(names, is_draft_head);
-  if (model.media_encoder() == nullptr) std::erase_if(names, is_vision);
-  const int layers = model.info().layers;
+// What BERT's kin were trained with, and buffers that were saved with them.
+bool is_pretraining(std::string_view name) {
+  return name.starts_with("cls.") || name.starts_with("lm_head.") ||
+         name.find("pooler.dense.") != name.npos || name.ends_with("_ids");
+}
+
+void review_unused(const Checkpoint& checkpoint, const std::vector<std::string>& names,
+                   int layers) {
   for (const std::string& name : names) {
     if (is_draft_head(name) || is_vision(name)) continue;
     require(layer_of(name) < layers, "{} has tensor {}, but its configuration has only {} layers",
@@ -110,9 +129,12 @@ void review_unused(const Checkpoint& checkpoint, std::vector<std::string> names,
 
 }  // namespace
 
+ModelKind kind_of(const Checkpoint& checkpoint) { return family_of(checkpoint.settings()).kind; }
+
 LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const ModelOptions& options) {
   const Config config = checkpoint.settings();
   const Family& family = family_of(config);
+  require(family.kind == ModelKind::decoder, "{} is not a decoder", checkpoint.path());
   const layers::Precision precision =
       choose_precision(checkpoint.tensors().main_format(), plan.backend().device(), options);
   layers::Loader loader(checkpoint.tensors(), plan, precision,
@@ -121,7 +143,11 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
   require(!options.draft_head || model->drafter() != nullptr,
           "{} has no MTP head that Keel can use; the speculative method ngram needs none",
           checkpoint.path());
-  review_unused(checkpoint, loader.unused(), *model);
+  std::vector<std::string> unused = loader.unused();
+  std::erase_if(unused, is_derived);
+  if (model->drafter() == nullptr) std::erase_if(unused, is_draft_head);
+  if (model->media_encoder() == nullptr) std::erase_if(unused, is_vision);
+  review_unused(checkpoint, unused, model->info().layers);
 
   std::unique_ptr<layers::Resources> resources = loader.finish();
   LoadedModel loaded{.dtype = precision.served,
@@ -131,6 +157,32 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
                      .arena_bytes = resources->arena.bytes()};
   model->adopt(std::move(resources));
   loaded.decoder = std::move(model);
+  return loaded;
+}
+
+LoadedPoolingModel load_pooling_model(const Checkpoint& checkpoint, ops::Plan& plan,
+                                      const ModelOptions& options, const PoolingLimits& limits) {
+  const Config config = checkpoint.settings();
+  const Family& family = family_of(config);
+  require(family.kind != ModelKind::decoder, "{} is not an encoder", checkpoint.path());
+  const models::SentenceSettings settings =
+      models::read_sentence_settings(checkpoint, family.kind == ModelKind::reranker);
+  const layers::Precision precision =
+      choose_precision(checkpoint.tensors().main_format(), plan.backend().device(), options);
+  layers::Loader loader(checkpoint.tensors(), plan, precision);
+  std::unique_ptr<models::TextEncoder> model =
+      family.build_encoder(config, loader, settings, limits);
+  std::vector<std::string> unused = loader.unused();
+  std::erase_if(unused, is_pretraining);
+  review_unused(checkpoint, unused, model->layers());
+
+  std::unique_ptr<layers::Resources> resources = loader.finish();
+  LoadedPoolingModel loaded{.lowercases = settings.lowercases,
+                            .dtype = precision.served,
+                            .weight_bytes = resources->weights.bytes(),
+                            .arena_bytes = resources->arena.bytes()};
+  model->adopt(std::move(resources));
+  loaded.model = std::move(model);
   return loaded;
 }
 

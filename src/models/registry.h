@@ -6,6 +6,7 @@
 
 #include "ops/plan.h"
 #include "state/decoder.h"
+#include "state/pooling_model.h"
 
 namespace keel {
 
@@ -29,8 +30,24 @@ struct LoadedModel {
   std::size_t arena_bytes = 0;
 };
 
+struct LoadedPoolingModel {
+  std::unique_ptr<PoolingModel> model;  // owns its weights and arena
+  bool lowercases = false;              // texts are to be lowercased before they are tokenized
+  DType dtype = DType::f32;
+  std::size_t weight_bytes = 0;
+  std::size_t arena_bytes = 0;
+};
+
+enum class ModelKind { decoder, embedder, reranker };
+
+// Throws if the checkpoint's family is not supported.
+ModelKind kind_of(const Checkpoint& checkpoint);
+
 // Builds the family that the checkpoint names, selects its kernels in `plan` and loads its
 // weights. Throws, before any weight is read, if the checkpoint is inconsistent or cannot fit.
 LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const ModelOptions& options);
+// The same for an embedder or a reranker.
+LoadedPoolingModel load_pooling_model(const Checkpoint& checkpoint, ops::Plan& plan,
+                                      const ModelOptions& options, const PoolingLimits& limits);
 
 }  // namespace keel

@@ -26,6 +26,7 @@ struct Query {
 struct Action {
   std::string_view path;
   void (*run)(Call& call);
+  std::optional<Task> task;  // empty: any model serves it
   bool takes_messages = false;
 };
 
@@ -34,10 +35,24 @@ constexpr Query kQueries[] = {{"/health", routes::health, false},
                               {"/v1/models", routes::list_models},
                               {"/v1/models/", routes::show_model}};
 
-constexpr Action kActions[] = {{"/v1/completions", routes::completions},
-                               {"/v1/chat/completions", routes::chat_completions, true},
-                               {"/tokenize", routes::tokenize, true},
-                               {"/detokenize", routes::detokenize}};
+constexpr Action kActions[] = {
+    {"/v1/completions", routes::completions, Task::generate},
+    {"/v1/chat/completions", routes::chat_completions, Task::generate, true},
+    {"/v1/embeddings", routes::embeddings, Task::embed},
+    {"/v1/rerank", routes::rerank, Task::rerank},
+    {"/tokenize", routes::tokenize, std::nullopt, true},
+    {"/detokenize", routes::detokenize}};
+
+void expect_task(const ServedModel& model, const Action& asked) {
+  if (!asked.task || asked.task == model.task) return;
+  std::string served;
+  for (const Action& action : kActions) {
+    if (action.task != model.task) continue;
+    served += fmt::format("{}{}", served.empty() ? "" : " and ", action.path);
+  }
+  throw ApiError(404, fmt::format("{} does not serve {}: it serves {}", model.names.front(),
+                                  asked.path, served));
+}
 
 // Takes a time that does not depend on where the two differ.
 bool same_secret(std::string_view offered, std::string_view secret) {
@@ -102,6 +117,7 @@ void Api::route(http::Request request, const std::shared_ptr<http::Responder>& r
   const Action* action = std::ranges::find(kActions, path, &Action::path);
   if (action == std::end(kActions)) throw ApiError(404, fmt::format("there is no route {}", path));
   expect_method(request, "POST");
+  expect_task(model_, *action);
   pass(std::make_shared<Job>(Job{*action, std::move(request.body), responder}), intake_,
        &Api::parse);
 }

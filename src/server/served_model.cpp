@@ -4,23 +4,38 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "text/tokenizer/unicode.h"
 
 namespace keel {
+
+int ServedModel::max_model_len() const {
+  return pooling ? pooling->info().context : engine->max_model_len();
+}
+
+int ServedModel::vocabulary() const {
+  return pooling ? pooling->info().vocabulary : engine->vocabulary();
+}
+
+bool ServedModel::healthy() const { return pooling ? pooling->healthy() : engine->healthy(); }
 
 void ServedModel::check_size(const std::string& field, std::string_view text) const {
   // Tokenizing takes many times a text's size in memory. Real text has about 4 bytes a token.
   constexpr std::size_t kBytesPerToken = 32;
-  const std::size_t limit = std::max(kMiB, kBytesPerToken * engine->max_model_len());
+  const std::size_t limit = std::max(kMiB, kBytesPerToken * max_model_len());
   if (text.size() > limit) {
     refuse(field, "{} is {} bytes of text, but with a context of {} tokens the limit is {}", field,
-           text.size(), engine->max_model_len(), limit);
+           text.size(), max_model_len(), limit);
   }
 }
 
 std::vector<Token> ServedModel::encode(const std::string& field, std::string_view text,
                                        bool add_special) const {
+  return tokenizer->encode(prepare(field, text), add_special);
+}
+
+std::string ServedModel::prepare(const std::string& field, std::string_view text) const {
   check_size(field, text);
-  return tokenizer->encode(text, add_special);
+  return lowercases ? tokenizer::to_lowercase(text) : std::string(text);
 }
 
 }  // namespace keel

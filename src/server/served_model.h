@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/pooling/pooling_engine.h"
 #include "media/picture_cache.h"
 #include "media/processor.h"
 #include "server/task_queue.h"
@@ -28,27 +29,45 @@ struct PicturePolicy {
   std::vector<std::string> hosts;  // that pictures may be downloaded from
 };
 
+// What a model does, which decides the routes that it serves.
+enum class Task { generate, embed, rerank };
+
 // A running model with all that turns text into its tokens and back.
 struct ServedModel {
   // The engine's last events must find the text thread's queue, and that thread uses the engine.
   ~ServedModel() { text_thread.stop(); }
 
-  // These throw InvalidRequest, naming `field`, for a text that is far too long for the context.
+  // Of whichever engine runs.
+  int max_model_len() const;
+  int vocabulary() const;
+  bool healthy() const;
+
+  // These three throw InvalidRequest, naming `field`, for a text that is far too long for the
+  // context.
   void check_size(const std::string& field, std::string_view text) const;
   std::vector<Token> encode(const std::string& field, std::string_view text,
                             bool add_special) const;
+  // The text as the tokenizer should get it.
+  std::string prepare(const std::string& field, std::string_view text) const;
 
+  Task task = Task::generate;
   std::vector<std::string> names;  // replies carry the first
   bool logs_requests = true;
   std::time_t created = std::time(nullptr);
   std::unique_ptr<Tokenizer> tokenizer;
+  bool lowercases = false;  // before the tokenizer
+  TaskQueue text_thread{1};
+
+  // For Task::generate.
   std::unique_ptr<ChatTemplate> chat_template;               // null if the model has none
   std::optional<media::PictureProcessor> picture_processor;  // empty with no vision tower
   std::unique_ptr<media::PictureCache> picture_cache;
   PicturePolicy picture_policy;
   GenerationDefaults defaults;
-  TaskQueue text_thread{1};
   std::unique_ptr<Engine> engine;
+
+  // For Task::embed and Task::rerank.
+  std::unique_ptr<PoolingEngine> pooling;
 };
 
 }  // namespace keel

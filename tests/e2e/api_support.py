@@ -76,3 +76,17 @@ def edited_copy(original, folder, files):
     for name, text in files.items():
         (folder / name).write_text(text)
     return folder
+
+
+def embed(server, inputs, **fields):
+    """The vectors of `inputs`, through the official client. `fields` may be vLLM's own."""
+    reply = sdk(server).embeddings.create(model=server.model, input=inputs, extra_body=fields)
+    assert [item.index for item in reply.data] == list(range(len(reply.data)))
+    return [item.embedding for item in reply.data]
+
+
+def rerank(server, query, documents, **fields):
+    """The documents' scores, in their own order."""
+    body = {"model": server.model, "query": query, "documents": documents, **fields}
+    results = sdk(server).post("/rerank", body=body, cast_to=object)["results"]
+    return [result["relevance_score"] for result in sorted(results, key=lambda r: r["index"])]

@@ -8,6 +8,8 @@ import httpx
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MARCO = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 READY = re.compile(r"Serving (.+) at (http://\S+)")
 PATIENCE = 300  # seconds; a first start may download the model

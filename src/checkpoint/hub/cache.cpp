@@ -35,6 +35,11 @@ std::optional<std::string> missing_weights(const fs::path& folder, const Names& 
   return std::nullopt;
 }
 
+// Only BERT and its kin have token types.
+bool is_text_encoder(const fs::path& folder) {
+  return read_file(folder / kConfig).find("\"type_vocab_size\"") != std::string::npos;
+}
+
 fs::path temporary_beside(const fs::path& path) {
   return fmt::format("{}.{:x}.tmp", path.string(), std::random_device()());
 }
@@ -73,8 +78,13 @@ std::optional<Cached> RepoCache::look_up(HubFiles files) const {
       if (listed.contains(name) && !present.contains(name)) return Cached{folder, name, true};
     }
   }
-  // transformers keeps no listing, and may have fetched the model without its tokenizer.
-  for (const char* name : {"tokenizer.json", "tokenizer_config.json"}) {
+  // transformers keeps no listing, and may have fetched the model without its tokenizer. It never
+  // fetches the files that say how an encoder pools.
+  std::vector<const char*> expected{"tokenizer.json", "tokenizer_config.json"};
+  if (is_text_encoder(folder)) {
+    expected.insert(expected.end(), {kModules, kPoolingConfig, kSentenceConfig, kLibraryConfig});
+  }
+  for (const char* name : expected) {
     if (listed.empty() && !present.contains(name) && !fs::exists(absence_mark(commit, name))) {
       return Cached{folder, name, true};
     }

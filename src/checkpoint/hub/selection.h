@@ -13,13 +13,26 @@ inline constexpr const char* kConfig = "config.json";
 inline constexpr const char* kWeights = "model.safetensors";
 inline constexpr const char* kWeightIndex = "model.safetensors.index.json";
 
+inline constexpr const char* kModules = "modules.json";
+inline constexpr const char* kPoolingConfig = "1_Pooling/config.json";
+inline constexpr const char* kSentenceConfig = "sentence_bert_config.json";
+inline constexpr const char* kLibraryConfig = "config_sentence_transformers.json";
+
 // In the order of download. With config.json last, a snapshot that has it has the others.
-inline constexpr std::array kSmallFiles = {
-    "generation_config.json",   "chat_template.jinja",
-    "chat_template.json",       "additional_chat_templates/tool_use.jinja",
-    "preprocessor_config.json", "processor_config.json",
-    "special_tokens_map.json",  "tokenizer_config.json",
-    "tokenizer.json",           kConfig};
+inline constexpr std::array kSmallFiles = {"generation_config.json",
+                                           "chat_template.jinja",
+                                           "chat_template.json",
+                                           "additional_chat_templates/tool_use.jinja",
+                                           "preprocessor_config.json",
+                                           "processor_config.json",
+                                           "special_tokens_map.json",
+                                           "tokenizer_config.json",
+                                           "tokenizer.json",
+                                           kModules,
+                                           kPoolingConfig,
+                                           kSentenceConfig,
+                                           kLibraryConfig,
+                                           kConfig};
 
 inline bool has_safetensors(const Names& names) {
   return names.contains(kWeights) || names.contains(kWeightIndex);

@@ -23,6 +23,8 @@ namespace routes {
 
 void completions(Call& call);
 void chat_completions(Call& call);
+void embeddings(Call& call);
+void rerank(Call& call);
 void tokenize(Call& call);
 void detokenize(Call& call);
 

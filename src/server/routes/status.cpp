@@ -9,14 +9,14 @@ namespace {
 
 JsonWriter& write_model(JsonWriter& json, const ServedModel& model, std::string_view name) {
   json.begin_object().field("id", name).field("object", "model").field("created", model.created);
-  json.field("owned_by", "keel").field("max_model_len", model.engine->max_model_len());
+  json.field("owned_by", "keel").field("max_model_len", model.max_model_len());
   return json.end_object();
 }
 
 }  // namespace
 
 std::string health(const ServedModel& model, std::string_view) {
-  if (!model.engine->healthy()) throw ApiError(503, "the device has failed: restart the server");
+  if (!model.healthy()) throw ApiError(503, "the device has failed: restart the server");
   return R"({"status":"ok"})";
 }
 

@@ -13,6 +13,9 @@ std::vector<Token> read_tokens(Call& call) {
   Fields& fields = call.fields;
   const Field prompt = fields["prompt"];
   if (fields["messages"]) {
+    if (call.model.task != Task::generate) {
+      refuse("messages", "{} takes no messages: send a prompt", call.model.names.front());
+    }
     if (prompt) refuse("prompt", "give prompt or messages, not both");
     return read_chat_prompt(fields, call.model, call.pictures.measure()).tokens;
   }
@@ -27,7 +30,7 @@ void tokenize(Call& call) {
   const std::vector<Token> tokens = read_tokens(call);
   JsonWriter json;
   json.begin_object().field("count", tokens.size());
-  json.field("max_model_len", call.model.engine->max_model_len());
+  json.field("max_model_len", call.model.max_model_len());
   json.key("tokens").list(tokens).key("token_strs");
   if (call.fields["return_token_strs"].boolean().value_or(false)) {
     json.begin_list();
@@ -41,7 +44,7 @@ void tokenize(Call& call) {
 
 void detokenize(Call& call) {
   const Tokenizer& tokenizer = *call.model.tokenizer;
-  const int vocabulary = std::max(tokenizer.size(), call.model.engine->vocabulary());
+  const int vocabulary = std::max(tokenizer.size(), call.model.vocabulary());
   const std::string text = tokenizer.decode(call.fields["tokens"].tokens(vocabulary), false);
   call.responder->send(200, JsonWriter().begin_object().field("prompt", text).end_object().text());
 }
