@@ -12,11 +12,13 @@ packages=()
 for group in "$@"; do
   case $group in
     build)
-      packages+=(g++ cmake ninja-build ccache ca-certificates "libboost$boost-dev" libcli11-dev
-        libcurl4-openssl-dev libfmt-dev libjpeg-dev libpcre2-dev libpng-dev libspdlog-dev
-        libutf8proc-dev libwebp-dev libxxhash-dev nlohmann-json3-dev) ;;
+      packages+=(g++ cmake ninja-build ccache ca-certificates libavcodec-dev libavformat-dev
+        "libboost$boost-dev" libcli11-dev libcurl4-openssl-dev libfmt-dev libjpeg-dev libpcre2-dev
+        libpng-dev libspdlog-dev libswresample-dev libutf8proc-dev libwebp-dev libxxhash-dev
+        nlohmann-json3-dev) ;;
     test)
-      packages+=(curl libgtest-dev libgmock-dev librapidcheck-dev "libboost-context$boost-dev")
+      packages+=(curl espeak-ng ffmpeg libgtest-dev libgmock-dev librapidcheck-dev
+        "libboost-context$boost-dev" pocketsphinx-testdata)
       command -v openssl >/dev/null || packages+=(openssl) ;;
     # Apart from `test`, since installing it also starts a web server on most systems.
     proxy) [ -x /usr/sbin/nginx ] || packages+=(nginx-light) ;;
