@@ -192,6 +192,25 @@ Expected AttentionProblem::expect(const std::vector<Piece>& pieces) {
   return expected;
 }
 
+Table AttentionProblem::weigh(const Launch<ops::AttentionWeights>& launch, const StepShape& step,
+                              int head, int skipped, int columns) {
+  const StepRows rows = describe(step, true);
+  const Table queries = heads_of(rows, attention_.heads.query_heads, 0, 8);
+  const int first = rows.segments.back().first_row + skipped;
+  Table weights(DType::f32, step.real_rows() - first, columns);
+  if (!launch) {
+    ops::AttentionWeights::twin(
+        {attention_.heads, attention_.scale},
+        {rows.on_host(), queries.view(), twin_cache(), head, first, weights.view()});
+    return weights;
+  }
+  Memory memory(backend_);
+  const Matrix on_device = memory.put(weights);
+  launch({rows.on_device(memory), memory.put(queries), cache_, head, first, on_device});
+  memory.fetch(weights, on_device);
+  return weights;
+}
+
 // A key's weight is off by a share: its score's error, and its own rounding. Values are within
 // +-1, so the output's error is a sum of independent terms no larger than weight * share.
 double AttentionProblem::error_of_head(const StepRows& rows, const Table& queries, int row,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/attention.h"
+#include "ops/attention_weights.h"
 #include "ops/cache_write.h"
 #include "step.h"
 
@@ -21,6 +22,11 @@ class AttentionProblem {
   // The output of the step's real rows.
   Table attend(const Launch<ops::Attention>& launch, const StepShape& step);
   Expected expect(const std::vector<Piece>& pieces);
+
+  // One head's weights for the step's last piece, but for its first `skipped` rows. An empty
+  // launch stands for the twin.
+  Table weigh(const Launch<ops::AttentionWeights>& launch, const StepShape& step, int head,
+              int skipped, int columns);
 
  private:
   StepRows describe(const StepShape& step, bool attending) const;

@@ -255,6 +255,44 @@ TEST(CpuKernels, AttentionIgnoresTheThreadCount) {
   expect_same_bits(output_on(1), output_on(5), 0);
 }
 
+TEST_P(Kernels, AttentionWeightsMatchTheTwin) {
+  using ops::AttentionWeights;
+  struct Case {
+    Size size;
+    Heads heads;
+    int keys;
+    int columns;
+    int rows;
+  };
+  constexpr Case kCases[] = {{small, {cross, 2, 2, 64}, 1, 1, 2},
+                             {small, {cross, 4, 2, 20}, 19, 40, 4},
+                             {small, {cross, 2, 1, 8}, 270, 270, 2},
+                             {medium, {cross, 6, 6, 64}, 1500, 1500, 30}};
+  for (const DType cache : kDTypes) {
+    for (const Case& shape : kCases) {
+      if (shape.size > rig.size()) continue;
+      const Attention::Spec attention = shape.heads.spec(cache);
+      const AttentionWeights::Spec spec{attention.heads, attention.scale};
+      AttentionProblem problem(rig.backend(), attention, {spec.heads}, {5, shape.keys});
+      write(rig, problem, spec.heads, {{{0, 0, 5}, {1, 0, shape.keys}}});
+      const StepShape step{{{0, 7, 1}, {1, 3, shape.rows}}, 1};
+      const int head = spec.heads.query_heads - 1;
+      const Table expected = problem.weigh({}, step, head, 0, shape.columns);
+      rig.for_each_kernel<AttentionWeights>(spec, [&](const auto& kernel, Lane) {
+        const Launch<AttentionWeights> launch = rig.launch(kernel, spec, step.rows());
+        const Table weights = problem.weigh(launch, step, head, 0, shape.columns);
+        // Both sides read the same rounded operands, so only fp32 sums and exponentials differ.
+        for (int row = 0; row < shape.rows; ++row) {
+          expect_near(weights, row, expected, row,
+                      [&](int key) { return 0x1p-16 * expected.at(row, key); });
+        }
+        expect_same_bits(problem.weigh(launch, step, head, 1, shape.columns), weights, 1);
+      });
+    }
+  }
+  rig.expect_coverage<AttentionWeights>({{{20, 20, 64, DType::f16}}});
+}
+
 // The cache's layout is the backend's own, so keys and values are seen through Attention.
 void check_writing(Rig& rig, const Attention::Spec& spec, const CacheWrite::Spec& writing) {
   const int rows = 1 + rig.crowds().back() / 8;

@@ -1,6 +1,7 @@
 #include "support/twin_backend.h"
 
 #include "ops/attention.h"
+#include "ops/attention_weights.h"
 #include "ops/cache_write.h"
 #include "ops/delta_rule.h"
 #include "ops/embed.h"
@@ -21,9 +22,9 @@ namespace {
 class TwinBackend final : public ops::Backend {
  public:
   TwinBackend() {
-    add_twins<ops::Attention, ops::CacheWrite, ops::DeltaRule, ops::Embed, ops::Experts,
-              ops::Gather, ops::Linear, ops::Norm, ops::RopeAngles, ops::Route, ops::Sample,
-              ops::Score, ops::Shift, ops::Shortlist>();
+    add_twins<ops::Attention, ops::AttentionWeights, ops::CacheWrite, ops::DeltaRule, ops::Embed,
+              ops::Experts, ops::Gather, ops::Linear, ops::Norm, ops::RopeAngles, ops::Route,
+              ops::Sample, ops::Score, ops::Shift, ops::Shortlist>();
   }
 
   Device& device() override { return device_; }

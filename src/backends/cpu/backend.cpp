@@ -67,6 +67,7 @@ class CpuBackend final : public ops::Backend {
   void add_vector_kernels(const InstructionSet& set) {
     const Machine machine{pool_, set.routines};
     add(set, attention_kernel(machine));
+    add(set, attention_weights_kernel(machine));
     add(set, cache_write_kernel(machine));
     add(set, delta_rule_kernel(machine));
     add(set, experts_kernel(machine));

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/routines.h"
 #include "base/thread_pool.h"
+#include "ops/attention_weights.h"
 #include "ops/embed.h"
 #include "ops/experts.h"
 #include "ops/kernel.h"
@@ -19,6 +20,7 @@ struct Machine {
 };
 
 ops::Kernel<ops::Attention> attention_kernel(Machine machine);
+ops::Kernel<ops::AttentionWeights> attention_weights_kernel(Machine machine);
 ops::Kernel<ops::CacheWrite> cache_write_kernel(Machine machine);
 ops::Kernel<ops::DeltaRule> delta_rule_kernel(Machine machine);
 ops::Kernel<ops::Embed> embed_kernel(ThreadPool& pool);

@@ -29,6 +29,7 @@ class GpuBackend final : public ops::Backend {
     kernels().add(nvidia::grouped_experts(*gpu_));
 #endif
     kernels().add(portable::attention(*gpu_));
+    kernels().add(portable::attention_weights(*gpu_));
     kernels().add(portable::cache_write(*gpu_));
     kernels().add(portable::delta_rule(*gpu_));
     kernels().add(portable::embed(*gpu_));

@@ -2,6 +2,7 @@
 
 #include "backends/gpu/gpu.h"
 #include "ops/attention.h"
+#include "ops/attention_weights.h"
 #include "ops/cache_write.h"
 #include "ops/delta_rule.h"
 #include "ops/embed.h"
@@ -19,6 +20,7 @@
 namespace keel::gpu::portable {
 
 ops::Kernel<ops::Attention> attention(Gpu& gpu);
+ops::Kernel<ops::AttentionWeights> attention_weights(Gpu& gpu);
 ops::Kernel<ops::CacheWrite> cache_write(Gpu& gpu);
 ops::Kernel<ops::DeltaRule> delta_rule(Gpu& gpu);
 ops::Kernel<ops::Embed> embed(Gpu& gpu);
@@ -36,8 +38,8 @@ ops::Kernel<ops::Shortlist> shortlist(Gpu& gpu);
 // Repacks plain rows on the device into whole blocks.
 void pack_rows(Gpu& gpu, const ops::WeightShape& shape, const void* rows, void* blocks);
 
-// The rows that a linear kernel multiplies: in the served type, normed, and aligned to 16 bytes.
-// They are the input itself if it is all that, and are otherwise made in `scratch`.
+// The rows that a linear kernel multiplies: in the served type, normed, apart, and aligned to 16
+// bytes. They are the input itself if it is all that, and are otherwise made in `scratch`.
 Matrix prepare_input(Gpu& gpu, const ops::Linear::Spec& spec, const ops::Linear::Args& args,
                      void* scratch);
 // A multiple of 256.
