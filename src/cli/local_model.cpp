@@ -65,7 +65,8 @@ LocalModel::LocalModel(const LoadOptions& options, Need need)
   const HubFiles files = options.format == LoadFormat::dummy ? HubFiles::no_weights : HubFiles::all;
   auto checkpoint = open_checkpoint(resolve_model(options.model, files), options.format);
   served_.names = options.names.empty() ? std::vector{options.model} : options.names;
-  if (const ModelKind kind = kind_of(*checkpoint); kind == ModelKind::decoder) {
+  const ModelKind kind = kind_of(*checkpoint);
+  if (kind != ModelKind::embedder && kind != ModelKind::reranker) {
     load_decoder(*checkpoint, options);
   } else {
     served_.task = kind == ModelKind::embedder ? Task::embed : Task::rerank;

@@ -49,7 +49,7 @@ WeightSource exponentials(WeightSource source) {
 
 DeltaNet::Projections DeltaNet::load_projections(Loader& load, const Spec& spec) {
   const auto projection = [&](std::vector<Linear::Part> parts) {
-    return Linear::Spec{spec.norm, spec.hidden, std::move(parts)};
+    return Linear::Spec{.norm = spec.norm, .inputs = spec.hidden, .parts = std::move(parts)};
   };
   const Linear::Part qkv{spec.prefix + "in_proj_qkv", spec.rule.channels()};
   const Linear::Part z{spec.prefix + "in_proj_z", spec.rule.value_columns()};

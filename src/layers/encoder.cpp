@@ -15,9 +15,7 @@ std::vector<EncoderLayer> build_layers(Loader& load, const std::vector<EncoderLa
 }  // namespace
 
 EncoderLayer::EncoderLayer(Loader& load, const Spec& spec)
-    : attention_norm_(spec.qkv.norm),
-      mlp_norm_(spec.up.norm),
-      qkv_(load, spec.qkv),
+    : qkv_(load, spec.qkv),
       write_(load.select<ops::CacheWrite>({.heads = spec.heads, .rope_pairs = spec.rope_pairs})),
       attend_(load.select<ops::Attention>({.kind = ops::AttentionKind::full,
                                            .heads = spec.heads,
@@ -25,21 +23,14 @@ EncoderLayer::EncoderLayer(Loader& load, const Spec& spec)
                                            .served = load.precision().served})),
       output_(load, spec.output),
       up_(load, spec.up),
-      down_(load, spec.down) {
-  if (spec.post_norm) normalize_ = load.select<ops::Norm>({mlp_norm_.spec(), up_.inputs()});
-}
+      down_(load, spec.down) {}
 
 int EncoderLayer::widest_activations() const { return std::max(qkv_.outputs(), up_.outputs()); }
-
-void EncoderLayer::keep_normed(const Norm& norm, const Matrix& residual) const {
-  if (normalize_) (*normalize_)({norm.weights(), residual, residual});
-}
 
 void EncoderLayer::operator()(const FlatBatch& batch, const Matrix& angles) const {
   const Matrix qkv = batch.activations(qkv_.outputs());
   for (const Slab& slab : batch.slabs) {
     qkv_(slab.step, slab.of(batch.residual), slab.of(qkv));
-    keep_normed(attention_norm_, slab.of(batch.residual));
     write_({.batch = slab.step.batch,
             .qkv = slab.of(qkv),
             .angles = slab.of(angles),
@@ -55,7 +46,6 @@ void EncoderLayer::operator()(const FlatBatch& batch, const Matrix& angles) cons
   const Matrix inner = batch.activations(up_.outputs());
   for (const Slab& slab : batch.slabs) {
     up_(slab.step, slab.of(batch.residual), inner);
-    keep_normed(mlp_norm_, slab.of(batch.residual));
     down_(slab.step, inner, slab.of(batch.residual));
   }
 }

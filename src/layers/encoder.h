@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,7 +13,7 @@ namespace keel::layers {
 // Attention among all the tokens of each sequence, and then an MLP.
 //
 // Each half takes the norm that comes before it. In a post-norm model, that is the norm that ends
-// the half before, or the embeddings' norm, and it replaces the residual stream too.
+// the half before, or the embeddings' norm, and the projection keeps it.
 class EncoderLayer {
  public:
   struct Spec {
@@ -25,7 +24,6 @@ class EncoderLayer {
     ops::HeadShape heads;
     float scale = 1;
     int rope_pairs = 0;
-    bool post_norm = false;
   };
 
   EncoderLayer(Loader& load, const Spec& spec);
@@ -36,17 +34,12 @@ class EncoderLayer {
   void operator()(const FlatBatch& batch, const Matrix& angles = {}) const;
 
  private:
-  void keep_normed(const Norm& norm, const Matrix& residual) const;
-
-  Norm attention_norm_;
-  Norm mlp_norm_;
   Linear qkv_;
   ops::Planned<ops::CacheWrite> write_;
   ops::Planned<ops::Attention> attend_;
   Linear output_;
   Linear up_;
   Linear down_;
-  std::optional<ops::Planned<ops::Norm>> normalize_;  // post-norm only
 };
 
 // Layers of one shape, with the memory that they work in.

@@ -1,29 +1,55 @@
 #include "layers/linear.h"
 
+#include <algorithm>
+
+#include "checkpoint/sources.h"
+
 namespace keel::layers {
 namespace {
 
 WeightSpec weight_of(const Linear::Spec& spec) {
   WeightSpec weight{{}, spec.sharding, spec.epilogue == ops::Epilogue::swiglu};
-  for (const auto& [name, outputs] : spec.parts) {
-    weight.parts.push_back({name + ".weight", outputs, spec.inputs, TensorRole::projection,
-                            spec.transposed, spec.stays_float, spec.stored_shape});
+  for (const Linear::Part& part : spec.parts) {
+    weight.parts.push_back({part.name + ".weight", part.outputs, spec.inputs,
+                            TensorRole::projection, spec.transposed, spec.stays_float,
+                            spec.stored_shape});
   }
   weight.arrange = [&spec](WeightSource source) {
     if (spec.arrange_inputs) source = spec.arrange_inputs(std::move(source));
     return spec.arrange_outputs ? spec.arrange_outputs(std::move(source)) : source;
   };
+  weight.arrange_values = spec.arrange_values;
   return weight;
+}
+
+WeightSource zeros(int rows) {
+  return {WeightFormat::f32, rows, 1, [](int, int count, std::byte* into) {
+            std::fill_n(into, sizeof(float) * count, std::byte{0});
+          }};
+}
+
+// Puts zeros in for the parts that have no bias.
+WeightSource fill_gaps(const std::vector<Linear::Part>& parts, const WeightSource& stored) {
+  std::vector<WeightSource> pieces;
+  int taken = 0;
+  for (const Linear::Part& part : parts) {
+    pieces.push_back(part.unbiased ? zeros(part.outputs) : slice_rows(stored, taken, part.outputs));
+    if (!part.unbiased) taken += part.outputs;
+  }
+  return concatenate(std::move(pieces));
 }
 
 WeightSpec bias_of(const Linear::Spec& spec) {
   WeightSpec bias{{},
                   spec.sharding == Sharding::columns ? Sharding::none : spec.sharding,
-                  spec.epilogue == ops::Epilogue::swiglu,
-                  spec.arrange_outputs};
-  for (const auto& [name, outputs] : spec.parts) {
-    bias.parts.push_back({name + ".bias", outputs, 1, TensorRole::bias});
+                  spec.epilogue == ops::Epilogue::swiglu};
+  for (const auto& [name, outputs, unbiased] : spec.parts) {
+    if (!unbiased) bias.parts.push_back({name + ".bias", outputs, 1, TensorRole::bias});
   }
+  bias.arrange = [&spec, has_gaps = bias.parts.size() < spec.parts.size()](WeightSource source) {
+    if (has_gaps) source = fill_gaps(spec.parts, source);
+    return spec.arrange_outputs ? spec.arrange_outputs(std::move(source)) : source;
+  };
   return bias;
 }
 
@@ -42,7 +68,9 @@ Linear::Linear(Loader& load, const Spec& spec)
           .output = spec.epilogue == ops::Epilogue::add || spec.float_output
                         ? DType::f32
                         : load.activation_dtype(),
-      })) {}
+      })) {
+  if (spec.keeps_norm) keep_norm_ = load.select<ops::Norm>({norm_.spec(), spec.inputs});
+}
 
 WeightFormat Linear::format_for(const Loader& load, const Spec& spec) {
   return load.format_for(weight_of(spec));
@@ -52,6 +80,7 @@ void Linear::operator()(const Step& step, Matrix input, Matrix output) const {
   const ops::Batch& batch = step.batch;
   op_({weight_->data, bias_.data(), norm_.weights(), input.top(batch.rows), output.top(batch.rows),
        batch.decode_rows});
+  if (keep_norm_) (*keep_norm_)({norm_.weights(), input.top(batch.rows), input.top(batch.rows)});
 }
 
 }  // namespace keel::layers

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,10 +16,12 @@ class Linear {
   struct Part {
     std::string name;  // without ".weight"
     int outputs;
+    bool unbiased = false;  // it has no bias, though the others do
   };
 
   struct Spec {
     Norm norm;
+    bool keeps_norm = false;  // the input is left normed, as a post-norm model's residual stream
     int inputs = 0;
     std::vector<Part> parts;  // for swiglu, the gate and then the up projection
     bool bias = false;
@@ -29,6 +32,7 @@ class Linear {
     std::vector<int> stored_shape;  // likewise, for a weight of one part
     Arrange arrange_outputs;        // of the weight and the bias
     Arrange arrange_inputs;         // of the weight
+    Arrange arrange_values;         // as in WeightSpec
     bool float_output = false;      // fp32 rather than the activation type
   };
 
@@ -48,6 +52,7 @@ class Linear {
   const Weight* weight_;
   Vector bias_;
   ops::Planned<ops::Linear> op_;
+  std::optional<ops::Planned<ops::Norm>> keep_norm_;
 };
 
 }  // namespace keel::layers

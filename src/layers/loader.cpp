@@ -20,17 +20,20 @@ constexpr int kRanks = 1;
 }  // namespace
 
 Loader::Loader(const TensorStore& tensors, ops::Plan& plan, const Precision& precision,
-               const Features& features)
+               Features features)
     : tensors_(tensors),
       plan_(plan),
       precision_(precision),
-      features_(features),
+      features_(std::move(features)),
       resources_(std::make_unique<Resources>(plan)) {}
 
 WeightSource Loader::join(const WeightSpec& spec, WeightFormat format) {
   std::vector<WeightSource> parts;
   for (const TensorSpec& part : spec.parts) {
-    WeightSource source = tensors_.open(part, format);
+    WeightSource source = tensors_.open(part, spec.arrange_values ? WeightFormat::f32 : format);
+    if (spec.arrange_values) {
+      source = convert(spec.arrange_values(std::move(source)), format, "tensor " + part.name);
+    }
     if (part.role == TensorRole::gain_less_one) {
       source = map_values(std::move(source), [](float value) { return 1 + value; });
     }

@@ -23,6 +23,12 @@ struct WeightSpec {
   Sharding sharding = Sharding::none;
   bool gated = false;  // the parts are a gate and an up projection, for Epilogue::swiglu
   Arrange arrange;
+  Arrange arrange_values;  // of each part in fp32, for an order that quantized groups would hinder
+};
+
+struct HeadPlace {
+  int layer;
+  int head;
 };
 
 // What is asked of a model beyond plain text.
@@ -30,6 +36,7 @@ struct Features {
   int max_drafts = 0;
   bool draft_head = false;
   int max_picture_tokens = 0;
+  std::vector<HeadPlace> alignment_heads;
 };
 
 // What a model's layers point into.
@@ -47,7 +54,7 @@ struct Resources {
 class Loader {
  public:
   Loader(const TensorStore& tensors, ops::Plan& plan, const Precision& precision,
-         const Features& features = {});
+         Features features = {});
 
   const TensorStore& tensors() const { return tensors_; }
   const Precision& precision() const { return precision_; }

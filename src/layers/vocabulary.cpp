@@ -3,6 +3,17 @@
 #include "base/log.h"
 
 namespace keel::layers {
+namespace {
+
+Vector load_bias(Loader& load, const Vocabulary::Spec& spec) {
+  if (spec.bias.empty()) return {};
+  return load.vector({{{.name = spec.bias,
+                        .rows = spec.size,
+                        .role = TensorRole::bias,
+                        .shape = {1, spec.size}}}});
+}
+
+}  // namespace
 
 // As in transformers, a tied table may be stored under either name or both, and two that differ
 // are not tied after all.
@@ -34,9 +45,10 @@ Vocabulary::Vocabulary(Loader& load, const Spec& spec)
     : tables_(load_tables(load, spec)),
       embedding_(load, *tables_.embedding),
       final_norm_(spec.final_norm),
+      bias_(load_bias(load, spec)),
       normalize_(load.select<ops::Norm>({final_norm_.spec(), spec.hidden})),
       project_(load.select<ops::Linear>(
-          {tables_.head->shape, load.precision().served, final_norm_.spec()},
+          {tables_.head->shape, load.precision().served, final_norm_.spec(), !spec.bias.empty()},
           ops::Lanes::together)) {}
 
 void Vocabulary::last_hidden(const Norm& norm, Matrix residual, Matrix output) const {
@@ -44,7 +56,7 @@ void Vocabulary::last_hidden(const Norm& norm, Matrix residual, Matrix output) c
 }
 
 void Vocabulary::logits(const Norm& norm, Matrix residual, Matrix output) const {
-  project_({tables_.head->data, nullptr, norm.weights(), residual, output.top(residual.rows),
+  project_({tables_.head->data, bias_.data(), norm.weights(), residual, output.top(residual.rows),
             residual.rows});
 }
 

@@ -20,6 +20,7 @@ class Vocabulary {
     int hidden = 0;
     Norm final_norm;
     bool stays_float = false;
+    std::string bias;  // the name of a row that is added to the logits, or empty
   };
 
   Vocabulary(Loader& load, const Spec& spec);
@@ -42,6 +43,7 @@ class Vocabulary {
   Tables tables_;
   Embedding embedding_;
   Norm final_norm_;
+  Vector bias_;
   ops::Planned<ops::Norm> normalize_;
   ops::Planned<ops::Linear> project_;
 };

@@ -15,6 +15,11 @@ LanguageModel::LanguageModel(layers::Loader& load, const layers::Vocabulary::Spe
             .wants_axes = wants_axes},
       vocabulary_(load, vocabulary) {}
 
+void LanguageModel::declare_source(int encoder_context, int alignment_heads) {
+  info_.encoder_context = encoder_context;
+  info_.alignment_heads = alignment_heads;
+}
+
 void LanguageModel::adopt(std::unique_ptr<layers::Resources> resources) {
   info_.states = resources->states;
   resources_ = std::move(resources);
@@ -58,6 +63,13 @@ int read_layer_count(const Config& config, std::string_view key) {
   // Layers are planned before the weights are totalled, which must not itself exhaust memory.
   constexpr int kMostLayers = 4096;
   return read_size_up_to(config, key, kMostLayers);
+}
+
+ops::Epilogue read_gelu(const Config& config, std::string_view key) {
+  const std::string name = config.text(key, "gelu");
+  if (name == "gelu") return ops::Epilogue::gelu_erf;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh") return ops::Epilogue::gelu_tanh;
+  config.reject(key, "but only gelu and its tanh form are supported");
 }
 
 std::string prefix_in_use(const layers::Loader& load, const std::string& prefix,

@@ -37,7 +37,11 @@ class LanguageModel : public Decoder {
   LanguageModel(layers::Loader& load, const layers::Vocabulary::Spec& vocabulary, int layers,
                 int context, bool wants_axes = false);
 
+  Device& device() const { return device_; }
   const layers::Vocabulary& vocabulary() const { return vocabulary_; }
+
+  // For a family with an encoder, as in DecoderInfo.
+  void declare_source(int encoder_context, int alignment_heads);
 
   // Calls `layer` for each index in turn, and serves the step's taps.
   void run_layers(const Step& step, Matrix residual, FunctionRef<void(int)> layer) const;
@@ -55,6 +59,8 @@ using Builder = std::unique_ptr<LanguageModel> (*)(const Config&, layers::Loader
 int read_size_up_to(const Config& config, std::string_view key, int limit,
                     std::optional<int> fallback = {});
 int read_layer_count(const Config& config, std::string_view key);
+// Either form of GELU. Absent, the key means the exact one.
+ops::Epilogue read_gelu(const Config& config, std::string_view key);
 
 // `prefix`, or nothing if the checkpoint was saved from the bare model and has `probe` without it.
 std::string prefix_in_use(const layers::Loader& load, const std::string& prefix,

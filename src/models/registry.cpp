@@ -12,6 +12,9 @@
 #include "models/llama.h"
 #include "models/qwen.h"
 #include "models/qwen_hybrid.h"
+#include "models/seq2seq/alignment_heads.h"
+#include "models/seq2seq/bart.h"
+#include "models/seq2seq/whisper.h"
 
 namespace keel {
 namespace {
@@ -19,7 +22,7 @@ namespace {
 struct Family {
   std::string_view architecture;
   std::string_view model_type;
-  models::Builder build;  // a decoder has this, and any other kind the next
+  models::Builder build;  // decoders have this, and the other kinds the next
   models::EncoderBuilder build_encoder = nullptr;
   ModelKind kind = ModelKind::decoder;
 };
@@ -35,6 +38,10 @@ constexpr Family kFamilies[] = {
     {"Qwen3_5MoeForCausalLM", "qwen3_5_moe_text", models::build_qwen3_5_moe},
     {"Qwen3_5MoeForConditionalGeneration", "qwen3_5_moe", models::build_qwen3_5_moe},
     {"GPT2LMHeadModel", "gpt2", models::build_gpt2},
+    {"WhisperForConditionalGeneration", "whisper", models::build_whisper, nullptr,
+     ModelKind::transcriber},
+    {"BartForConditionalGeneration", "bart", models::build_bart, nullptr, ModelKind::text_to_text},
+    {"BartModel", "bart", models::build_bart, nullptr, ModelKind::text_to_text},
     {"BertModel", "bert", nullptr, models::build_bert, ModelKind::embedder},
     {"BertForMaskedLM", "bert", nullptr, models::build_bert, ModelKind::embedder},
     {"BertForSequenceClassification", "bert", nullptr, models::build_bert, ModelKind::reranker},
@@ -100,7 +107,8 @@ int layer_of(std::string_view name) {
 // Values that older savers stored although they follow from the configuration.
 bool is_derived(std::string_view name) {
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-         name.ends_with(".inv_freq") || name == "rope_freqs.weight";
+         name.ends_with(".inv_freq") || name.ends_with("coder.version") ||
+         name == "rope_freqs.weight";
 }
 
 bool is_draft_head(std::string_view name) { return name.starts_with("mtp."); }
@@ -134,11 +142,14 @@ ModelKind kind_of(const Checkpoint& checkpoint) { return family_of(checkpoint.se
 LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const ModelOptions& options) {
   const Config config = checkpoint.settings();
   const Family& family = family_of(config);
-  require(family.kind == ModelKind::decoder, "{} is not a decoder", checkpoint.path());
+  require(family.build != nullptr, "{} is not a decoder", checkpoint.path());
   const layers::Precision precision =
       choose_precision(checkpoint.tensors().main_format(), plan.backend().device(), options);
-  layers::Loader loader(checkpoint.tensors(), plan, precision,
-                        {options.max_drafts, options.draft_head, options.max_picture_tokens});
+  layers::Features features{options.max_drafts, options.draft_head, options.max_picture_tokens};
+  if (family.kind == ModelKind::transcriber) {
+    features.alignment_heads = models::read_alignment_heads(checkpoint);
+  }
+  layers::Loader loader(checkpoint.tensors(), plan, precision, std::move(features));
   std::unique_ptr<models::LanguageModel> model = family.build(config, loader);
   require(!options.draft_head || model->drafter() != nullptr,
           "{} has no MTP head that Keel can use; the speculative method ngram needs none",
@@ -164,7 +175,7 @@ LoadedPoolingModel load_pooling_model(const Checkpoint& checkpoint, ops::Plan& p
                                       const ModelOptions& options, const PoolingLimits& limits) {
   const Config config = checkpoint.settings();
   const Family& family = family_of(config);
-  require(family.kind != ModelKind::decoder, "{} is not an encoder", checkpoint.path());
+  require(family.build_encoder != nullptr, "{} is not an encoder", checkpoint.path());
   const models::SentenceSettings settings =
       models::read_sentence_settings(checkpoint, family.kind == ModelKind::reranker);
   const layers::Precision precision =

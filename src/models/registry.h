@@ -38,7 +38,13 @@ struct LoadedPoolingModel {
   std::size_t arena_bytes = 0;
 };
 
-enum class ModelKind { decoder, embedder, reranker };
+enum class ModelKind {
+  decoder,
+  transcriber,   // a decoder whose sources are windows of sound
+  text_to_text,  // a decoder whose sources are texts
+  embedder,
+  reranker,
+};
 
 // Throws if the checkpoint's family is not supported.
 ModelKind kind_of(const Checkpoint& checkpoint);

@@ -30,7 +30,7 @@ struct Linear {
     // In float32 nothing is rounded. Otherwise a kernel may round the normed input to this type,
     // or to int8 groups if the weight is quantized.
     DType served = DType::f32;
-    // With a norm the input is fp32; without, it has the backend's activation type.
+    // The input is fp32 or, with no norm, the backend's activation type. Its rows may overlap.
     NormSpec norm;
     bool has_bias = false;
     Epilogue epilogue = Epilogue::none;

@@ -5,9 +5,11 @@ import os
 
 import gguf
 import pytest
+import seq2seq_models
 import torch
 from gguf_files import write_gguf
 from qwen_models import HYBRID, HYBRID_MOE, one_by_one, random_head
+from seq2seq_models import BART, WHISPER
 from tiny_models import FAMILIES, random_weights, write_folder
 
 LLAMA = FAMILIES["llama"]
@@ -127,3 +129,33 @@ def test_gguf_of_a_hybrid_or_of_experts_is_refused_by_name(refusal, tmp_path, ar
     writer.write_tensors_to_file()
     writer.close()
     assert f'general.architecture is "{architecture}"' in refusal(tmp_path / "model.gguf")
+
+
+@pytest.mark.parametrize(
+    ("config", "change", "words"),
+    [
+        (WHISPER, {"encoder_layers": 1}, ["encoder_layers is 1", "has more"]),
+        (WHISPER, {"decoder_layers": 4}, ["no tensor model.decoder.layers.3."]),
+        (WHISPER, {"num_mel_bins": 128}, ["conv1.weight", "[128, 80, 3]", "[128, 128, 3]"]),
+        (WHISPER, {"max_source_positions": 1500}, ["encoder.embed_positions.weight", "1500"]),
+        (WHISPER, {"decoder_attention_heads": 3}, ["decoder_attention_heads is 3", "d_model"]),
+        (BART, {"decoder_layers": 2}, ["decoder_layers is 2", "has more"]),
+        (BART, {"activation_function": "relu"}, ["activation_function", "relu"]),
+        (BART, {"scale_embedding": True}, ["scale_embedding", "not supported"]),
+        (BART, {"normalize_before": True}, ["normalize_before", "not supported"]),
+    ],
+)
+def test_inconsistent_encoder_decoder(refusal, tmp_path, config, change, words):
+    line = refusal(write_folder(tmp_path, config | change, seq2seq_models.random_weights(config)))
+    assert all(word in line for word in words), line
+
+
+def test_malformed_alignment_heads(refusal, tmp_path):
+    folder = seq2seq_models.write_checkpoint(tmp_path, WHISPER, alignment_heads=[[1, 0], [1]])
+    assert "generation_config.json: alignment_heads is [[1,0],[1]]" in refusal(folder)
+
+
+def test_bart_whose_embeddings_differ(refusal, tmp_path):
+    weights = seq2seq_models.random_weights(BART)
+    weights["model.encoder.embed_tokens.weight"] = weights["model.shared.weight"] + 1
+    assert "shared.weight differs from" in refusal(write_folder(tmp_path, BART, weights))

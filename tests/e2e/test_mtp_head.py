@@ -62,7 +62,7 @@ def checkpoint(request, tmp_path_factory):
 def logprobs(pytestconfig, device, checkpoint):
     def run(script, dtype):
         done = subprocess.run(
-            [find_driver(pytestconfig, "draft_driver"), checkpoint[0], device, dtype],
+            [find_driver(pytestconfig, "model_driver"), checkpoint[0], device, dtype, "mtp"],
             input="\n".join(script.lines),
             capture_output=True,
             encoding="utf-8",

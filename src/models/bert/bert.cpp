@@ -106,6 +106,7 @@ class Bert final : public TextEncoder {
     };
     return {
         .qkv = {.norm = norm_before(load, index),
+                .keeps_norm = true,
                 .inputs = hidden,
                 .parts = {{at + "attention.self.query", hidden},
                           {at + "attention.self.key", hidden},
@@ -113,6 +114,7 @@ class Bert final : public TextEncoder {
                 .bias = true},
         .output = back("attention.output.dense", hidden),
         .up = {.norm = {load, at + "attention.output.LayerNorm", shape_.norm, hidden},
+               .keeps_norm = true,
                .inputs = hidden,
                .parts = {{at + "intermediate.dense", shape_.inner}},
                .bias = true,
@@ -120,7 +122,6 @@ class Bert final : public TextEncoder {
         .down = back("output.dense", shape_.inner),
         .heads = {shape_.heads, shape_.heads, shape_.head_size(), load.precision().served},
         .scale = static_cast<float>(1 / std::sqrt(shape_.head_size())),
-        .post_norm = true,
     };
   }
 

@@ -3,16 +3,6 @@
 #include "models/language_model.h"
 
 namespace keel::models::bert {
-namespace {
-
-ops::Epilogue read_activation(const Config& config) {
-  const std::string name = config.text("hidden_act", "gelu");
-  if (name == "gelu") return ops::Epilogue::gelu_erf;
-  if (name == "gelu_new" || name == "gelu_pytorch_tanh") return ops::Epilogue::gelu_tanh;
-  config.reject("hidden_act", "but only gelu and its tanh form are supported");
-}
-
-}  // namespace
 
 Shape::Shape(const Config& config, Variant variant)
     : layers(read_layer_count(config, "num_hidden_layers")),
@@ -23,7 +13,7 @@ Shape::Shape(const Config& config, Variant variant)
       inner(config.size("intermediate_size")),
       heads(config.size("num_attention_heads")),
       norm{ops::NormKind::layer, static_cast<float>(config.positive("layer_norm_eps", 1e-12))},
-      activation(read_activation(config)) {
+      activation(read_gelu(config, "hidden_act")) {
   if (variant == Variant::roberta) padding = config.index("pad_token_id", 1);
   if (first_position() >= positions) config.reject("pad_token_id", "which leaves no positions");
   if (hidden % heads != 0 || head_size() > kLargestHead) {

@@ -90,7 +90,8 @@ Matrix prepare_input(Gpu& gpu, const ops::Linear::Spec& spec, const ops::Linear:
   const Matrix& input = args.input;
   const auto offsets =
       reinterpret_cast<std::uintptr_t>(input.data) | input.stride * size_of(input.dtype);
-  if (spec.norm.kind == ops::NormKind::none && input.dtype == spec.served && offsets % 16 == 0) {
+  const bool laid_out = offsets % 16 == 0 && input.stride >= input.columns;
+  if (spec.norm.kind == ops::NormKind::none && input.dtype == spec.served && laid_out) {
     return input;
   }
   const Matrix prepared{scratch, spec.served, input.rows, input.columns, prepared_stride(spec)};
