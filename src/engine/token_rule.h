@@ -2,22 +2,12 @@
 
 #include <span>
 
-#include "base/ids.h"
+#include "ops/allowed_tokens.h"
 
 namespace keel {
 
-struct TokenRange {
-  Token first = 0;
-  Token end = 0;
-};
-
-// The tokens that may come next, if no ban says otherwise. `low` lies below `high`; one may be empty.
-struct AllowedTokens {
-  TokenRange low;
-  TokenRange high;
-  // Rules `low` out if the tokens of `high` together are likelier than any one of its own.
-  bool high_may_prevail = false;
-};
+using ops::AllowedTokens;
+using ops::TokenRange;
 
 // Narrows each draw by the tokens before it. It is called on the engine's thread.
 class TokenRule {

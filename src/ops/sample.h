@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/ids.h"
+#include "ops/allowed_tokens.h"
 #include "tensor/matrix.h"
 
 namespace keel::ops {
@@ -27,13 +28,15 @@ struct SampleRow {
   std::int32_t top_k = 0;  // 0 keeps all
   std::int32_t first_adjustment = 0;
   std::int32_t adjustment_count = 0;  // at most one for each token
+  AllowedTokens allowed = kAllTokens;
 };
 
-// The draw from a row that holds NaN or +infinity, or in which no token is allowed.
+// The draw from a row whose allowed tokens include NaN or +infinity, or are all banned.
 inline constexpr Token kNoToken = -1;
 
 // Draws one token for each row by Gumbel-max, leaving the logits as they are. With
 // score = (adjusted logit - the largest) / temperature and weight = exp(score), a token stays if
+//   it is allowed,
 //   fewer than top_k tokens score higher,
 //   those that score higher weigh less than top_p of all that top_k keeps, and
 //   its weight is at least min_p.

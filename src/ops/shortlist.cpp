@@ -18,15 +18,20 @@ void Shortlist::twin(const Spec& spec, const Args& args) {
     for (const float logit : logits) total += std::exp(logit - largest);
     if (std::isnan(total)) continue;
 
-    std::vector<Candidate> all(spec.vocabulary);
-    for (Token token = 0; token < spec.vocabulary; ++token) {
-      const auto logprob = static_cast<float>(logits[token] - largest - std::log(total));
-      all[token] = {token, logprob, logprob};
-    }
+    std::vector<float> logprobs(spec.vocabulary);
+    std::ranges::transform(logits, logprobs.begin(), [&](float logit) {
+      return static_cast<float>(logit - largest - std::log(total));
+    });
+    std::vector<float> scores = logprobs;
     for (int i = 0; i < row.adjustment_count; ++i) {
       const Adjustment& adjustment = args.adjustments[row.first_adjustment + i];
-      Candidate& candidate = all[adjustment.token];
-      candidate.score = adjusted_logprob(candidate.logprob, adjustment);
+      scores[adjustment.token] = adjusted_logprob(scores[adjustment.token], adjustment);
+    }
+    keep_allowed(row.allowed, scores.data(), spec.vocabulary);
+
+    std::vector<Candidate> all(spec.vocabulary);
+    for (Token token = 0; token < spec.vocabulary; ++token) {
+      all[token] = {token, logprobs[token], scores[token]};
     }
     std::ranges::stable_sort(all, std::greater(), &Candidate::score);
     std::copy_n(all.begin(), row.count, args.candidates + row.first);

@@ -12,7 +12,7 @@ inline constexpr int kMaxCandidates = 128;
 struct Candidate {
   Token token;
   float logprob;  // the model's own, to the bit as Score gives it
-  float score;    // the same, adjusted
+  float score;    // the same, adjusted; -infinity for a token that is not allowed
 };
 
 struct ShortlistRow {
@@ -20,6 +20,7 @@ struct ShortlistRow {
   std::int32_t count = 0;  // at most kMaxCandidates and the vocabulary; 0 skips the row
   std::int32_t first_adjustment = 0;
   std::int32_t adjustment_count = 0;  // at most one for each token
+  AllowedTokens allowed = kAllTokens;
 };
 
 // Unlike a draw, this adds the offset first: transformers biases before it penalizes.

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "ops/allowed_tokens.h"
 #include "rig.h"
 
 namespace keel::test {
@@ -21,6 +24,17 @@ inline Table random_logits(const Logits& shape, Random& random) {
     return row % 3 == 2 ? std::round(logit) : logit;
   });
   return logits;
+}
+
+// Half allow everything. Ranges may be empty, or reach past the vocabulary.
+inline ops::AllowedTokens random_allowed(int vocabulary, Random& random) {
+  if (random.below(2) == 0) return ops::kAllTokens;
+  std::array<Token, 4> bounds{};
+  for (Token& bound : bounds) bound = random.below(vocabulary + 2);
+  std::ranges::sort(bounds);
+  // So few that they do not always prevail.
+  if (random.below(2) == 0) bounds[3] = bounds[2] + 1 + vocabulary / 100;
+  return {{bounds[0], bounds[1]}, {bounds[2], bounds[3]}, random.below(3) > 0};
 }
 
 }  // namespace keel::test

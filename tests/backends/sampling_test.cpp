@@ -75,6 +75,7 @@ Draws random_draws(const Logits& shape, Random& random) {
       ++row.adjustment_count;
     }
     std::reverse(draws.adjustments.end() - row.adjustment_count, draws.adjustments.end());
+    row.allowed = random_allowed(shape.vocabulary, random);
     draws.rows.push_back(row);
   }
   return draws;
@@ -133,6 +134,42 @@ TEST_P(Kernels, SampleHandlesTiesAndBrokenRows) {
     EXPECT_EQ(draws.by_twin(), expected);
     draws.expect_tokens(rig, expected);
   }
+}
+
+// Token 100 has a weight of 2.5, each from 200 on has 1, and the others next to none.
+TEST_P(Kernels, SampleKeepsToTheAllowedTokens) {
+  constexpr int kVocabulary = 301;
+  constexpr ops::TokenRange kLow{0, 200};
+  constexpr std::pair<ops::SampleRow, Token> kCases[] = {
+      {{.allowed = {kLow, {210, 213}}}, 100},
+      {{.allowed = {kLow, {210, 213}, true}}, 210},
+      {{.allowed = {kLow, {210, 212}, true}}, 100},
+      {{.allowed = {kLow, {299, 999}, true}}, 100},
+      {{.allowed = {kLow, {}, true}}, 100},
+      {{.allowed = {{}, {250, 251}, true}}, 250},
+      {{.allowed = {{150, 150}, {20, 30}}}, 20},
+      {{.allowed = {{101, 200}, {210, 211}, true}}, 210},
+      {{.temperature = 5, .allowed = {{7, 8}}}, 7},
+      {{.temperature = 0.01F, .top_k = 1, .allowed = {{100, 101}, {220, 222}, true}}, 100},
+      {{.adjustment_count = 1, .allowed = {kLow, {210, 213}, true}}, 100},
+      {{.adjustment_count = 2, .allowed = {kLow, {210, 212}, true}}, 211},
+      {{.adjustment_count = 1, .allowed = {{}, {210, 211}, true}}, ops::kNoToken},
+      {{.allowed = {}}, ops::kNoToken},
+  };
+  Draws draws{Table(DType::f32, std::size(kCases), kVocabulary),
+              {},
+              {{210, 1, -INFINITY}, {100, 1, -INFINITY}}};
+  draws.logits.fill([](int, int token) {
+    if (token == 100) return std::log(2.5F);
+    return token < 200 ? -20.0F : 0;
+  });
+  std::vector<Token> expected;
+  for (const auto& [row, token] : kCases) {
+    draws.rows.push_back(row);
+    expected.push_back(token);
+  }
+  EXPECT_EQ(draws.by_twin(), expected);
+  draws.expect_tokens(rig, expected);
 }
 
 TEST_P(Kernels, SampleFollowsTheDistribution) {

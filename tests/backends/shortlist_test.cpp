@@ -54,6 +54,7 @@ Lists random_lists(const Logits& shape, Random& random) {
           {token, kRepetitions[random.below(3)], kOffsets[random.below(4)]});
       ++row.adjustment_count;
     }
+    row.allowed = random_allowed(shape.vocabulary, random);
     first += row.count;
     lists.rows.push_back(row);
   }
@@ -123,6 +124,23 @@ TEST_P(Kernels, ShortlistHandlesTiesBansAndBrokenRows) {
   std::vector<Candidate> expected{
       {1, even, even}, {3, even, even}, {2, even, 2 * (even - 1)}, {0, even, -INFINITY}};
   expected.resize(lists.room().size(), kUnwritten);
+  expect_candidates(lists.by_twin(), expected);
+  rig.for_each_kernel<Shortlist>(lists.spec(), [&](const auto& kernel, ops::Lane) {
+    expect_candidates(lists.by_kernel(rig, kernel), expected);
+  });
+}
+
+TEST_P(Kernels, ShortlistDoesNotRenormalizeTheAllowedTokens) {
+  Lists lists{Table(DType::f32, 2, 4),
+              {{0, 3, 0, 0, {{0, 2}, {2, 4}, true}}, {3, 3, 0, 1, {{1, 2}, {2, 4}, true}}},
+              {{3, 1, -INFINITY}}};
+  const auto logprob = [](int token) {
+    return std::log(std::array{0.1F, 0.4F, 0.3F, 0.2F}[token]);
+  };
+  lists.logits.fill([&](int, int token) { return logprob(token) + 3; });
+  const auto kept = [&](Token token) { return Candidate{token, logprob(token), logprob(token)}; };
+  const Candidate ruled_out{0, logprob(0), -INFINITY};
+  const std::vector expected{kept(2), kept(3), ruled_out, kept(1), kept(2), ruled_out, kUnwritten};
   expect_candidates(lists.by_twin(), expected);
   rig.for_each_kernel<Shortlist>(lists.spec(), [&](const auto& kernel, ops::Lane) {
     expect_candidates(lists.by_kernel(rig, kernel), expected);

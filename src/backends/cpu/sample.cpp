@@ -4,6 +4,7 @@
 #include <span>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/logits.h"
 #include "backends/cpu/parallel.h"
 #include "ops/noise.h"
 
@@ -24,12 +25,13 @@ class Draw {
 
   Token operator()(const float* logits, const ops::SampleRow& row,
                    const ops::Adjustment* adjustments) {
-    if (row.adjustment_count > 0) {
+    if (row.adjustment_count > 0 || row.allowed.narrows(vocabulary_)) {
       std::copy_n(logits, vocabulary_, scores_);
       for (const auto& change :
            std::span(adjustments + row.first_adjustment, row.adjustment_count)) {
         scores_[change.token] = change.apply(logits[change.token]);
       }
+      keep_allowed(routines_, row.allowed, std::span(scores_, vocabulary_));
       logits = scores_;
     }
     const float largest = routines_.largest(logits, vocabulary_);

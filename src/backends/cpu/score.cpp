@@ -3,6 +3,7 @@
 #include <span>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/logits.h"
 
 namespace keel::cpu {
 namespace {
@@ -10,31 +11,28 @@ namespace {
 using ops::Score;
 using ops::Shortlist;
 
-// Fills `top` with the highest logits, by insertion: nearly every token fails the first test.
-void find_top(std::span<const float> logits, std::span<ops::TokenScore> top) {
+// Fills `top` with the highest logits, by insertion. Nearly every run has none to insert.
+void find_top(const Routines& routines, std::span<const float> logits,
+              std::span<ops::TokenScore> top) {
+  constexpr int kRun = 128;
   if (top.empty()) return;
+  const auto count = static_cast<int>(logits.size());
   std::size_t filled = 0;
-  for (Token token = 0; token < std::ssize(logits); ++token) {
-    const float logit = logits[token];
-    if (filled == top.size() && !(logit > top.back().logprob)) continue;
-    filled = std::min(filled + 1, top.size());
-    std::size_t place = filled - 1;
-    for (; place > 0 && logit > top[place - 1].logprob; --place) top[place] = top[place - 1];
-    top[place] = {token, logit};
+  const auto falls_short = [&](float logit) {
+    return filled == top.size() && !(logit > top.back().logprob);
+  };
+  for (Token first = 0; first < count; first += kRun) {
+    const Token end = std::min(first + kRun, count);
+    if (falls_short(routines.largest(&logits[first], end - first))) continue;
+    for (Token token = first; token < end; ++token) {
+      const float logit = logits[token];
+      if (falls_short(logit)) continue;
+      filled = std::min(filled + 1, top.size());
+      std::size_t place = filled - 1;
+      for (; place > 0 && logit > top[place - 1].logprob; --place) top[place] = top[place - 1];
+      top[place] = {token, logit};
+    }
   }
-}
-
-// What a logit less its logprob comes to.
-double log_total_of(const Routines& routines, std::span<const float> logits, float largest) {
-  constexpr std::size_t kPiece = 1024;
-  float scores[kPiece];
-  float weights[kPiece];
-  double total = 0;
-  for (std::size_t first = 0; first < logits.size(); first += kPiece) {
-    const auto count = static_cast<int>(std::min(kPiece, logits.size() - first));
-    total += routines.weigh(&logits[first], count, largest, 1, scores, weights);
-  }
-  return largest + std::log(total);
 }
 
 void score_row(const Routines& routines, const Score::Spec& spec, const Score::Args& args,
@@ -51,7 +49,7 @@ void score_row(const Routines& routines, const Score::Spec& spec, const Score::A
   for (const float logit : logits) rank += logit > target;
   scores.rank = rank;
   const std::span<ops::TokenScore> top(scores.top, args.top_counts[row]);
-  find_top(logits, top);
+  find_top(routines, logits, top);
   for (ops::TokenScore& entry : top) entry.logprob = static_cast<float>(entry.logprob - log_total);
 }
 
@@ -70,8 +68,9 @@ void shortlist_row(const Routines& routines, const Shortlist::Args& args, int in
        std::span(args.adjustments + row.first_adjustment, row.adjustment_count)) {
     scores[change.token] = ops::adjusted_logprob(scores[change.token], change);
   }
+  keep_allowed(routines, row.allowed, scores);
   ops::TokenScore best[ops::kMaxCandidates];
-  find_top(scores, std::span(best, row.count));
+  find_top(routines, scores, std::span(best, row.count));
   for (int i = 0; i < row.count; ++i) {
     const auto [token, score] = best[i];
     args.candidates[row.first + i] = {token, logprob_of(logits[token]), score};

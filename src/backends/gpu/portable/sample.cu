@@ -30,7 +30,7 @@ struct Scores {
 
 __device__ const float* adjust(const SampleCall& call, const ops::SampleRow& row) {
   const float* logits = call.args.logits.row<float>(blockIdx.x);
-  if (row.adjustment_count == 0) return logits;
+  if (row.adjustment_count == 0 && !row.allowed.narrows(call.spec.vocabulary)) return logits;
   float* adjusted = call.adjusted + std::size_t{blockIdx.x} * call.spec.vocabulary;
   for_tokens(logits, call.spec.vocabulary,
              [&](Token token, float logit) { adjusted[token] = logit; });
@@ -39,7 +39,7 @@ __device__ const float* adjust(const SampleCall& call, const ops::SampleRow& row
     const ops::Adjustment adjustment = call.args.adjustments[row.first_adjustment + i];
     adjusted[adjustment.token] = adjustment.apply(logits[adjustment.token]);
   }
-  __syncthreads();
+  keep_allowed(row.allowed, adjusted, call.spec.vocabulary);
   return adjusted;
 }
 

@@ -2,6 +2,7 @@
 
 #include "backends/gpu/tile/reduce.h"
 #include "base/ids.h"
+#include "ops/allowed_tokens.h"
 
 // Passes of one thread block over one row of logits.
 namespace keel::gpu {
@@ -69,6 +70,28 @@ __device__ inline Ranked best_of(const float* logits, int count) {
     }
   });
   return reduce_block(ranked(poisoned ? NAN : largest, where), Max());
+}
+
+__device__ inline bool high_prevails(const float* scores, ops::TokenRange low,
+                                     ops::TokenRange high) {
+  const float best_low = score_of(best_of(scores + low.first, low.size()));
+  float total = 0;
+  for_tokens(scores + high.first, high.size(),
+             [&](Token, float score) { total += expf(score - best_low); });
+  return reduce_block(total, Sum()) > 1;
+}
+
+// Sets the scores of all other tokens to -infinity, between one barrier and another.
+__device__ inline void keep_allowed(const ops::AllowedTokens& allowed, float* scores, int count) {
+  __syncthreads();
+  if (!allowed.narrows(count)) return;
+  ops::TokenRange low = allowed.low.within(0, count);
+  const ops::TokenRange high = allowed.high.within(0, count);
+  if (allowed.high_may_prevail && high_prevails(scores, low, high)) low = {};
+  for (Token token = thread_index(); token < count; token += block_threads()) {
+    if (!low.has(token) && !high.has(token)) scores[token] = -INFINITY;
+  }
+  __syncthreads();
 }
 
 inline int threads_for_logits(int vocabulary) { return threads_for(vocabulary, 32); }
