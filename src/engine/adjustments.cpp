@@ -17,7 +17,7 @@ ops::Adjustment Adjustments::adjustment_of(Token token, const Tally& tally) cons
                         (tally.generated > 0 ? sampling.presence_penalty : 0);
   const bool seen = tally.in_prompt || tally.generated > 0;
   return {token, seen ? sampling.repetition_penalty : 1,
-          tally.banned ? -INFINITY : tally.bias - penalty};
+          tally.bans != 0 ? -INFINITY : tally.bias - penalty};
 }
 
 template <class Change>
@@ -37,12 +37,18 @@ Adjustments::Adjustments(const Request& request) : request_(&request) {
     for (const Token token : request.prompt)
       update(token, [](Tally& tally) { tally.in_prompt = true; });
   }
-  if (request.min_tokens > 0) ban_stop_tokens(true);
+  ban(request.banned_tokens, kAlways);
+  ban(request.banned_first_tokens, kAsFirst);
+  if (request.min_tokens > 0) ban(request.stop_tokens, kTooEarly);
+  ban_repeats(request.prompt);
 }
 
-void Adjustments::count(Token token, int generated) {
-  if (penalizes()) update(token, [](Tally& tally) { ++tally.generated; });
-  if (generated == request_->min_tokens) ban_stop_tokens(false);
+void Adjustments::count(std::span<const Token> tokens) {
+  const auto generated = std::ssize(tokens) - std::ssize(request_->prompt);
+  if (penalizes()) update(tokens.back(), [](Tally& tally) { ++tally.generated; });
+  if (generated == 1) lift(request_->banned_first_tokens, kAsFirst);
+  if (generated == request_->min_tokens) lift(request_->stop_tokens, kTooEarly);
+  ban_repeats(tokens);
 }
 
 int Adjustments::write(std::span<const Token> drafts, int generated, ops::Adjustment* out) const {
@@ -52,7 +58,7 @@ int Adjustments::write(std::span<const Token> drafts, int generated, ops::Adjust
   const bool lifts_bans = banned_for > 0 && banned_for <= std::ssize(drafts);
   const auto rewrite = [&](Token token, Tally tally) {
     if (penalizes()) tally.generated += static_cast<int>(std::ranges::count(drafts, token));
-    if (lifts_bans) tally.banned = false;
+    if (lifts_bans) tally.bans &= ~kTooEarly;
     out[tally.index] = adjustment_of(token, tally);
   };
   if (lifts_bans) {
@@ -66,10 +72,25 @@ int Adjustments::write(std::span<const Token> drafts, int generated, ops::Adjust
   return count;
 }
 
-void Adjustments::ban_stop_tokens(bool banned) {
-  for (const Token token : request_->stop_tokens) {
-    update(token, [banned](Tally& tally) { tally.banned = banned; });
+void Adjustments::ban(std::span<const Token> tokens, Ban why) {
+  for (const Token token : tokens) update(token, [why](Tally& tally) { tally.bans |= why; });
+}
+
+void Adjustments::lift(std::span<const Token> tokens, Ban why) {
+  for (const Token token : tokens) update(token, [why](Tally& tally) { tally.bans &= ~why; });
+}
+
+void Adjustments::ban_repeats(std::span<const Token> tokens) {
+  const std::size_t length = request_->no_repeat_ngram;
+  if (length == 0 || length > tokens.size()) return;
+  lift(repeats_, kRepeats);
+  repeats_.clear();
+  const std::span<const Token> begun = tokens.last(length - 1);
+  for (std::size_t first = 0; first + length <= tokens.size(); ++first) {
+    const std::span<const Token> ngram = tokens.subspan(first, length);
+    if (std::ranges::equal(ngram.first(length - 1), begun)) repeats_.push_back(ngram.back());
   }
+  ban(repeats_, kRepeats);
 }
 
 }  // namespace keel::engine

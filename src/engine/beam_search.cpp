@@ -38,22 +38,25 @@ std::vector<BeamSearch::Move> BeamSearch::advance() {
 }
 
 void BeamSearch::deliver(RequestSink& sink) const {
-  for (int choice = 0; choice < std::ssize(ended_); ++choice) {
+  for (int choice = 0; choice < request_.choices; ++choice) {
+    const Ended& ended = choice < std::ssize(ended_) ? ended_[choice] : ended_.back();
     std::vector<TokenDone> events;
-    for (int node = ended_[choice].node; node != kPrompt; node = nodes_[node].parent) {
+    for (int node = ended.node; node != kPrompt; node = nodes_[node].parent) {
       events.push_back({choice, nodes_[node].token});
       if (request_.logprobs) events.back().logprobs = nodes_[node].logprobs;
     }
-    events.front().finish = ended_[choice].finish;
+    events.front().finish = ended.finish;
     for (; !events.empty(); events.pop_back()) sink.on_token(std::move(events.back()));
   }
 }
 
 std::vector<BeamSearch::Continuation> BeamSearch::rank_continuations() const {
+  const bool forced = request_.forced_after(length_).has_value();
   std::vector<Continuation> all;
   for (const int beam : order_) {
     for (const ops::Candidate& candidate : beams_[beam].candidates) {
-      all.push_back({beam, candidate, beams_[beam].score + candidate.score});
+      if (candidate.score == -INFINITY) break;
+      all.push_back({beam, candidate, beams_[beam].score + (forced ? 0 : candidate.score)});
     }
   }
   std::ranges::stable_sort(all, std::greater(), &Continuation::score);
@@ -116,6 +119,7 @@ std::vector<BeamSearch::Move> BeamSearch::go_on_with(std::span<const Continuatio
 }
 
 int BeamSearch::common_tokens(int beam, int other) const {
+  if (beams_[beam].node == kPrompt) return 0;  // it is new, or has sat a round out
   int common = length_;
   for (int a = beams_[beam].node, b = beams_[other].node; a != b; --common) {
     a = nodes_[a].parent;

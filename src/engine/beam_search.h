@@ -32,8 +32,11 @@ class BeamSearch {
   // Takes a beam's candidates, and the alternatives for its logprobs. True once all beams' are in.
   bool report(int beam, std::span<const ops::Candidate> candidates,
               std::span<const ops::TokenScore> top);
-  // Then ends the round. Gives a move for each beam, or none if the search is over.
+  // Then ends the round. Gives a move for each beam that goes on, which is fewer than all only if
+  // few tokens are allowed, or none if the search is over.
   std::vector<Move> advance();
+  // False if it came to a point where no token was allowed, before any hypothesis had ended.
+  bool has_result() const { return !ended_.empty(); }
   // Then gives the sink the best hypotheses as its choices, best first.
   void deliver(RequestSink& sink) const;
 

@@ -31,16 +31,17 @@ void take_after(Sequence& beam, const Sequence& parent, int common, CacheManager
 
 }  // namespace
 
-void advance_beam(Sequence& beam, std::span<const ops::Candidate> candidates,
+bool advance_beam(Sequence& beam, std::span<const ops::Candidate> candidates,
                   std::span<const ops::TokenScore> top, Scheduler& scheduler, CacheManager& cache) {
   Job& job = *beam.job;
   beam.waits_for_beams = true;
-  if (!job.search->report(beam.choice, candidates, top)) return;
+  if (!job.search->report(beam.choice, candidates, top)) return true;
   if (job.beams.empty()) add_beams(beam, scheduler);
 
   const std::vector<BeamSearch::Move> moves = job.search->advance();
   if (moves.empty()) {
     for (Sequence* each : job.beams) each->choices.clear();
+    if (!job.search->has_result()) return false;
     job.search->deliver(*job.sink);
   }
   // No parent may take its token before all have taken after it.
@@ -52,6 +53,11 @@ void advance_beam(Sequence& beam, std::span<const ops::Candidate> candidates,
     job.beams[move.beam]->append(move.token);
     job.beams[move.beam]->waits_for_beams = false;
   }
+  // Those that got no continuation sit the next round out.
+  for (Sequence* each : job.beams) {
+    if (each->waits_for_beams && !moves.empty()) cache.release(each->state);
+  }
+  return true;
 }
 
 }  // namespace keel::engine

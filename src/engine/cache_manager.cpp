@@ -57,7 +57,7 @@ void CacheManager::rewind(SequenceState& state, History& history, int tokens) {
 
 void CacheManager::release(SequenceState& state) {
   truncate(state, 0);
-  for (const PageId page : state.encoder) pages_.release(page);
+  release_source(state);
   if (state.slot != SlotId::none) slots_.release(state.slot);
   state = {};
 }
@@ -71,8 +71,7 @@ int CacheManager::pages_wanted(const SequenceState& state, const History& histor
   const int end = state.tokens + rows;
   const int held = static_cast<int>(held_pages(state).size());
   const int own = std::min(pages_for(end) - state.first_page, shape_.peak_pages(end)) - held;
-  const int encoder = state.encoder.empty() ? pages_for(history.encoder_tokens()) : 0;
-  return own + encoder + (must_copy_last_page(state) ? 1 : 0);
+  return own + source_pages_wanted(state, history) + (must_copy_last_page(state) ? 1 : 0);
 }
 
 bool CacheManager::has_room(const SequenceState& state, const History& history, int rows,
@@ -83,23 +82,23 @@ bool CacheManager::has_room(const SequenceState& state, const History& history, 
 }
 
 void CacheManager::reserve(SequenceState& state, History& history, int rows) {
+  if (state.encoder.empty()) take_source(state, history);  // before anything can evict it
   if (must_copy_last_page(state)) {
     const PageId shared = std::exchange(state.pages.back(), pages_.take());
     copies_.pages.push_back({shared, state.pages.back()});
     pages_.release(shared);
   }
   if (wants_slot(state)) take_slot(state, history);
-  const auto grow = [this](std::vector<PageId>& list, int tokens) {
-    while (std::ssize(list) < pages_for(tokens)) list.push_back(pages_.take());
-  };
-  grow(state.pages, state.tokens + rows);
-  grow(state.encoder, history.encoder_tokens());
+  while (std::ssize(state.pages) < pages_for(state.tokens + rows)) {
+    state.pages.push_back(pages_.take());
+  }
 }
 
 void CacheManager::commit(SequenceState& state, History& history, int rows, int drafts) {
   const int first_written = state.tokens / kPageTokens;
   truncate(state, state.tokens + rows + drafts);
   state.replayed = drafts;
+  publish_source(state, history);
   publish(state, history, first_written);
   for (; state.first_page < first_page_read(state.tokens); ++state.first_page) {
     pages_.release(std::exchange(state.pages[state.first_page], PageId::none));

@@ -64,6 +64,10 @@ class CacheManager {
   // Where the next chunk must end at the latest, for a snapshot to be taken there.
   int next_stop(const SequenceState& state, const History& history) const;
 
+  // True if its source is in neither its own hands nor the cache. reserve() then gives it pages,
+  // which the step must fill, and which nobody else can find before commit().
+  bool must_encode(const SequenceState& state, const History& history) const;
+
   // The pages that it takes to run `rows` more rows, in as many steps as they need.
   int pages_wanted(const SequenceState& state, const History& history, int rows) const;
   bool has_room(const SequenceState& state, const History& history, int rows, int spare) const;
@@ -96,6 +100,11 @@ class CacheManager {
   void take_slot(SequenceState& state, History& history);
   void publish(SequenceState& state, History& history, int first_page);
   void truncate(SequenceState& state, int tokens);
+
+  int source_pages_wanted(const SequenceState& state, const History& history) const;
+  void take_source(SequenceState& state, const History& history);
+  void publish_source(const SequenceState& state, const History& history);
+  void release_source(const SequenceState& state);
 
   CacheShape shape_;
   BlockPool<PageId> pages_;

@@ -74,6 +74,32 @@ void check_beams(const Request& request, int vocabulary) {
               kMaxLengthPenalty);
 }
 
+void check_constraints(const Request& request, int vocabulary) {
+  for (const Token token : request.banned_tokens) check_token("suppress_tokens", token, vocabulary);
+  for (const Token token : request.banned_first_tokens) {
+    check_token("begin_suppress_tokens", token, vocabulary);
+  }
+  check_token("forced_bos_token_id", request.forced_first_token.value_or(0), vocabulary);
+  check_token("forced_eos_token_id", request.forced_last_token.value_or(0), vocabulary);
+  check_not_negative("no_repeat_ngram_size", request.no_repeat_ngram);
+}
+
+void check_source(const Request& request, const Decoder& decoder) {
+  if (request.align && decoder.info().alignment_heads == 0) {
+    refuse("align", "the request asks to align, but this model has no alignment heads");
+  }
+  const SourceEncoder* encoder = decoder.source_encoder();
+  if (!request.source) {
+    if (encoder != nullptr) refuse("source", "this model needs a source to encode");
+    return;
+  }
+  if (encoder == nullptr)
+    refuse("source", "the request has a source, but this model has no encoder");
+  if (!request.source->content) refuse("source", "the source is empty");
+  encoder->check(*request.source);  // first, since it knows what users call it
+  check_range("source", request.source->positions, 1, decoder.info().encoder_context);
+}
+
 void check_media(const Request& request, const MediaEncoder* encoder) {
   long end = 0;
   int number = 0;
@@ -112,8 +138,8 @@ void check_request(const Request& request, const Decoder& decoder, int max_model
   const int most_logprobs = std::min(ops::kMaxTopLogprobs, model.vocabulary);
   check_range("logprobs", request.logprobs.value_or(0), 0, most_logprobs);
   check_range("prompt_logprobs", request.prompt_logprobs.value_or(0), 0, most_logprobs);
-  check_range("source", request.source ? request.source->positions : 0, std::min(1, model.encoder_context),
-              model.encoder_context);
+  check_constraints(request, model.vocabulary);
+  check_source(request, decoder);
 }
 
 }  // namespace keel::engine

@@ -24,6 +24,8 @@ Logprobs to_logprobs(const ops::RowScores& scores, int top) {
   return {scores.logprob, scores.rank, {scores.top, scores.top + top}};
 }
 
+bool is_usual_decode(const Work& work) { return work.only_decodes() && work.encoded == 0; }
+
 bool is_sound(const Work& work, const StepResults& results) {
   return std::count(results.tokens, results.tokens + work.draws, ops::kNoToken) == 0 &&
          std::none_of(results.prompt_scores, results.prompt_scores + work.scored,
@@ -91,11 +93,12 @@ std::optional<StepResults> Core::run(std::span<const Work> step) {
     auto clock = std::chrono::steady_clock::now();
     speculator_.add_drafts(scheduler_, step);
     memory_.apply(cache_.copies());
+    runner_.encode(step, memory_.views());
     if (speculator_.guesses()) runner_.guess(step, memory_.views());
     const double drafting_seconds = lap(clock);
     const StepResults results = runner_.run(step, memory_.views());
     speculator_.count_step();
-    if (runner_.graphs_recorded() == graphs && std::ranges::all_of(step, &Work::only_decodes)) {
+    if (runner_.graphs_recorded() == graphs && std::ranges::all_of(step, is_usual_decode)) {
       speculator_.count_time(step, drafting_seconds, lap(clock));
     }
     return results;
@@ -119,7 +122,8 @@ void Core::deliver(const Work& work, const StepResults& results) {
   }
   if (sequence.pending() > 0) return;
   if (sequence.history.generated() == 0) {
-    job.sink->on_prompt({*job.cached_tokens, std::move(job.prompt_logprobs)});
+    job.sink->on_prompt(
+        {*job.cached_tokens, std::move(job.prompt_logprobs), runner_.take_alignment(job)});
   }
   if (work.draws == 0) {
     sequence.choices.clear();
@@ -156,12 +160,11 @@ void Core::deliver_decode(const Work& work, const StepResults& results) {
   speculator_.count_drafts(sequence, work.drafts, accepted);
 }
 
-// A beam's draw only shows that its logits are sound.
 void Core::extend_beam(const Work& work, const StepResults& results) {
   Sequence& beam = *work.sequence;
-  advance_beam(beam, std::span(results.candidates, work.candidates),
-               std::span(results.token_scores->top, beam.request().logprobs.value_or(0)),
-               scheduler_, cache_);
+  const std::span candidates(results.candidates, work.candidates);
+  const std::span top(results.token_scores->top, beam.request().logprobs.value_or(0));
+  if (!advance_beam(beam, candidates, top, scheduler_, cache_)) fail_job(*beam.job, kNoDraw);
   some_ended_ |= beam.choices.empty();
 }
 

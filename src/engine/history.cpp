@@ -10,7 +10,7 @@ namespace {
 using ops::kPageTokens;
 
 // Each kind of thing is hashed with a seed of its own, so that no salt can pose as a prefix.
-enum Seed : XXH64_hash_t { kPageSeed, kSaltSeed, kContentSeed, kPictureSeed };
+enum Seed : XXH64_hash_t { kPageSeed, kSaltSeed, kContentSeed, kPictureSeed, kSourceSeed };
 
 PrefixKey hash(const void* data, std::size_t bytes, Seed seed) {
   const XXH128_hash_t hashed = XXH3_128bits_withSeed(data, bytes, seed);
@@ -27,14 +27,24 @@ PrefixKey add_picture(PrefixKey before, const History::Picture& picture) {
   return hash(&link, sizeof link, kPictureSeed);
 }
 
+PrefixKey add_source(PrefixKey before, const Source& source) {
+  const struct {
+    PrefixKey before, content;
+    std::int64_t positions;
+  } link{before, hash(source.content->data(), source.content->size(), kContentSeed),
+         source.positions};
+  return hash(&link, sizeof link, kSourceSeed);
+}
+
 }  // namespace
 
-History::History(std::vector<Token> prompt, std::string_view salt, int encoder_tokens,
-                 std::span<const Media> media)
+History::History(std::vector<Token> prompt, std::string_view salt,
+                 const std::optional<Source>& source, std::span<const Media> media)
     : tokens_(std::move(prompt)),
       prompt_size_(size()),
-      encoder_tokens_(encoder_tokens),
+      encoder_tokens_(source ? source->positions : 0),
       chain_{hash(salt.data(), salt.size(), kSaltSeed)} {
+  if (source) chain_[0] = add_source(chain_[0], *source);
   for (const Media& picture : media) {
     pictures_.push_back(
         {.index = static_cast<int>(pictures_.size()),
@@ -85,6 +95,10 @@ PrefixKey History::key_of_page(int page) {
     chain_.push_back(hash(&link, sizeof link, kPageSeed));
   }
   return chain_[page + 1];
+}
+
+PrefixKey History::key_of_source_page(int page) const {
+  return {chain_[0].low + page, chain_[0].high};
 }
 
 }  // namespace keel::engine

@@ -2,16 +2,18 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "base/ids.h"
 #include "state/media.h"
+#include "state/source.h"
 
 namespace keel::engine {
 
-// Stands for a salt, and all the tokens and pictures up to the end of one page.
+// Stands for a salt, a source, and all the tokens and pictures up to the end of one page.
 struct PrefixKey {
   std::uint64_t low = 0;
   std::uint64_t high = 0;
@@ -34,9 +36,9 @@ class History {
     PrefixKey key;
   };
 
-  // This hashes the media, which takes a while.
-  History(std::vector<Token> prompt, std::string_view salt, int encoder_tokens = 0,
-          std::span<const Media> media = {});
+  // This hashes the source and the media, which takes a while.
+  History(std::vector<Token> prompt, std::string_view salt,
+          const std::optional<Source>& source = {}, std::span<const Media> media = {});
 
   void append(Token token) { tokens_.push_back(token); }
   // Becomes the same as a history of the same request, with which it has `common` tokens in common.
@@ -55,13 +57,14 @@ class History {
 
   // The page must be full. Each is hashed once, when it is first asked for.
   PrefixKey key_of_page(int page);
+  PrefixKey key_of_source_page(int page) const;
 
  private:
   std::vector<Token> tokens_;
   int prompt_size_;
   int encoder_tokens_;
   std::vector<Picture> pictures_;
-  std::vector<PrefixKey> chain_;  // the salt's key, then each page's
+  std::vector<PrefixKey> chain_;  // the key of the salt and the source, then each page's
 };
 
 }  // namespace keel::engine

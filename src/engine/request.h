@@ -57,10 +57,11 @@ struct Request {
   std::optional<int> logprobs;  // how many alternatives to give beside each token
   std::optional<int> prompt_logprobs;
   std::string cache_salt;
-  int priority = 0;  // lower goes first
+  int priority = 0;          // lower goes first
   std::vector<Media> media;  // in the prompt's order
   // Makes the choices the result of a search with as many beams, best first. They come when it has
   // ended. Of `sampling`, only the bias and the penalties apply, and they apply to logprobs.
+  // If the bans leave too few hypotheses, the last is given again.
   std::optional<BeamParams> beams;
   std::optional<Source> source;  // for an encoder-decoder, whose decoder takes the prompt
 
@@ -74,6 +75,11 @@ struct Request {
   std::shared_ptr<const TokenRule> rule;
 
   bool align = false;  // asks for PromptDone::alignment
+
+  std::optional<Token> forced_after(int generated) const {
+    if (forced_last_token && generated + 1 == max_tokens) return forced_last_token;
+    return generated == 0 ? forced_first_token : std::nullopt;
+  }
 
   // `generated` includes this token.
   std::optional<Finish> finish_after(Token token, int generated) const {

@@ -58,11 +58,23 @@ Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits
   if (const MediaEncoder* encoder = decoder.media_encoder()) {
     pictures_.emplace(device_, *encoder, limits.budget.rows, decoder.info().residual_columns());
   }
+  if (decoder.info().alignment_heads > 0)
+    alignment_.emplace(device_, decoder.info(), limits.budget.rows);
 }
 
 std::size_t Runner::bytes() const {
   return plan_.scratch_bytes() + input_.bytes() + residual_.bytes() + gathered_.bytes() +
-         logits_.bytes() + (pictures_ ? pictures_->bytes() : 0) + results_bytes_;
+         logits_.bytes() + (pictures_ ? pictures_->bytes() : 0) +
+         (alignment_ ? alignment_->bytes() : 0) + results_bytes_;
+}
+
+void Runner::encode(std::span<const Work> step, std::span<const StateView> states) const {
+  std::vector<SourceEncoder::Target> targets;
+  for (const Work& work : step) {
+    const std::optional<Source>& source = work.sequence->request().source;
+    if (source && work.encoded > 0) targets.push_back({&*source, work.sequence->state.encoder});
+  }
+  if (!targets.empty()) decoder_.source_encoder()->encode(targets, states);
 }
 
 void Runner::guess(std::span<const Work> step, std::span<const StateView> states) {
@@ -112,9 +124,15 @@ StepResults Runner::run(std::span<const Work> step, std::span<const StateView> s
   if (size > 0) {
     replay(input, {input.batch, states});
   } else {
-    run_eagerly(input, {input.batch, states});
+    run_eagerly(input,
+                {input.batch, states, {}, alignment_ ? alignment_->tap(step) : AlignmentTap{}});
+    if (alignment_) alignment_->collect(step);
   }
   return download(input);
+}
+
+std::vector<float> Runner::take_alignment(Job& job) const {
+  return alignment_ ? alignment_->take(job) : std::vector<float>();
 }
 
 // Of the graph that can run this step, or 0.

@@ -2,7 +2,9 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
+#include "engine/alignment_rows.h"
 #include "engine/device_rows.h"
 #include "engine/graphs.h"
 #include "engine/picture_rows.h"
@@ -30,9 +32,13 @@ class Runner {
   // Selects its ops, which must be the plan's last, and allocates the plan's scratch.
   Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits, bool graphs);
 
+  // Fills the pages of the sources that the step is the first to read.
+  void encode(std::span<const Work> step, std::span<const StateView> states) const;
   // Has the model's draft head fill in the step's drafts.
   void guess(std::span<const Work> step, std::span<const StateView> states);
   StepResults run(std::span<const Work> step, std::span<const StateView> states);
+  // As AlignmentRows::take(), or nothing if the job did not ask for it.
+  std::vector<float> take_alignment(Job& job) const;
 
   // Of device memory.
   std::size_t bytes() const;
@@ -65,6 +71,7 @@ class Runner {
   StepInput input_;
   DeviceRows residual_, gathered_, logits_;
   std::optional<PictureRows> pictures_;
+  std::optional<AlignmentRows> alignment_;
   std::size_t results_bytes_;
   Buffer results_, results_staging_;  // the tokens, the candidates, then the scores
 

@@ -2,7 +2,20 @@
 
 #include <algorithm>
 
+#include "base/rounding.h"
+
 namespace keel::engine {
+namespace {
+
+// A source costs far more to encode again than its answer takes in pages, so a new one must leave
+// room for those ahead to finish. Beams have most of their pages in common.
+int pages_to_finish(const Sequence& sequence) {
+  const Request& request = sequence.request();
+  if (!request.source || (request.beams && sequence.choice > 0)) return 0;
+  return ceil_div(request.max_tokens - sequence.history.generated(), ops::kPageTokens);
+}
+
+}  // namespace
 
 void Scheduler::insert_by_rank(Queue& queue, std::unique_ptr<Sequence> sequence) {
   const auto place = std::ranges::upper_bound(queue, sequence->rank(), {}, &Sequence::rank);
@@ -18,7 +31,8 @@ void Scheduler::move_beams(Queue& from, Queue& to, bool waiting) {
 }
 
 void Scheduler::add(std::unique_ptr<Sequence> sequence) {
-  insert_by_rank(waiting_, std::move(sequence));
+  Queue& queue = sequence->waits_for_beams ? parked_ : waiting_;
+  insert_by_rank(queue, std::move(sequence));
 }
 
 void Scheduler::cancel(RequestId id, std::optional<int> choice) {
@@ -78,11 +92,12 @@ void Scheduler::add_drafts(std::size_t index, int wanted) {
 void Scheduler::fill_with_chunks() {
   bool admitting = true;
   int promised_pages = 0;
+  int growth_pages = 0;
   for (std::size_t next = 0; left_.rows > 0; ++next) {
     bool admitted = false;
     if (admitting && !waiting_.empty() &&
         (next == running_.size() || waiting_.front()->rank() < running_[next]->rank())) {
-      admitted = admitting = admit(promised_pages);
+      admitted = admitting = admit(promised_pages, growth_pages);
     }
     if (next == running_.size()) break;
     Sequence& sequence = *running_[next];
@@ -93,15 +108,17 @@ void Scheduler::fill_with_chunks() {
     }
     // What it needs for the tokens that it has, and a page to grow into.
     promised_pages += cache_.pages_wanted(sequence.state, sequence.history, sequence.pending()) + 1;
+    growth_pages += pages_to_finish(sequence);
   }
 }
 
 // Starts the first in line if all its tokens fit, since half a prompt would only be preempted.
-bool Scheduler::admit(int spare_pages) {
+bool Scheduler::admit(int spare_pages, int growth_pages) {
   if (std::ssize(running_) == budget_.sequences) return false;
   Sequence& sequence = *waiting_.front();
   const bool from_start = sequence.state.tokens == 0;
-  if (from_start) sequence.state = cache_.share_prefix(sequence.history, sequence.first_wanted());
+  if (from_start) sequence.state = cache_.share_prefix(sequence.history, sequence.first_to_run());
+  if (cache_.must_encode(sequence.state, sequence.history)) spare_pages += growth_pages;
   if (!make_room(sequence, sequence.pending(), spare_pages)) {
     if (from_start) cache_.release(sequence.state);
     return false;
@@ -142,6 +159,8 @@ Work Scheduler::next_work(Sequence& sequence) const {
     work.adjustments = sequence.adjustments.size();
     if (const auto& search = sequence.job->search) work.candidates = search->candidates_wanted();
   }
+  if (cache_.must_encode(sequence.state, history)) work.encoded = history.encoder_tokens();
+  work.aligns = sequence.aligning();
   return work;
 }
 
@@ -150,13 +169,27 @@ bool Scheduler::affords(const Work& work) const {
          work.adjustments <= left_.adjustments;
 }
 
+// A step aligns one sequence, and encodes one batch of sources, none of them twice.
+bool Scheduler::must_wait(const Work& work) const {
+  if (work.aligns && std::ranges::any_of(step_, &Work::aligns)) return true;
+  if (work.encoded == 0 || left_.encoded == budget_.encoded) return false;
+  const PrefixKey key = work.sequence->history.key_of_source_page(0);
+  return work.encoded > left_.encoded || std::ranges::any_of(step_, [&](const Work& other) {
+           return other.sequence->history.key_of_source_page(0) == key;
+         });
+}
+
 // Returns its rows. One that gets none sits the step out, and keeps its state.
 int Scheduler::grant(Sequence& sequence) {
   const Work work = next_work(sequence);
-  if (work.rows == 0 || !affords(work) || !make_room(sequence, work.rows, 0)) return 0;
+  if (work.rows == 0 || !affords(work) || must_wait(work)) return 0;
+  if (!make_room(sequence, work.rows, 0)) return 0;
   cache_.reserve(sequence.state, sequence.history, work.rows);
   spend(work, 1);
-  step_.insert(std::ranges::upper_bound(step_, work.lane, {}, &Work::lane), work);
+  const auto place_of = [](const Work& each) {
+    return std::pair(each.lane, each.sequence->rank());
+  };
+  step_.insert(std::ranges::upper_bound(step_, place_of(work), {}, place_of), work);
   return work.rows;
 }
 
@@ -164,6 +197,7 @@ void Scheduler::spend(const Work& work, int sign) {
   left_.rows -= sign * work.rows;
   left_.draws -= sign * work.draws;
   left_.adjustments -= sign * work.adjustments;
+  left_.encoded -= sign * work.encoded;
 }
 
 void Scheduler::audit() const {

@@ -22,6 +22,7 @@ struct StepBudget {
   int draws = 0;
   int adjustments = 0;
   Alignment alignment = Alignment::none;
+  int encoded = 0;  // positions of sources; a longer one is encoded alone
 };
 
 // Picks each step's rows from its queues, its budget and the cache's room, and from nothing else.
@@ -38,8 +39,9 @@ class Scheduler {
   // Drops sequences and frees their state.
   void remove_if(FunctionRef<bool(Sequence&)> gone);
 
-  // Reserves the next step: the decode lane, then the prompts by rank. It is empty only if idle().
-  // Each of its sequences must be committed or removed before the next call.
+  // Reserves the next step: the decode lane and then the prompts, each by rank, so that a request's
+  // beams lie side by side. It is empty only if idle(). Each of its sequences must be committed or
+  // removed before the next call.
   std::span<const Work> schedule();
   // Then gives the step's decode at `index` up to `wanted` drafts, out of what the step has left.
   void add_drafts(std::size_t index, int wanted);
@@ -56,10 +58,11 @@ class Scheduler {
   static void move_beams(Queue& from, Queue& to, bool waiting);
 
   void fill_with_chunks();
-  bool admit(int spare_pages);
+  bool admit(int spare_pages, int growth_pages);
   int chunk_end(const Sequence& sequence) const;
   Work next_work(Sequence& sequence) const;
   bool affords(const Work& work) const;
+  bool must_wait(const Work& work) const;
   int grant(Sequence& sequence);
   void spend(const Work& work, int sign);
   bool make_room(const Sequence& sequence, int rows, int spare_pages);

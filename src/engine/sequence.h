@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -25,6 +26,8 @@ struct Job {
   std::shared_ptr<RequestSink> sink;
   std::optional<int> cached_tokens;  // known once it has been admitted
   std::vector<Logprobs> prompt_logprobs;
+  std::vector<float> alignment;  // as the device gives it, for the first `aligned` positions
+  int aligned = 0;
   bool failed = false;
   std::optional<BeamSearch> search;
   std::vector<Sequence*> beams;  // by number, after the first round. They all end together
@@ -35,8 +38,8 @@ struct Sequence {
   Sequence(RequestId id, Request request, std::shared_ptr<RequestSink> sink)
       : job(std::make_shared<Job>(Job{id, std::move(request), std::move(sink)})),
         choices(job->request.beams ? 1 : job->request.choices),
-        history(job->request.prompt, job->request.cache_salt, 
-                job->request.source ? job->request.source->positions : 0, job->request.media),
+        history(job->request.prompt, job->request.cache_salt, job->request.source,
+                job->request.media),
         adjustments(job->request) {
     std::iota(choices.begin(), choices.end(), 0);
     if (job->request.beams) job->search.emplace(job->request);
@@ -44,18 +47,25 @@ struct Sequence {
 
   void append(Token token) {
     history.append(token);
-    adjustments.count(token, history.generated());
+    adjustments.count(history.tokens());
   }
 
   const Request& request() const { return job->request; }
   int pending() const { return history.size() - state.tokens; }
   bool in_prompt() const { return state.tokens < history.prompt_size(); }
-  bool decoding() const { return !in_prompt() && pending() == 1; }
+  bool lacks_source() const { return request().source && state.encoder.empty(); }
+  bool decoding() const { return !in_prompt() && pending() == 1 && !lacks_source(); }
+  bool aligning() const { return request().align && history.generated() == 0; }
 
-  // The first position whose logits are still wanted. No prefix hit may pass it.
+  // The first position whose logits are still wanted.
   int first_wanted() const {
     const bool scoring = request().prompt_logprobs && history.generated() == 0;
     return scoring ? static_cast<int>(job->prompt_logprobs.size()) : history.size() - 1;
+  }
+
+  // No prefix hit may pass this.
+  int first_to_run() const {
+    return aligning() ? std::min(first_wanted(), job->aligned) : first_wanted();
   }
 
   // Lower goes first.
@@ -84,6 +94,8 @@ struct Work {
   int adjustments = 0;  // the most that those draws take
   int drafts = 0;       // the last of the rows
   int candidates = 0;   // of a beam's one draw
+  int encoded = 0;      // positions of its source that the step must first encode: all or none
+  bool aligns = false;
 
   bool only_decodes() const { return lane == ops::Lane::decode && draws == rows; }
 };

@@ -16,6 +16,7 @@ namespace {
 using ops::kPageTokens;
 
 constexpr int kHostSequences = 64;
+constexpr int kHostSources = 8;
 constexpr int kGpuSequences = 256;
 constexpr int kFewestLogitRows = 32;
 constexpr int kMostLogitRows = 512;
@@ -61,6 +62,17 @@ std::size_t pages_for_all(const DecoderInfo& model, int sequences, int length) {
          (ceil_div(length, kPageTokens) + encoder_pages(model));
 }
 
+// Sources that are done with would in time fill any cache, so the host's is kept to a few, each
+// with twice the longest answer, which is ample for its beams.
+std::size_t default_pages(const DecoderInfo& model, const ops::Plan& plan,
+                          const EngineOptions& options) {
+  const int length = wanted_length(model, options);
+  const bool few =
+      model.encoder_context > 0 && plan.backend().device().is_host() && !options.max_sequences;
+  return few ? pages_for_all(model, kHostSources, 2 * length)
+             : pages_for_all(model, max_sequences(model, plan, options), length);
+}
+
 // For one sequence to reach `length`.
 std::size_t bytes_for_one(const DecoderInfo& model, const StateLayout& layout,
                           const CacheShape& shape, int length) {
@@ -86,10 +98,9 @@ struct Division {
 // one. Any slot can serve a sequence or a snapshot.
 Division divide_cache(const DecoderInfo& model, const StateLayout& layout, const ops::Plan& plan,
                       const EngineOptions& options) {
-  // A key does not cover an encoder's input, on which all later state depends.
   CacheShape shape{.window = layout.window,
                    .max_rows = plan.max_rows(),
-                   .share_prompts = options.prefix_caching && !layout.has_encoder,
+                   .share_prompts = options.prefix_caching,
                    .share_generated = !plan.has_two_lanes(),
                    .snapshot_spacing = snapshot_spacing(layout)};
   const int length = wanted_length(model, options);
@@ -136,12 +147,15 @@ StepLimits size_steps(const Decoder& decoder, const ops::Plan& plan, const Engin
       std::clamp(kAdjustmentsPerStep, vocabulary, (vocabulary + kMaxDrafts) * decode_rows);
   // A graph needs the logits of all its rows at once.
   const int graph_rows = std::max(sequences, std::min(decode_rows, kMostRowsWithDrafts));
+  // An encoder-decoder's head is much of its step, so the beams of all sources should share a pass.
+  const SourceEncoder* encoder = decoder.source_encoder();
   const int logit_rows = plan.backend().device().is_host()
-                             ? kFewestLogitRows
+                             ? (encoder != nullptr ? kHostSequences : kFewestLogitRows)
                              : std::clamp(graph_rows, kFewestLogitRows, kMostLogitRows);
   return {
       .budget = {sequences, plan.max_rows(), decode_rows + kMaxChoices,
-                 static_cast<int>(adjustments), alignment_of(model, plan)},
+                 static_cast<int>(adjustments), alignment_of(model, plan),
+                 encoder != nullptr ? encoder->batch_positions() : 0},
       .logit_rows = std::min(logit_rows, plan.max_rows()),
       .page_entries = narrow<int>(pages_for_all(model, sequences, wanted_length(model, options)),
                                   "the pages of --max-num-seqs times --max-model-len"),
@@ -155,7 +169,7 @@ CacheSize size_cache(const DecoderInfo& model, const StateLayout& layout, const 
   const int length = wanted_length(model, options);
   auto [shape, budget] = divide_cache(model, layout, plan, options);
   const std::size_t slot_bytes = shape.slots * layout.slot_bytes;
-  std::size_t pages = pages_for_all(model, sequences, length);
+  std::size_t pages = default_pages(model, plan, options);
   if (layout.page_bytes > 0) {
     const std::size_t fit = (budget - std::min(budget, slot_bytes)) / layout.page_bytes;
     pages = std::min(fit, options.cache_bytes ? std::numeric_limits<int>::max() : pages);

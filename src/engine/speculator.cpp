@@ -23,8 +23,11 @@ void Speculator::add_drafts(Scheduler& scheduler, std::span<const Work> step) {
 // The draw after the last draft must be within max_tokens, and so within the context.
 int Speculator::offer(const Work& work) const {
   Sequence& sequence = *work.sequence;
-  if (!sequence.decoding() || sequence.job->search) return 0;
-  const int left = sequence.request().max_tokens - sequence.history.generated();
+  const Request& request = sequence.request();
+  // What these allow would depend on the drafts.
+  const bool constrained = request.rule || request.no_repeat_ngram > 0;
+  if (!sequence.decoding() || request.beams || constrained) return 0;
+  const int left = request.max_tokens - sequence.history.generated();
   const int most = std::min(options_.drafts, left - 1);
   if (guesses()) return most;
   sequence.drafts = sequence.ngrams.propose(sequence.history.tokens(), options_, most);

@@ -38,7 +38,6 @@ StateLayout::StateLayout(std::span<const StateSpec> states) {
   page_bytes = sum(page_columns);
   slot_bytes = sum(slot_columns);
   window = reads_everything ? 0 : widest_window;
-  has_encoder = encoder_columns > 0;
 }
 
 // The host keeps each page in one piece, so that only pages in use become resident. A GPU keeps

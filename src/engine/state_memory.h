@@ -25,7 +25,6 @@ struct StateLayout {
   std::size_t page_bytes = 0;
   std::size_t slot_bytes = 0;
   int window = 0;  // as in CacheShape
-  bool has_encoder = false;
 };
 
 // The bytes behind the cache manager's pages and slots.

@@ -102,9 +102,23 @@ void StepWriter::add_output(int output, int row, std::optional<int> logprobs) co
   arrays_.top_counts[output] = logprobs.value_or(-1);
 }
 
-// It takes the last `adjustments` that were written.
+StepWriter::Narrowing StepWriter::add_narrowing(const Sequence& sequence, int drafts) {
+  const Request& request = sequence.request();
+  const History& history = sequence.history;
+  if (const std::optional<Token> forced = request.forced_after(history.generated() + drafts)) {
+    return {.allowed = {{*forced, *forced + 1}}};
+  }
+  Narrowing narrowing{adjustments_, sequence.adjustments.write(
+                                        std::span(sequence.drafts).first(drafts),
+                                        history.generated(), arrays_.adjustments + adjustments_)};
+  adjustments_ += narrowing.adjustments;
+  if (request.rule)
+    narrowing.allowed = request.rule->after(history.tokens().last(history.generated()));
+  return narrowing;
+}
+
 void StepWriter::add_draw(const Sequence& sequence, int choice, int position, int row,
-                          int adjustments) {
+                          const Narrowing& narrowing) {
   const SamplingParams& sampling = sequence.request().sampling;
   // Both leave only the likeliest token, and neither is safe to compute with.
   const bool greedy = sampling.top_p == 0 || sampling.temperature < FLT_MIN;
@@ -113,25 +127,34 @@ void StepWriter::add_draw(const Sequence& sequence, int choice, int position, in
                                       .top_p = sampling.top_p,
                                       .min_p = sampling.min_p,
                                       .top_k = sampling.top_k,
-                                      .first_adjustment = adjustments_ - adjustments,
-                                      .adjustment_count = adjustments};
+                                      .first_adjustment = narrowing.first_adjustment,
+                                      .adjustment_count = narrowing.adjustments,
+                                      .allowed = narrowing.allowed};
+  arrays_.shortlist_rows[done_.draws] = {};
   add_output(done_.draws++, row, sequence.request().logprobs);
+}
+
+// A beam's plain draw only shows that its logits are sound. Its candidates bring their own
+// logprobs, so it is scored only for alternatives.
+void StepWriter::add_shortlist(const Work& work, int row, const Narrowing& narrowing) {
+  arrays_.sample_rows[done_.draws] = {};
+  arrays_.shortlist_rows[done_.draws] = {done_.candidates, work.candidates,
+                                         narrowing.first_adjustment, narrowing.adjustments,
+                                         narrowing.allowed};
+  done_.candidates += work.candidates;
+  const std::optional<int> alternatives = work.sequence->request().logprobs;
+  add_output(done_.draws++, row, alternatives > 0 ? alternatives : std::nullopt);
 }
 
 void StepWriter::add_draws(const Work& work) {
   if (work.draws == 0) return;
   const Sequence& sequence = *work.sequence;
   const int first_row = done_.rows + work.rows - 1 - work.drafts;
+  if (work.candidates > 0) return add_shortlist(work, first_row, add_narrowing(sequence, 0));
   for (int depth = 0; depth <= work.drafts; ++depth) {
-    const int adjustments = sequence.adjustments.write(std::span(sequence.drafts).first(depth),
-                                                       sequence.history.generated(),
-                                                       arrays_.adjustments + adjustments_);
-    adjustments_ += adjustments;
+    const Narrowing narrowing = add_narrowing(sequence, depth);
     for (const int choice : sequence.choices) {
-      arrays_.shortlist_rows[done_.draws] = {done_.candidates, work.candidates,
-                                             adjustments_ - adjustments, adjustments};
-      done_.candidates += work.candidates;
-      add_draw(sequence, choice, sequence.history.size() + depth, first_row + depth, adjustments);
+      add_draw(sequence, choice, sequence.history.size() + depth, first_row + depth, narrowing);
     }
   }
 }
@@ -153,7 +176,7 @@ void StepWriter::add_rows(const Work& work) {
                                       .rows = work.rows,
                                       .first_position = state.tokens,
                                       .own = add_pages(state.pages, end),
-                                      .encoder = add_pages(state.encoder, history.encoder_tokens()),
+                                      .encoder = add_source_pages(*work.sequence),
                                       .slot = state.slot,
                                       .drafts = work.drafts,
                                       .replayed = state.replayed};
@@ -180,6 +203,16 @@ ops::PageList StepWriter::add_pages(std::span<const PageId> pages, int tokens) {
   std::ranges::copy(pages, arrays_.pages + list.first);
   pages_ += static_cast<int>(pages.size());
   return list;
+}
+
+// Neighbours with one source get one list, by which a kernel can tell that they read the same keys.
+ops::PageList StepWriter::add_source_pages(const Sequence& sequence) {
+  const std::vector<PageId>& pages = sequence.state.encoder;
+  if (pages.empty()) return {};
+  if (last_source_.tokens == 0 || arrays_.pages[last_source_.first] != pages.front()) {
+    last_source_ = add_pages(pages, sequence.history.encoder_tokens());
+  }
+  return last_source_;
 }
 
 }  // namespace keel::engine

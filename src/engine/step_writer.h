@@ -64,13 +64,24 @@ class StepWriter {
   int pages() const { return pages_; }
 
  private:
+  // What stands between a row's logits and its tokens.
+  struct Narrowing {
+    int first_adjustment = 0;
+    int adjustments = 0;
+    ops::AllowedTokens allowed = ops::kAllTokens;
+  };
+
+  Narrowing add_narrowing(const Sequence& sequence, int drafts);
   void add_output(int output, int row, std::optional<int> logprobs) const;
-  void add_draw(const Sequence& sequence, int choice, int position, int row, int adjustments);
+  void add_draw(const Sequence& sequence, int choice, int position, int row,
+                const Narrowing& narrowing);
+  void add_shortlist(const Work& work, int row, const Narrowing& narrowing);
   void add_draws(const Work& work);
   void add_scored(const Work& work);
   void add_rows(const Work& work);
   void add_row(Token token, int position, int segment, const History* history);
   ops::PageList add_pages(std::span<const PageId> pages, int tokens);
+  ops::PageList add_source_pages(const Sequence& sequence);
 
   StepArrays arrays_;
   StepCounts done_;
@@ -79,6 +90,7 @@ class StepWriter {
   int pass_rows_ = 0;
   int adjustments_ = 0;
   int pages_ = 0;
+  ops::PageList last_source_;
 };
 
 }  // namespace keel::engine

@@ -84,24 +84,18 @@ TEST_F(Beams, ShareThePromptAndRunAsGraphsWithOneDownload) {
   EXPECT_EQ(toy.driver.core.counters().drafted, 0);
 }
 
-// Once the beams have parted, each goes on with the one token that is not all but forbidden.
+struct OneWayAfterTheFirst final : TokenRule {
+  AllowedTokens after(std::span<const Token> generated) const override {
+    return generated.empty() ? ops::kAllTokens : AllowedTokens{{4, 5}};
+  }
+};
+
 TEST_F(Beams, ThatContinueThemselvesCopyNothing) {
   Toy toy({.layers = {slot, paged}, .options = {.prefix_caching = false}});
   Request request = search(21, 30, 3);
-  request.sampling.logit_bias = {{4, 100}};
-  const RequestId id = toy.driver.add(request);
-  toy.driver.step();
-  toy.driver.step();
-  const int copies = toy.backend.device().calls.copies;
-  EXPECT_EQ(copies, 2 * 2);  // a page and a slot, for all but one
-  // The best beam's second choices may yet displace the others, but seldom.
-  int steps_with_none = 0;
-  for (int last = copies; !toy.driver.core.idle(); last = toy.backend.device().calls.copies) {
-    toy.driver.step();
-    steps_with_none += toy.backend.device().calls.copies == last ? 1 : 0;
-  }
-  EXPECT_GT(steps_with_none, 20);
-  EXPECT_EQ(toy.driver[id].transcript, toy.model.expected(request));
+  request.rule = std::make_shared<OneWayAfterTheFirst>();
+  toy.run(request);
+  EXPECT_EQ(toy.backend.device().calls.copies, 2 * 2);  // a page and a slot, for all but one
 }
 
 Rig cramped(std::vector<StateKind> layers, int seats) {

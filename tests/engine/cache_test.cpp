@@ -92,7 +92,7 @@ TEST(Cache, AForkCopiesOnlyThePartialPageAndTheSlotWhenItWrites) {
 
 TEST(Cache, EncoderPagesAreSharedAndNeverCopied) {
   CacheManager cache = make_cache(10);
-  History history({1, 2}, "", 40);
+  History history({1, 2}, "", Source{40, std::make_shared<std::vector<std::byte>>(1)});
   SequenceState parent;
   advance(cache, parent, history, 1);
   SequenceState fork = cache.share(parent);

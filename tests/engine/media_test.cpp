@@ -19,7 +19,7 @@ Request show(int length, std::vector<Media> pictures, int max_tokens = 3) {
 
 TEST_F(MediaTest, AKeyCoversAPictureFromItsFirstTokenOn) {
   const auto key = [](int page, const std::vector<Media>& pictures) {
-    return History(toy_prompt(64), "", 0, pictures).key_of_page(page);
+    return History(toy_prompt(64), "", {}, pictures).key_of_page(page);
   };
   const Media picture = toy_picture(31, 2, 3);
   EXPECT_EQ(key(0, {picture}), key(0, {}));
@@ -36,7 +36,7 @@ TEST_F(MediaTest, AKeyCoversAPictureFromItsFirstTokenOn) {
 
 TEST_F(MediaTest, TextGoesOnFromAPicturesLongerSide) {
   const std::vector pictures{toy_picture(1, 2, 3), toy_picture(8, 2, 1)};
-  const History history(toy_prompt(10), "", 0, pictures);
+  const History history(toy_prompt(10), "", {}, pictures);
   const Axes expected[] = {{0, 0, 0}, {1, 1, 1}, {1, 1, 2}, {1, 1, 3}, {1, 2, 1}, {1, 2, 2},
                            {1, 2, 3}, {4, 4, 4}, {5, 5, 5}, {5, 6, 5}, {7, 7, 7}, {8, 8, 8}};
   for (int position = 0; position < std::ssize(expected); ++position) {

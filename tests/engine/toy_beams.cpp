@@ -22,11 +22,16 @@ struct Continuation {
 std::vector<Continuation> top_continuations(std::vector<Hypothesis>& beams, std::size_t kept) {
   std::vector<Continuation> all;
   for (Hypothesis& beam : beams) {
+    std::vector<float> scores(Line::kVocabulary);
     for (Token token = 0; token < Line::kVocabulary; ++token) {
       const ops::Adjustment change = beam.line.adjustment(token);
-      const float biased = beam.line.score(token, 0).logprob + change.offset;
-      const float score = biased < 0 ? biased * change.repetition : biased / change.repetition;
-      all.push_back({&beam, token, beam.score + score});
+      const float logprob = beam.line.forced() ? 0 : beam.line.score(token, 0).logprob;
+      const float biased = logprob + change.offset;
+      scores[token] = biased < 0 ? biased * change.repetition : biased / change.repetition;
+    }
+    ops::keep_allowed(beam.line.allowed(), scores.data(), Line::kVocabulary);
+    for (Token token = 0; token < Line::kVocabulary; ++token) {
+      if (scores[token] > -INFINITY) all.push_back({&beam, token, beam.score + scores[token]});
     }
   }
   std::ranges::stable_sort(all, std::greater(), &Continuation::score);
@@ -89,7 +94,7 @@ void search_beams(const Line& prompted, Transcript& transcript) {
   }
 
   for (int choice = 0; choice < request.choices; ++choice) {
-    for (TokenDone event : finished.at(choice).tokens) {
+    for (TokenDone event : finished.at(std::min<std::size_t>(choice, finished.size() - 1)).tokens) {
       event.choice = choice;
       transcript.add(event);
     }

@@ -73,7 +73,9 @@ ToyDecoder::ToyDecoder(ops::Plan& plan, const std::vector<StateKind>& layers,
   for (const StateKind kind : layers) {
     info_.states.push_back({kind, kind == StateKind::slot ? sizeof(ToySlot) : sizeof(Value),
                             kind == StateKind::window ? kWindow : 0});
-    if (kind == StateKind::encoder) info_.encoder_context = kEncoderContext;
+    if (kind != StateKind::encoder) continue;
+    info_.encoder_context = kEncoderContext;
+    info_.alignment_heads = extras.alignment_heads;
   }
   if (extras.draft_head) {
     info_.states.push_back({StateKind::paged, sizeof(Value)});
@@ -114,6 +116,11 @@ void ToyDecoder::forward(const Step& step, Matrix residual) const {
     const Value input = input_of(batch, row, static_cast<Value>(hidden), info_.wants_axes);
     if (extras_.draft_head) kept_input(step, row, batch.positions[row]) = input * 2 + flavour;
     hidden = static_cast<float>(input);
+    int lists = 1;
+    for (const ops::Segment* each = batch.segments; each != &segment; ++each) {
+      lists += each[0].encoder.first != each[1].encoder.first ? 1 : 0;
+    }
+    most_source_lists = std::max(most_source_lists, lists);
   });
   for (int layer = 0; layer < info_.layers; ++layer) {
     const StateKind kind = info_.states[layer].kind;
@@ -134,6 +141,7 @@ void ToyDecoder::forward(const Step& step, Matrix residual) const {
   for_rows(step, [=, this](int row, int) {
     float& hidden = *residual.row<float>(row);
     if (extras_.draft_head) kept_hidden(step, row, batch.positions[row]) = hidden;
+    align(step, row, static_cast<Value>(hidden));
     if (batch.tokens[row] == kNanToken) hidden = NAN;
   });
 }
@@ -190,7 +198,8 @@ void ToyDecoder::guess(const Step& step, Matrix hidden, Matrix logits) const {
     const ops::Segment& segment = segment_of(batch, row);
     require(row < batch.decode_rows && segment.rows == 1 && segment.first_position > 0,
             "row {} is not fit for a guess", row);
-    Reference model(std::span(info_.states).first(info_.layers), segment.encoder.tokens);
+    Reference model(std::span(info_.states).first(info_.layers), segment.encoder.tokens,
+                    digest_in(step, segment));
     Value before = 0;
     for (int position = 0; position < segment.first_position; ++position) {
       const Value kept = kept_input(step, row, position);
@@ -221,6 +230,10 @@ Media toy_picture(int first, int height, int width, int family) {
   return {first,
           {1, height, width},
           std::make_shared<std::vector<std::byte>>(3, static_cast<std::byte>(family))};
+}
+
+Source toy_source(int positions, int family) {
+  return {positions, toy_picture(0, 1, 1, family).content};
 }
 
 }  // namespace keel::test

@@ -16,11 +16,13 @@ struct Line {
   bool wants_axes;
   int next_axis = 0;
   std::vector<Token> tokens;
+  std::vector<Value> outputs;
   std::vector<float> logits = std::vector<float>(kVocabulary);
 
   void feed(Token token, Value input, std::array<int, 3> axes, int flavour) {
     tokens.push_back(token);
     const Value hidden = model.feed(wants_axes ? add_axes(input, axes.data()) : input, flavour);
+    outputs.push_back(hidden);
     write_logits(static_cast<float>(hidden), logits.data());
   }
 
@@ -61,16 +63,43 @@ struct Line {
     return {scores.logprob, scores.rank, {scores.top, scores.top + top}};
   }
 
+  std::span<const Token> output() const {
+    return std::span(tokens).subspan(request->prompt.size());
+  }
+
+  std::optional<Token> forced() const {
+    std::optional<Token> token;
+    if (output().empty()) token = request->forced_first_token;
+    if (std::ssize(output()) == request->max_tokens - 1 && request->forced_last_token) {
+      token = request->forced_last_token;
+    }
+    return token;
+  }
+
+  bool would_repeat(Token token) const {
+    const int length = request->no_repeat_ngram;
+    if (length == 0 || length > std::ssize(tokens)) return false;
+    std::vector<Token> ngram(tokens.end() - (length - 1), tokens.end());
+    ngram.push_back(token);
+    return !std::ranges::search(tokens, ngram).empty();
+  }
+
   ops::Adjustment adjustment(Token token) const {
+    if (forced()) return {token, 1, token == forced() ? 0 : -INFINITY};
     const SamplingParams& sampling = request->sampling;
-    const auto output = std::span(tokens).subspan(request->prompt.size());
-    const auto count = static_cast<float>(std::ranges::count(output, token));
+    const auto count = static_cast<float>(std::ranges::count(output(), token));
     float offset = -(sampling.frequency_penalty * count + (count > 0) * sampling.presence_penalty);
     for (const auto& [biased, bias] : sampling.logit_bias) offset += biased == token ? bias : 0;
-    const bool banned = std::ssize(output) < request->min_tokens &&
-                        std::ranges::count(request->stop_tokens, token) > 0;
-    return {token, std::ranges::count(tokens, token) > 0 ? sampling.repetition_penalty : 1,
-            banned ? -INFINITY : offset};
+    const auto among = [token](const auto& list) { return std::ranges::count(list, token) > 0; };
+    const bool banned =
+        (std::ssize(output()) < request->min_tokens && among(request->stop_tokens)) ||
+        (output().empty() && among(request->banned_first_tokens)) ||
+        among(request->banned_tokens) || would_repeat(token);
+    return {token, among(tokens) ? sampling.repetition_penalty : 1, banned ? -INFINITY : offset};
+  }
+
+  AllowedTokens allowed() const {
+    return request->rule && !forced() ? request->rule->after(output()) : ops::kAllTokens;
   }
 
   TokenDone draw(int choice) {
@@ -83,7 +112,8 @@ struct Line {
         .top_p = sampling.top_p,
         .min_p = sampling.min_p,
         .top_k = sampling.top_k,
-        .adjustment_count = kVocabulary};
+        .adjustment_count = kVocabulary,
+        .allowed = allowed()};
     TokenDone event{choice};
     ops::Sample::twin({kVocabulary, 1}, {row(), &settings, adjustments.data(), &event.token});
     if (request->logprobs) event.logprobs = score(event.token, *request->logprobs);

@@ -14,7 +14,6 @@ Value run_layer(StateKind kind, Value input, int position, int encoder_tokens,
   int end = position + 1;
   if (kind == StateKind::encoder) {
     end = encoder_tokens;
-    for (int i = 0; i < end && position == 0; ++i) at(i) = blend(input, i);
   } else {
     if (kind == StateKind::window) first = std::max(end - ToyDecoder::kWindow, 0);
     at(position) = input;
@@ -26,6 +25,20 @@ Value run_layer(StateKind kind, Value input, int position, int encoder_tokens,
 Value add_axes(Value input, const std::int32_t* axes) {
   for (const int position : std::span(axes, ops::kRopeAxes)) input = blend(input, position);
   return input;
+}
+
+Value digest_of(const Source& source) {
+  Value value = source.positions;
+  for (const std::byte part : *source.content) value = blend(value, static_cast<Value>(part));
+  return value;
+}
+
+Value source_entry(Value digest, int position) {
+  return position == 0 ? digest : blend(digest, position);
+}
+
+float alignment_weight(Value hidden, int head, int position) {
+  return static_cast<float>(blend(blend(hidden, head), position));
 }
 
 Value picture_row(const Media& media, int row) {
@@ -43,6 +56,15 @@ void write_logits(float hidden, float* logits) {
   }
 }
 
+Reference::Reference(std::span<const StateSpec> layers, int encoder_tokens, Value source_digest)
+    : layers_(layers), encoder_tokens_(encoder_tokens), states_(layers.size()) {
+  for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+    if (layers[layer].kind != StateKind::encoder) continue;
+    for (int i = 0; i < encoder_tokens; ++i)
+      states_[layer].push_back(source_entry(source_digest, i));
+  }
+}
+
 Value Reference::feed(Value input, int flavour) {
   for (std::size_t layer = 0; layer < layers_.size(); ++layer) {
     std::vector<Value>& state = states_[layer];
@@ -56,10 +78,17 @@ Value Reference::feed(Value input, int flavour) {
 
 Transcript expected_of(const Request& request, const DecoderInfo& model, bool two_lanes) {
   Transcript transcript;
+  const int positions = request.source ? request.source->positions : 0;
   Line prompted{&request,
-                {std::span(model.states).first(model.layers), request.source ? request.source->positions : 0},
+                {std::span(model.states).first(model.layers), positions,
+                 request.source ? digest_of(*request.source) : 0},
                 model.wants_axes};
   prompted.feed_prompt(two_lanes ? 1 : 0, transcript);
+  for (const Value hidden : prompted.outputs) {
+    for (int i = 0; request.align && i < model.alignment_heads * positions; ++i) {
+      transcript.alignment.push_back(alignment_weight(hidden, i / positions, i % positions));
+    }
+  }
   if (request.max_tokens == 0) return transcript;
   if (request.beams) {
     search_beams(prompted, transcript);

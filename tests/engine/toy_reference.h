@@ -18,14 +18,18 @@ inline Value blend(Value a, Value b) { return ops::mix(a, b) >> 40; }
 Value run_layer(StateKind kind, Value input, int position, int encoder_tokens,
                 FunctionRef<Value&(int)> at);
 Value add_axes(Value input, const std::int32_t* axes);
+// What an encoder state holds follows from this and the position.
+Value digest_of(const Source& source);
+Value source_entry(Value digest, int position);
+// `hidden` is what the last layer made of the row.
+float alignment_weight(Value hidden, int head, int position);
 Value picture_row(const Media& media, int row);
 void write_logits(float hidden, float* logits);
 
 // Takes a row at a time.
 class Reference {
  public:
-  Reference(std::span<const StateSpec> layers, int encoder_tokens)
-      : layers_(layers), encoder_tokens_(encoder_tokens), states_(layers.size()) {}
+  Reference(std::span<const StateSpec> layers, int encoder_tokens, Value source_digest);
 
   // Gives what the last layer makes of the row.
   Value feed(Value input, int flavour);

@@ -1,6 +1,7 @@
 #include <random>
 
 #include "engine/toy_rig.h"
+#include "engine/toy_rule.h"
 
 namespace keel::test {
 namespace {
@@ -16,6 +17,15 @@ class Dice {
  private:
   std::mt19937 random_;
 };
+
+void constrain(Request& request, Dice& dice) {
+  if (dice.one_in(2)) request.banned_tokens = {4, 11, 33};
+  if (dice.one_in(2)) request.banned_first_tokens = {3, 5, 30};
+  if (dice.one_in(2)) request.forced_first_token = dice.between(3, 5);
+  if (dice.one_in(2)) request.forced_last_token = dice.between(3, 5);
+  if (dice.one_in(2)) request.no_repeat_ngram = dice.between(2, 3);
+  if (dice.one_in(2)) request.rule = std::make_shared<ToyRule>();
+}
 
 Request random_request(Dice& dice, int context, bool has_encoder) {
   Request request{.prompt = toy_prompt(dice.between(1, context * 3 / 4), dice.between(0, 2))};
@@ -37,7 +47,12 @@ Request random_request(Dice& dice, int context, bool has_encoder) {
   if (dice.one_in(2)) request.min_tokens = dice.between(0, request.max_tokens);
   if (dice.one_in(2)) request.logprobs = dice.between(0, 3);
   if (dice.one_in(4)) request.prompt_logprobs = dice.between(0, 3);
-  if (has_encoder) request.source = Source{dice.between(1, ToyDecoder::kEncoderContext)};
+  if (has_encoder) {
+    request.source = toy_source(dice.one_in(2) ? 33 : dice.between(1, ToyDecoder::kEncoderContext),
+                                dice.between(0, 1));
+    request.align = dice.one_in(3);
+  }
+  if (dice.one_in(3)) constrain(request, dice);
   for (int first = dice.between(0, 60); dice.one_in(2);) {
     const Media picture = toy_picture(first, dice.between(1, 6), dice.between(1, 8), first % 2);
     first += picture.tokens() + dice.between(0, 3);
@@ -117,7 +132,7 @@ TEST_P(RandomTraffic, GivesEachRequestWhatItWouldGetWithNoEngine) {
   EXPECT_GT(graph_steps, 0);
   EXPECT_GT(accepted[SpeculationOptions::Method::mtp], 0);
   EXPECT_GT(accepted[SpeculationOptions::Method::ngram], 0);
-  EXPECT_EQ(cached_tokens > 0, !has_encoder);
+  EXPECT_GT(cached_tokens, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(States, RandomTraffic,

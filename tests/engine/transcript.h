@@ -26,6 +26,7 @@ struct Transcript {
   std::vector<std::int32_t> prompt_logprobs;
   std::map<int, Choice> choices;
   std::string failure;
+  std::vector<float> alignment;
 
   bool operator==(const Transcript&) const = default;
 
@@ -69,6 +70,7 @@ class Recorder : public RequestSink {
   void on_prompt(PromptDone event) override {
     require(!cached_tokens && transcript.failure.empty(), "a prompt event came out of turn");
     cached_tokens = event.cached_tokens;
+    transcript.alignment = std::move(event.alignment);
     for (const Logprobs& logprobs : event.logprobs) transcript.add(logprobs);
   }
 
