@@ -15,3 +15,7 @@ endforeach()
 if(KEEL_HUB)
   find_package(CURL REQUIRED)
 endif()
+if(KEEL_FFMPEG)
+  # Only the headers, of version 5.1 or later: the libraries are loaded when a file needs them.
+  find_path(FFMPEG_INCLUDE_DIR libavformat/avformat.h PATH_SUFFIXES ffmpeg REQUIRED)
+endif()

@@ -7,3 +7,8 @@ endif()
 add_executable(media_driver driver/main.cpp)
 set_target_properties(media_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(media_driver PRIVATE keel_media)
+
+# The same for sound, with ffmpeg's and transformers'.
+add_executable(audio_driver driver/audio.cpp)
+set_target_properties(audio_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(audio_driver PRIVATE keel_media)

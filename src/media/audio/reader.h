@@ -32,12 +32,13 @@ class AudioReader {
   virtual std::optional<double> expected_duration() const = 0;
 
   // Returns how many samples it wrote: fewer than `into` holds only at the end. Throws
-  // InvalidRequest, naming "file", on meeting damage, or an end with no samples before it.
+  // InvalidRequest, naming "file", on meeting damage.
   virtual std::size_t read(std::span<float> into) = 0;
 };
 
-// WAV, MP3, MP4, WebM, Ogg, FLAC and a few more, told apart by their content. Throws InvalidRequest,
-// naming "file", for anything else, and if the file needs FFmpeg's libraries and they are missing.
-std::unique_ptr<AudioReader> open_audio(AudioBytes bytes, int sample_rate);
+// WAV, MP3, MP4, WebM, Ogg, FLAC and a few more, told apart by their content. Throws
+// InvalidRequest, naming "file", for anything else, and if the file needs FFmpeg's libraries and
+// they are missing.
+std::unique_ptr<AudioReader> open_audio(const AudioBytes& bytes, int sample_rate);
 
 }  // namespace keel::media
