@@ -14,7 +14,8 @@ AllowedTokens TimestampRule::after(std::span<const Token> generated) const {
   if (is_time(generated.back())) {
     const bool opens_segment = size == 1 || is_time(generated[size - 2]);
     if (opens_segment) return {.low = {0, first}, .high = {end, end}};
-    return {.low = {end_of_text_, first}, .high = {generated.back(), end}, .high_may_prevail = true};
+    return {
+        .low = {end_of_text_, first}, .high = {generated.back(), end}, .high_may_prevail = true};
   }
   const auto latest = std::find_if(generated.rbegin(), generated.rend(), is_time);
   const Token earliest = latest == generated.rend() ? first : *latest + 1;

@@ -1,0 +1,49 @@
+#include "pipeline/transcription/fallback.h"
+
+#include <zlib.h>
+
+#include "base/error.h"
+
+namespace keel::transcription {
+namespace {
+
+// OpenAI's thresholds, and its temperatures from 0.2 to 1.
+constexpr double kMostCompression = 2.4;
+constexpr double kLeastLogprob = -1;
+constexpr int kRetries = 5;
+
+bool loops(const Attempt& attempt) { return attempt.compression_ratio > kMostCompression; }
+
+}  // namespace
+
+double compression_ratio(std::string_view text) {
+  uLongf size = compressBound(text.size());
+  std::vector<Bytef> packed(size);
+  const auto* bytes = reinterpret_cast<const Bytef*>(text.data());
+  require(compress(packed.data(), &size, bytes, text.size()) == Z_OK, "zlib is out of memory");
+  return static_cast<double>(text.size()) / static_cast<double>(size);
+}
+
+// A loop is very likely, token by token.
+bool is_better(const Attempt& attempt, const Attempt& other) {
+  if (loops(attempt) || loops(other)) return attempt.compression_ratio < other.compression_ratio;
+  return attempt.mean_logprob > other.mean_logprob;
+}
+
+void Fallback::add(Attempt attempt) {
+  ++attempts_;
+  if (!best_ || is_better(attempt, *best_)) best_ = std::move(attempt);
+}
+
+std::optional<double> Fallback::next_temperature() const {
+  const bool will_do = !loops(best()) && best().mean_logprob >= kLeastLogprob;
+  if (will_do || attempts_ > kRetries) return std::nullopt;
+  return static_cast<double>(attempts_) / kRetries;
+}
+
+bool is_invented(const Attempt& attempt, double no_speech_probability) {
+  return no_speech_probability > kLikelyNoSpeech &&
+         (attempt.mean_logprob < kLeastLogprob || loops(attempt));
+}
+
+}  // namespace keel::transcription
