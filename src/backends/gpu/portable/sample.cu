@@ -39,7 +39,7 @@ __device__ const float* adjust(const SampleCall& call, const ops::SampleRow& row
     const ops::Adjustment adjustment = call.args.adjustments[row.first_adjustment + i];
     adjusted[adjustment.token] = adjustment.apply(logits[adjustment.token]);
   }
-  keep_allowed(row.allowed, adjusted, call.spec.vocabulary);
+  keep_only(row.allowed, adjusted, call.spec.vocabulary);
   return adjusted;
 }
 

@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(1024) shortlist_row(const ShortlistCall call) 
     const ops::Adjustment adjustment = call.args.adjustments[row.first_adjustment + i];
     scores[adjustment.token] = ops::adjusted_logprob(scores[adjustment.token], adjustment);
   }
-  keep_allowed(row.allowed, scores, vocabulary);
+  keep_only(row.allowed, scores, vocabulary);
 
   Ranked next = ~Ranked{0};
   for (int i = 0; i < row.count; ++i) {

@@ -82,7 +82,7 @@ __device__ inline bool high_prevails(const float* scores, ops::TokenRange low,
 }
 
 // Sets the scores of all other tokens to -infinity, between one barrier and another.
-__device__ inline void keep_allowed(const ops::AllowedTokens& allowed, float* scores, int count) {
+__device__ inline void keep_only(const ops::AllowedTokens& allowed, float* scores, int count) {
   __syncthreads();
   if (!allowed.narrows(count)) return;
   ops::TokenRange low = allowed.low.within(0, count);
