@@ -54,7 +54,9 @@ class TinyEncoder:
             noise = torch.randn(parameter.shape, generator=generator)
             value = random_vector(name, noise, "bert") if noise.ndim == 1 else noise
             parameter.data = (value / noise[0].numel() ** 0.5).bfloat16().float()
-        weights = {rename(name): value.data for name, value in self.model.named_parameters()}
+        # A pretraining head's decoder is tied to other weights, and is not saved.
+        state = self.model.state_dict().items()
+        weights = {rename(name): value for name, value in state if ".decoder." not in name}
         safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
         config.save_pretrained(folder)
         self.tokenizer = make_tokenizer(types - 1)
