@@ -12,6 +12,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <csignal>
+#include <limits>
 #include <optional>
 #include <unordered_set>
 #include <utility>
@@ -19,6 +20,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "server/errors.h"
+#include "server/form/multipart.h"
 #include "server/http_wire.h"
 
 namespace keel::http {
@@ -34,6 +37,15 @@ using Clock = std::chrono::steady_clock;
 constexpr std::size_t kHeaderLimit = std::size_t{64} << 10;
 constexpr auto kGracePeriod = std::chrono::seconds(5);
 constexpr auto kAcceptPause = std::chrono::milliseconds(100);
+
+// Beast's string body reserves the whole length, though a form's only passes through.
+struct PassingBody {
+  using value_type = std::string;
+  struct reader : beast::http::string_body::reader {
+    using beast::http::string_body::reader::reader;
+    static void init(const boost::optional<std::uint64_t>&, error_code& error) { error = {}; }
+  };
+};
 
 class Connection;
 
@@ -80,7 +92,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     state_ = State::receiving;
     parser_.emplace();
     parser_->header_limit(kHeaderLimit);
-    parser_->body_limit(shared_.options.body_limit);
+    // The header settles which limit applies.
+    parser_->body_limit(std::numeric_limits<std::uint64_t>::max());
     extend_deadline();
     parse();
     read();
@@ -107,14 +120,27 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void parse() {
+    try {
+      parse_inbox();
+    } catch (const std::exception&) {
+      open_outbox({});
+      answer_errors(*outbox_, [] { throw; });
+    }
+  }
+
+  void parse_inbox() {
     error_code error;
     std::size_t used = 0;
     while (!error && used < inbox_.size() && !parser_->is_done()) {
       const bool had_header = parser_->is_header_done();
       used += parser_->put(asio::buffer(inbox_) + used, error);
-      if (!error && !had_header && parser_->is_header_done()) answer_expectation();
+      if (!error && !had_header && parser_->is_header_done()) error = begin_body();
     }
     inbox_.erase(0, used);
+    if (form_) {
+      form_->take(parser_->get().body());
+      parser_->get().body().clear();
+    }
     if (error == beast::http::error::need_more) {
       if (inbox_.size() > kHeaderLimit) reject(beast::http::error::header_limit);
     } else if (error) {
@@ -122,6 +148,27 @@ class Connection : public std::enable_shared_from_this<Connection> {
     } else if (parser_->is_done()) {
       dispatch();
     }
+  }
+
+  error_code begin_body() {
+    auto& message = parser_->get();
+    const bool head = message.method() == beast::http::verb::head;
+    request_ = {.method = head ? "GET" : std::string(message.method_string()),
+                .path = path_of(message.target()),
+                .authorization = message[beast::http::field::authorization]};
+    if (shared_.handler->takes_form(request_)) {
+      form_.emplace(message[beast::http::field::content_type]);
+    }
+    const std::uint64_t length = parser_->content_length().value_or(0);
+    if (length > body_limit()) return beast::http::error::body_limit;
+    parser_->body_limit(body_limit());
+    if (!form_) message.body().reserve(length);
+    answer_expectation();
+    return {};
+  }
+
+  std::size_t body_limit() const {
+    return form_ ? shared_.options.form_limit : shared_.options.body_limit;
   }
 
   void answer_expectation() {
@@ -133,9 +180,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void reject(error_code error) {
+    const std::string limit = format_bytes(body_limit());
     open_outbox({});
     if (error == beast::http::error::body_limit) {
-      const std::string limit = format_bytes(shared_.options.body_limit);
       shared_.handler->reject(413, "the request's body is longer than " + limit, *outbox_);
     } else {
       const int status = error == beast::http::error::header_limit ? 431 : 400;
@@ -146,16 +193,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void dispatch() {
     auto message = parser_->release();
     const bool head = message.method() == beast::http::verb::head;
+    request_.body = std::move(message.body());
+    if (form_) request_.form = form_->finish();
     open_outbox({message.version() >= 11, message.keep_alive(), head});
-    shared_.handler->handle({.method = head ? "GET" : std::string(message.method_string()),
-                             .path = path_of(message.target()),
-                             .authorization = message[beast::http::field::authorization],
-                             .body = std::move(message.body())},
-                            outbox_);
+    shared_.handler->handle(std::exchange(request_, {}), outbox_);
   }
 
   void open_outbox(Framing framing) {
     state_ = State::replying;
+    form_.reset();
     deadline_ = Clock::time_point::max();
     outbox_ = std::make_shared<Outbox>(framing, [&io = shared_.io, weak = weak_from_this()] {
       asio::post(io, [weak] {
@@ -221,7 +267,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::array<char, 16384> block_;
   std::string inbox_;
   bool reading_ = false;
-  std::optional<beast::http::request_parser<beast::http::string_body>> parser_;
+  std::optional<beast::http::request_parser<PassingBody>> parser_;
+  Request request_;  // once its header is in
+  std::optional<MultipartParser> form_;
 
   bool continue_owed_ = false;
   std::shared_ptr<Outbox> outbox_;

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/units.h"
+#include "server/form/form.h"
 
 // All that the routes know of the transport.
 namespace keel::http {
@@ -17,16 +18,20 @@ struct Request {
   std::string path;  // percent-decoded, without the query
   std::string authorization;
   std::string body;
+  Form form;  // in place of the body, if the handler takes one
 };
 
-// The way back to one request's client: either send(), or a stream of events. Safe to use from
-// any thread, but not after the server is destroyed. What is sent to a client that left is dropped.
+// The way back to one request's client: either one whole reply, or a stream of events. Safe to use
+// from any thread, but not after the server is destroyed. What is sent to a client that left is
+// dropped.
 class Responder {
  public:
   virtual ~Responder() = default;
 
   // A stream that has begun has had its status, so it ends with `json` as an event.
   virtual void send(int status, std::string_view json) = 0;
+  // A success that is not JSON.
+  virtual void send_text(std::string_view text) = 0;
 
   virtual void begin_events() = 0;
   // Events that the socket has not taken yet leave in one write.
@@ -42,6 +47,9 @@ class Responder {
 class Handler {
  public:
   virtual ~Handler() = default;
+  // Asked before a body arrives. A form's files are kept on disk, so it may be far longer than
+  // another body. What this throws is the reply, and the body is not kept.
+  virtual bool takes_form(const Request& /*head*/) const { return false; }
   virtual void handle(Request request, std::shared_ptr<Responder> responder) = 0;
   // Answers bytes that are no request, or too long a one.
   virtual void reject(int status, const std::string& reason, Responder& responder) = 0;
@@ -54,6 +62,8 @@ struct Options {
   std::chrono::milliseconds idle_limit = std::chrono::seconds(120);
   // A chat sends all its photos in each turn, and one takes about 5 MiB in base64.
   std::size_t body_limit = 64 * kMiB;
+  // The longest WAV file, which is over 6 hours of a CD's sound.
+  std::size_t form_limit = 4 * kGiB;
 };
 
 class Server {

@@ -59,6 +59,11 @@ void Outbox::write_head(int status, std::string_view fields) {
                         framing_.keep_alive ? "keep-alive" : "close");
 }
 
+void Outbox::write_whole(int status, std::string_view type, std::string_view body) {
+  write_head(status, fmt::format("Content-Type: {}\r\nContent-Length: {}\r\n", type, body.size()));
+  if (!framing_.head_only) bytes_ += body;
+}
+
 void Outbox::write_event(std::string_view data) {
   events_.append("data: ").append(data).append("\n\n");
 }
@@ -66,10 +71,14 @@ void Outbox::write_event(std::string_view data) {
 void Outbox::send(int status, std::string_view json) {
   update([&] {
     ended_ = true;
-    if (streaming_) return write_event(json);
-    write_head(status, fmt::format("Content-Type: application/json\r\nContent-Length: {}\r\n",
-                                   json.size()));
-    if (!framing_.head_only) bytes_ += json;
+    streaming_ ? write_event(json) : write_whole(status, "application/json", json);
+  });
+}
+
+void Outbox::send_text(std::string_view text) {
+  update([&] {
+    ended_ = true;
+    write_whole(200, "text/plain; charset=utf-8", text);
   });
 }
 

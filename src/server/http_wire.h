@@ -29,6 +29,7 @@ class Outbox final : public Responder {
   Outbox(Framing framing, std::function<void()> wake) : framing_(framing), wake_(std::move(wake)) {}
 
   void send(int status, std::string_view json) override;
+  void send_text(std::string_view text) override;
   void begin_events() override;
   void send_event(std::string_view data) override;
   void end_events() override;
@@ -43,6 +44,7 @@ class Outbox final : public Responder {
   template <class Change>
   void update(const Change& change);
   void write_head(int status, std::string_view fields);
+  void write_whole(int status, std::string_view type, std::string_view body);
   void write_event(std::string_view data);
 
   Framing framing_;

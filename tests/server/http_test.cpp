@@ -47,8 +47,11 @@ TEST(Outbox, TellsOfAClientThatLeftBeforeAnyoneAsked) {
 // Answers from another thread, as the routes do. /flood streams more than a socket holds.
 class Echo final : public Handler {
  public:
+  bool takes_form(const Request& head) const override { return head.path == "/form"; }
   void handle(Request request, std::shared_ptr<Responder> responder) override {
     worker_.post([this, request = std::move(request), responder] {
+      if (takes_form(request))
+        return responder->send_text(std::to_string(request.form.spool->size()));
       if (request.path != "/flood") return responder->send(200, request.path + request.body);
       responder->on_abandoned([this] { abandoned.release(); });
       responder->begin_events();
@@ -94,7 +97,10 @@ class Transport : public testing::Test {
     return all;
   }
 
-  Server server_{{.port = 0, .idle_limit = std::chrono::seconds(2)}};
+  Server server_{{.port = 0,
+                  .idle_limit = std::chrono::seconds(2),
+                  .body_limit = 60000,
+                  .form_limit = 2 * kMiB}};
   Echo echo_;
   std::future<void> serving_ = std::async(std::launch::async, [this] { server_.run(echo_); });
   int client_ = socket(AF_INET, SOCK_STREAM, 0);
@@ -122,6 +128,21 @@ TEST_F(Transport, PipelinedRequestsPastTheReadAheadAreAnsweredInOrder) {
   for (int i = 0; i < 8; ++i) at = all.find(fmt::format("/{}{}", i, body), at);
   ASSERT_NE(at, std::string::npos);
   EXPECT_THAT(all.substr(at), HasSubstr("HTTP/1.1 400"));
+}
+
+TEST_F(Transport, AFormHasALimitOfItsOwnEvenInChunks) {
+  for (const std::size_t size : {kMiB, kMiB, 2 * kMiB}) {
+    send_bytes(
+        "POST /form HTTP/1.1\r\nContent-Type: multipart/form-data; boundary=b\r\n"
+        "Transfer-Encoding: chunked\r\n\r\n");
+    for (const std::string& chunk :
+         {std::string("--b\r\nContent-Disposition: form-data; name=a; filename=a\r\n\r\n"),
+          std::string(size, '.'), std::string("\r\n--b--"), std::string()}) {
+      send_bytes(fmt::format("{:x}\r\n{}\r\n", chunk.size(), chunk));
+    }
+  }
+  EXPECT_THAT(read_to_end(),
+              testing::ContainsRegex("1048576HTTP/1.1 200.*1048576HTTP/1.1 413.*than 2.0 MiB"));
 }
 
 TEST_F(Transport, AClientThatStopsReadingIsGivenUp) {
