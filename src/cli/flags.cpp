@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/error.h"
 #include "cli/flag_values.h"
 #include "cli/picture_flags.h"
 #include "cli/speculative_config.h"
@@ -142,6 +143,38 @@ void declare_generate(const Flags& flags, TerminalOptions& options) {
   flags.value("PROMPT,--prompt", "", "The text to continue (default: standard input)",
               text_into(options.prompt));
   declare_sampling(flags, options);
+}
+
+void declare_transcribe(const Flags& flags, LoadOptions& load, TranscribeOptions& options) {
+  transcription::Options& search = options.search;
+  flags.values("FILE", "", "Recordings, after an optional MODEL", each_into(options.arguments));
+  flags.value("--model", "MODEL",
+              fmt::format("A hub id or a folder (default {})", kDefaultTranscriber),
+              text_into(load.model));
+  flags.value("--response-format", "NAME", "text (the default), json, verbose_json, srt or vtt",
+              [&](Text text) {
+                const auto format = transcript_format_named(text);
+                if (!format) fail("must be {}", kTranscriptFormats);
+                options.format = *format;
+              });
+  flags.value("--output-dir", "FOLDER", "Write a file here for each recording",
+              text_into(options.output_folder));
+  flags.value("--language", "CODE", "The spoken language, such as en (default: detect it)",
+              text_into(search.language));
+  flags.toggle("--translate", "Translate into English", [&] { search.translate = true; });
+  flags.value("--prompt", "TEXT", "Names and style for the transcript to follow",
+              text_into(search.prompt));
+  flags.toggle("--word-timestamps", "Time each word, in verbose_json",
+               [&] { search.word_timestamps = true; });
+  flags.value("--beams", "N", "Search with this many (default 1)", integer_into(search.beams, 1));
+  flags.value("--length-penalty", "X", "Of a beam search (default 1)",
+              number_into(search.length_penalty, -kMaxLengthPenalty, kMaxLengthPenalty));
+  flags.value("--temperature", "X", "Default 0, which rises only where the text is poor",
+              number_into(search.temperature, 0, 2));
+  flags.value("--seed", "N", "Of the draws above temperature 0 (default 0)",
+              integer_into(search.seed, 0, kAnyLong));
+  declare_model(flags.under(kLoading), load);
+  declare_engine(flags.under(kLoading), load);
 }
 
 void declare_bench(const Flags& flags, LoadOptions& load, BenchOptions& options) {

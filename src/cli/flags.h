@@ -10,6 +10,8 @@ void declare_load(const Flags& flags, LoadOptions& options);
 void declare_serve(const Flags& flags, LoadOptions& load, ServeOptions& options);
 void declare_chat(const Flags& flags, TerminalOptions& options);
 void declare_generate(const Flags& flags, TerminalOptions& options);
+// Takes the place of declare_load(), as its model may be left out.
+void declare_transcribe(const Flags& flags, LoadOptions& load, TranscribeOptions& options);
 void declare_bench(const Flags& flags, LoadOptions& load, BenchOptions& options);
 
 }  // namespace keel::cli

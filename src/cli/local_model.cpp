@@ -16,6 +16,10 @@
 namespace keel::cli {
 namespace {
 
+// Recordings that are transcribed at once: enough to fill a step, even if all are short clips.
+constexpr int kCpuRecordings = 32;
+constexpr int kGpuRecordings = 128;
+
 std::optional<std::string> template_source(const std::optional<std::string>& flag) {
   if (!flag) return std::nullopt;
   std::error_code too_long;
@@ -57,22 +61,41 @@ void review_encoder_flags(const LoadOptions& options) {
   }
 }
 
+Task task_of(ModelKind kind) {
+  if (kind == ModelKind::embedder) return Task::embed;
+  if (kind == ModelKind::reranker) return Task::rerank;
+  return kind == ModelKind::transcriber ? Task::transcribe : Task::generate;
+}
+
+std::string_view use_of(Task task) {
+  switch (task) {
+    case Task::embed: return "keel serve and its route /v1/embeddings";
+    case Task::rerank: return "keel serve and its route /v1/rerank";
+    case Task::transcribe: return "keel transcribe, or keel serve";
+    case Task::generate: break;
+  }
+  return "a Whisper model";
+}
+
 }  // namespace
 
-LocalModel::LocalModel(const LoadOptions& options, Need need)
+LocalModel::LocalModel(const LoadOptions& options, std::optional<Task> need)
     : pool_(options.threads.value_or(usable_cores())) {
   require(!options.model.empty(), "give a MODEL: a hub id, a folder or a GGUF file");
   const HubFiles files = options.format == LoadFormat::dummy ? HubFiles::no_weights : HubFiles::all;
   auto checkpoint = open_checkpoint(resolve_model(options.model, files), options.format);
   served_.names = options.names.empty() ? std::vector{options.model} : options.names;
-  const ModelKind kind = kind_of(*checkpoint);
-  if (kind != ModelKind::embedder && kind != ModelKind::reranker) {
-    load_decoder(*checkpoint, options);
-  } else {
-    served_.task = kind == ModelKind::embedder ? Task::embed : Task::rerank;
-    require(need == Need::any_task, "{} generates no text: use keel serve and its route {}",
-            options.model, served_.task == Task::embed ? "/v1/embeddings" : "/v1/rerank");
-    load_encoder(*checkpoint, options);
+  served_.task = task_of(kind_of(*checkpoint));
+  if (need && need != served_.task) {
+    fail("{} {}: use {}", options.model,
+         need == Task::generate ? "generates no text" : "transcribes no speech",
+         use_of(served_.task));
+  }
+  switch (served_.task) {
+    case Task::generate: load_decoder(*checkpoint, options); break;
+    case Task::transcribe: load_transcriber(*checkpoint, options); break;
+    case Task::embed:
+    case Task::rerank: load_encoder(*checkpoint, options); break;
   }
   checkpoint.reset();
   // Loading frees much that the allocator would otherwise keep.
@@ -113,6 +136,17 @@ void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& o
                                                         {"draft head", model_.draft_head_bytes},
                                                         {"vision tower", model_.vision_bytes},
                                                         {"arena", model_.arena_bytes}}));
+}
+
+void LocalModel::load_transcriber(const Checkpoint& checkpoint, const LoadOptions& options) {
+  require(options.weights.max_drafts == 0, "--speculative-config does not apply to transcription");
+  require(!options.chat_template, "--chat-template does not apply to transcription");
+  load_decoder(checkpoint, options);
+  const bool on_host = backend_->device().is_host();
+  served_.transcriber = std::make_unique<transcription::Transcriber>(
+      *served_.engine, *served_.tokenizer, checkpoint,
+      on_host ? transcription::kCpuWindows : transcription::kGpuWindows);
+  served_.recordings = std::make_unique<TaskQueue>(on_host ? kCpuRecordings : kGpuRecordings);
 }
 
 void LocalModel::load_encoder(const Checkpoint& checkpoint, const LoadOptions& options) {

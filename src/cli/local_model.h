@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "base/thread_pool.h"
 #include "cli/options.h"
@@ -12,9 +13,8 @@ namespace keel::cli {
 // Puts a checkpoint, a device and an engine together, and owns them.
 class LocalModel {
  public:
-  enum class Need { generation, any_task };
-
-  explicit LocalModel(const LoadOptions& options, Need need = Need::generation);
+  // Refuses a model of another task than `need`, if there is one, before loading it.
+  explicit LocalModel(const LoadOptions& options, std::optional<Task> need = Task::generate);
 
   ServedModel& served() { return served_; }
   ops::Plan& plan() { return *plan_; }
@@ -22,6 +22,7 @@ class LocalModel {
  private:
   void open_device(const LoadOptions& options);
   void load_decoder(const Checkpoint& checkpoint, const LoadOptions& options);
+  void load_transcriber(const Checkpoint& checkpoint, const LoadOptions& options);
   void load_encoder(const Checkpoint& checkpoint, const LoadOptions& options);
   void expect_tokenizer(const Checkpoint& checkpoint, const LoadOptions& options, int vocabulary);
   void report(DType dtype, const std::string& memory) const;

@@ -14,8 +14,9 @@ void run(const std::vector<std::string>& arguments) {
   LoadOptions load;
   ServeOptions serving;
   TerminalOptions terminal;
+  TranscribeOptions transcribing;
   BenchOptions measuring;
-  CommandLine line("Keel serves language models over the OpenAI API.", KEEL_VERSION);
+  CommandLine line("Keel serves text and speech models over the OpenAI API.", KEEL_VERSION);
   const auto command = [&](const char* name, const char* help, std::function<void()> action) {
     Flags flags = line.add_command(name, help, std::move(action));
     declare_load(flags, load);
@@ -26,6 +27,9 @@ void run(const std::vector<std::string>& arguments) {
   declare_chat(command("chat", "Talk to a model", [&] { chat(load, terminal); }), terminal);
   declare_generate(command("generate", "Continue a text", [&] { generate(load, terminal); }),
                    terminal);
+  declare_transcribe(line.add_command("transcribe", "Turn recordings into text",
+                                      [&] { transcribe(load, transcribing); }),
+                     load, transcribing);
   declare_bench(
       command("bench", "Measure a model or a server", [&] { benchmark(load, measuring); }), load,
       measuring);

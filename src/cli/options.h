@@ -10,6 +10,8 @@
 #include "checkpoint/checkpoint.h"
 #include "engine/engine.h"
 #include "models/registry.h"
+#include "pipeline/transcription/options.h"
+#include "server/audio/formats.h"
 #include "server/http.h"
 #include "server/served_model.h"
 
@@ -48,6 +50,15 @@ struct TerminalOptions {
   std::optional<int> top_k;
   std::optional<std::int64_t> seed;
   std::vector<std::string> stops;
+};
+
+inline constexpr char kDefaultTranscriber[] = "openai/whisper-small";
+
+struct TranscribeOptions {
+  std::vector<std::string> arguments;  // the files, perhaps after a model
+  transcription::Options search;
+  TranscriptFormat format = TranscriptFormat::text;
+  std::string output_folder;  // empty: standard output
 };
 
 struct BenchOptions {

@@ -23,11 +23,13 @@ struct Query {
   bool needs_key = true;
 };
 
+enum class Body { json, messages, form };
+
 struct Action {
   std::string_view path;
   void (*run)(Call& call);
   std::optional<Task> task;  // empty: any model serves it
-  bool takes_messages = false;
+  Body body = Body::json;
 };
 
 constexpr Query kQueries[] = {{"/health", routes::health, false},
@@ -37,10 +39,12 @@ constexpr Query kQueries[] = {{"/health", routes::health, false},
 
 constexpr Action kActions[] = {
     {"/v1/completions", routes::completions, Task::generate},
-    {"/v1/chat/completions", routes::chat_completions, Task::generate, true},
+    {"/v1/chat/completions", routes::chat_completions, Task::generate, Body::messages},
     {"/v1/embeddings", routes::embeddings, Task::embed},
     {"/v1/rerank", routes::rerank, Task::rerank},
-    {"/tokenize", routes::tokenize, std::nullopt, true},
+    {"/v1/audio/transcriptions", routes::transcriptions, Task::transcribe, Body::form},
+    {"/v1/audio/translations", routes::translations, Task::transcribe, Body::form},
+    {"/tokenize", routes::tokenize, std::nullopt, Body::messages},
     {"/detokenize", routes::detokenize}};
 
 void expect_task(const ServedModel& model, const Action& asked) {
@@ -82,7 +86,7 @@ int busy_threads() { return std::clamp(usable_cores(), 2, 8); }
 
 struct Api::Job {
   const Action& action;
-  std::string body;
+  http::Request request;
   std::shared_ptr<http::Responder> responder;
   std::shared_ptr<const Json> json;  // these two once the body is parsed
   std::optional<Call> call;
@@ -95,6 +99,16 @@ Api::Api(ServedModel& model, std::vector<std::string> keys)
       downloads_(model.picture_policy.hosts.empty() ? 0 : kDownloadThreads),
       intake_(busy_threads()) {
   require(std::ranges::count(keys_, "") == 0, "an API key must not be empty");
+}
+
+// Only a request that will be served may fill the disk.
+bool Api::takes_form(const http::Request& head) const {
+  const Action* action = std::ranges::find(kActions, head.path, &Action::path);
+  if (action == std::end(kActions) || action->body != Body::form) return false;
+  authorize(head.authorization);
+  expect_method(head, "POST");
+  expect_task(model_, *action);
+  return true;
 }
 
 void Api::handle(http::Request request, std::shared_ptr<http::Responder> responder) {
@@ -118,8 +132,7 @@ void Api::route(http::Request request, const std::shared_ptr<http::Responder>& r
   if (action == std::end(kActions)) throw ApiError(404, fmt::format("there is no route {}", path));
   expect_method(request, "POST");
   expect_task(model_, *action);
-  pass(std::make_shared<Job>(Job{*action, std::move(request.body), responder}), intake_,
-       &Api::parse);
+  pass(std::make_shared<Job>(Job{*action, std::move(request), responder}), intake_, &Api::parse);
 }
 
 void Api::pass(const std::shared_ptr<Job>& job, TaskQueue& queue,
@@ -130,10 +143,13 @@ void Api::pass(const std::shared_ptr<Job>& job, TaskQueue& queue,
 }
 
 void Api::parse(const std::shared_ptr<Job>& job) {
-  job->json = parse_json(std::exchange(job->body, {}));
+  http::Request request = std::exchange(job->request, {});
+  job->json = job->action.body == Body::form ? request.form.to_json()
+                                             : parse_json(std::exchange(request.body, {}));
   Call& call = job->call.emplace(Call{model_, Fields(*job->json), job->responder});
+  call.form = std::move(request.form);
   if (const Field name = call.fields["model"]) routes::expect_model(model_, name.text());
-  if (job->action.takes_messages) call.pictures = Pictures(call.fields, model_);
+  if (job->action.body == Body::messages) call.pictures = Pictures(call.fields, model_);
   if (call.pictures.any_remote()) return pass(job, downloads_, &Api::download);
   if (call.pictures.count() > 0) return pass(job, decoding_, &Api::perform);
   perform(job);

@@ -15,6 +15,7 @@ class Api final : public http::Handler {
   // With no `keys`, anyone may ask.
   Api(ServedModel& model, std::vector<std::string> keys);
 
+  bool takes_form(const http::Request& head) const override;
   void handle(http::Request request, std::shared_ptr<http::Responder> responder) override;
   void reject(int status, const std::string& reason, http::Responder& responder) override;
 

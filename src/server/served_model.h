@@ -10,6 +10,7 @@
 #include "engine/pooling/pooling_engine.h"
 #include "media/picture_cache.h"
 #include "media/processor.h"
+#include "pipeline/transcription/transcriber.h"
 #include "server/task_queue.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -30,7 +31,7 @@ struct PicturePolicy {
 };
 
 // What a model does, which decides the routes that it serves.
-enum class Task { generate, embed, rerank };
+enum class Task { generate, embed, rerank, transcribe };
 
 // A running model with all that turns text into its tokens and back.
 struct ServedModel {
@@ -68,6 +69,10 @@ struct ServedModel {
 
   // For Task::embed and Task::rerank.
   std::unique_ptr<PoolingEngine> pooling;
+
+  // For Task::transcribe, beside `engine`. A recording holds one of the queue's threads to its end.
+  std::unique_ptr<transcription::Transcriber> transcriber;
+  std::unique_ptr<TaskQueue> recordings;
 };
 
 }  // namespace keel

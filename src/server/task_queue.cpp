@@ -17,6 +17,11 @@ void TaskQueue::post(std::function<void()> task) {
   posted_.notify_one();
 }
 
+std::size_t TaskQueue::waiting() const {
+  const std::lock_guard lock(mutex_);
+  return tasks_.size();
+}
+
 void TaskQueue::stop() {
   {
     const std::lock_guard lock(mutex_);

@@ -18,13 +18,16 @@ class TaskQueue {
   // `task` must not throw.
   void post(std::function<void()> task);
 
+  // The tasks that have not started.
+  std::size_t waiting() const;
+
   // Waits for the tasks that have started. The others, and any posted later, never run.
   void stop();
 
  private:
   void serve();
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable posted_;
   std::deque<std::function<void()>> tasks_;
   bool stopped_ = false;

@@ -10,6 +10,7 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MARCO = "cross-encoder/ms-marco-MiniLM-L6-v2"
+WHISPER = "openai/whisper-tiny"
 
 READY = re.compile(r"Serving (.+) at (http://\S+)")
 PATIENCE = 300  # seconds; a first start may download the model

@@ -17,6 +17,7 @@ struct Call {
   Fields fields;
   std::shared_ptr<http::Responder> responder;
   Pictures pictures;  // with the remote ones downloaded
+  Form form;          // if the body was one
 };
 
 namespace routes {
@@ -25,6 +26,8 @@ void completions(Call& call);
 void chat_completions(Call& call);
 void embeddings(Call& call);
 void rerank(Call& call);
+void transcriptions(Call& call);
+void translations(Call& call);
 void tokenize(Call& call);
 void detokenize(Call& call);
 
