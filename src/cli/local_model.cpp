@@ -111,9 +111,12 @@ void LocalModel::open_device(const LoadOptions& options) {
 
 void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& options) {
   set_up_pictures(checkpoint, options, served_);
+  const bool text_to_text = kind_of(checkpoint) == ModelKind::text_to_text;
+  require(!text_to_text || !options.chat_template,
+          "--chat-template does not apply to {}, whose prompts go to its encoder", options.model);
   const std::optional<std::string> source = template_source(options.chat_template);
   auto text_side = std::async(std::launch::async, [&] {
-    served_.chat_template = load_chat_template(checkpoint, source);
+    if (!text_to_text) served_.chat_template = load_chat_template(checkpoint, source);
     served_.tokenizer = load_tokenizer(checkpoint);
   });
 
@@ -128,7 +131,8 @@ void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& o
 
   text_side.get();
   expect_tokenizer(checkpoint, options, vocabulary);
-  served_.defaults = read_generation_defaults(checkpoint, *served_.tokenizer, vocabulary);
+  served_.defaults =
+      read_generation_defaults(checkpoint, *served_.tokenizer, vocabulary, text_to_text);
   served_.engine = std::make_unique<Engine>(*model_.decoder, *plan_, options.engine);
   const std::size_t text_bytes =
       model_.weight_bytes - model_.draft_head_bytes - model_.vision_bytes;

@@ -105,6 +105,7 @@ bool read_line(std::string& line, bool interactive) {
 void chat(const LoadOptions& load, const TerminalOptions& options) {
   log::set_level(log::Level::warning);
   LocalModel model(without_pictures(load));
+  require(!model.served().defaults.text_to_text, "{} does not chat: use keel generate", load.model);
   require(model.served().chat_template != nullptr,
           "{} has no chat template: use keel generate, or give --chat-template", load.model);
   const bool interactive = isatty(STDIN_FILENO) != 0;

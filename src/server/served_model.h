@@ -12,6 +12,7 @@
 #include "media/processor.h"
 #include "pipeline/transcription/transcriber.h"
 #include "server/task_queue.h"
+#include "server/text/text_to_text.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 
@@ -22,6 +23,7 @@ struct GenerationDefaults {
   SamplingParams sampling;
   std::optional<int> max_tokens;
   std::vector<Token> end_tokens;
+  std::optional<TextToText> text_to_text;  // if prompts go to an encoder
 };
 
 // What the operator lets a request do with pictures.

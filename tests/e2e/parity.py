@@ -1,8 +1,11 @@
 """Compares the logprobs that a server reports with transformers' on the same tokens."""
 
+import functools
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import torch
 import transformers
@@ -58,6 +61,13 @@ def observe(server, prompt, generated=24):
         ids.append([tokens[row]] + [token_id(token) for token, _ in top])
         logprobs.append([scores["token_logprobs"][row]] + [logprob for _, logprob in top])
     return Observation(tokens, len(prompt), np.array(ids), np.array(logprobs))
+
+
+@functools.cache
+def folder_of(model):
+    return Path(
+        huggingface_hub.snapshot_download(model, allow_patterns=["*.json", "model.safetensors"])
+    )
 
 
 def load_reference(folder, dtype=torch.float32):

@@ -1,9 +1,12 @@
 """Small random checkpoints of Whisper and BART, and transformers' models of them."""
 
 import json
+import subprocess
 
 import torch
 import transformers
+from launch import PATIENCE
+from text_driver import find_driver
 from tiny_models import SERVED, random_vector, rounded, write_folder
 
 SHAPE = {
@@ -89,3 +92,15 @@ def load_reference(folder, dtype=torch.float32):
     )
     assert not report["missing_keys"]
     return model
+
+
+def run_driver(pytestconfig, arguments, lines):
+    done = subprocess.run(
+        [find_driver(pytestconfig, "model_driver"), *arguments],
+        input="\n".join(lines),
+        capture_output=True,
+        encoding="utf-8",
+        timeout=PATIENCE,
+    )
+    assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+    return done

@@ -3,11 +3,9 @@
 import functools
 import json
 import math
-from pathlib import Path
 from pydoc_data.topics import topics
 
 import gguf
-import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.torch
@@ -15,17 +13,17 @@ import torch
 import transformers
 from gguf_files import is_conv1d, write_gguf
 from launch import GPT2, SMOL
-from parity import check_float32, check_served, load_reference, observe, reference_logprobs
+from parity import (
+    check_float32,
+    check_served,
+    folder_of,
+    load_reference,
+    observe,
+    reference_logprobs,
+)
 from tiny_models import write_folder
 
 TEXTS = [" ".join(topics[name].split()) for name in ("execmodel", "objects", "try", "debugger")]
-
-
-@functools.cache
-def folder_of(model):
-    return Path(
-        huggingface_hub.snapshot_download(model, allow_patterns=["*.json", "model.safetensors"])
-    )
 
 
 def tokenize(server, text, length):

@@ -1,12 +1,10 @@
 """Whisper and BART against transformers on tiny random weights, through tests/models/driver."""
 
 import re
-import subprocess
 
 import numpy as np
 import pytest
 import torch
-from launch import PATIENCE
 from parity import Mismatch, Observation, check_float32, check_served
 from seq2seq_models import (
     BART,
@@ -14,9 +12,10 @@ from seq2seq_models import (
     held_exactly,
     load_reference,
     random_weights,
+    run_driver,
     write_checkpoint,
 )
-from text_driver import find_driver, spell
+from text_driver import spell
 from tiny_models import SERVED, random_prompt
 
 TEXT = random_prompt(61)
@@ -73,14 +72,7 @@ def drive(pytestconfig, device, tmp_path):
         for index, source in enumerate(sources):
             source.tofile(tmp_path / f"source{index}")
             encode += f" {len(source) // source.ndim} {tmp_path}/source{index}"
-        done = subprocess.run(
-            [find_driver(pytestconfig, "model_driver"), folder, device, mode],
-            input="\n".join([encode, *lines]),
-            capture_output=True,
-            encoding="utf-8",
-            timeout=PATIENCE,
-        )
-        assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+        done = run_driver(pytestconfig, [folder, device, mode], [encode, *lines])
         return np.loadtxt(done.stdout.splitlines(), np.float32), done.stderr
 
     return run

@@ -80,7 +80,7 @@ TEST(StopFilter, AMatchThatWasLetThroughMayOverlapTheNext) {
 std::vector<Piece> pieces_of(std::string_view bytes, Finish finish, const std::string& stop) {
   const auto tokenizer = placeholder_tokenizer(256);
   const TextRequest request{.prompts = {{{'>'}}}, .stops = {StopString(stop)}};
-  Choice choice(*tokenizer, request, 0);
+  Choice choice(*tokenizer, request, 0, 16);
   choice.begin({});
   std::vector<Piece> pieces;
   for (std::size_t i = 0; !choice.finished(); ++i) {

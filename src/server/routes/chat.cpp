@@ -96,6 +96,10 @@ class ChatReply final : public Reply {
 }  // namespace
 
 void chat_completions(Call& call) {
+  if (call.model.defaults.text_to_text) {
+    refuse("model", "{} does not serve /v1/chat/completions: it serves /v1/completions",
+           call.model.names.front());
+  }
   const std::shared_ptr<Generation> generation = prepare(call);
   Reply::start(std::make_unique<ChatReply>(call, generation->request()), generation);
 }

@@ -19,11 +19,12 @@ std::size_t count_added_tokens(const Tokenizer& tokenizer, const Prompt& prompt)
 
 }  // namespace
 
-Choice::Choice(const Tokenizer& tokenizer, const TextRequest& request, int index)
+Choice::Choice(const Tokenizer& tokenizer, const TextRequest& request, int index, int max_tokens)
     : tokenizer_(tokenizer),
       request_(request),
       prompt_(request.prompts[index / request.each.choices]),
       index_(index),
+      max_tokens_(max_tokens),
       filter_(request.stops, request.keep_stop) {}
 
 Piece Choice::begin(const std::vector<Logprobs>& scores) {
@@ -31,7 +32,7 @@ Piece Choice::begin(const std::vector<Logprobs>& scores) {
   detokenizer_ = tokenizer_.detokenizer(context, request_.skip_special);
   Piece piece{.index = index_};
   if (request_.echo) echo(scores, piece);
-  finished_ = request_.max_tokens == 0;
+  finished_ = max_tokens_ == 0;
   if (finished_) piece.finish = FinishReason::length;
   return piece;
 }
@@ -65,7 +66,8 @@ Piece Choice::push(TokenDone event) {
   finished_ = filter_.stopped() || event.finish;
   if (finished_) {
     piece.text += filter_.finish();
-    const bool stopped = filter_.stopped() || event.finish == Finish::stop_token;
+    const bool forced = request_.each.forced_last_token && generated_ == max_tokens_;
+    const bool stopped = filter_.stopped() || (event.finish == Finish::stop_token && !forced);
     piece.finish = stopped ? FinishReason::stop : FinishReason::length;
   }
   return piece;

@@ -12,7 +12,7 @@ namespace keel {
 class Choice {
  public:
   // The arguments must outlive the choice.
-  Choice(const Tokenizer& tokenizer, const TextRequest& request, int index);
+  Choice(const Tokenizer& tokenizer, const TextRequest& request, int index, int max_tokens);
 
   // The prompt as the start of the text, if it is echoed. `scores` are as in PromptDone.
   Piece begin(const std::vector<Logprobs>& scores);
@@ -27,6 +27,7 @@ class Choice {
   const TextRequest& request_;
   const Prompt& prompt_;
   int index_;
+  int max_tokens_;
   std::unique_ptr<Detokenizer> detokenizer_;
   StopFilter filter_;
   int generated_ = 0;

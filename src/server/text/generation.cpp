@@ -22,6 +22,12 @@ void limit_repeats(const Request& request, std::int64_t prompt_tokens) {
   }
 }
 
+Source source_of(std::span<const Token> tokens) {
+  const std::span<const std::byte> bytes = std::as_bytes(tokens);
+  return {static_cast<int>(tokens.size()),
+          std::make_shared<const std::vector<std::byte>>(bytes.begin(), bytes.end())};
+}
+
 }  // namespace
 
 std::uint64_t random_bits() {
@@ -71,21 +77,27 @@ Generation::Generation(ServedModel& model, TextRequest request)
     usage_.prompt_tokens += static_cast<int>(prompt.tokens.size());
     limit_repeats(asked, usage_.prompt_tokens);
     for (int i = 0; i < request_.each.choices; ++i) {
-      choices_.emplace_back(*model.tokenizer, request_, static_cast<int>(choices_.size()));
+      choices_.emplace_back(*model.tokenizer, request_, static_cast<int>(choices_.size()),
+                            asked.max_tokens);
     }
   }
 }
 
 Request Generation::engine_request(const Prompt& prompt) const {
   Request request = request_.each;
-  request.prompt = prompt.tokens;
+  request.prompt = request_.decoder_start ? std::vector{*request_.decoder_start} : prompt.tokens;
+  if (request_.decoder_start) request.source = source_of(prompt.tokens);
+  request.choices = std::max(request.choices, request_.least_beams);
   request.media = prompt.media;
   request.sampling.seed = request_.seed ? *request_.seed : random_bits();
   // With too little room, asking for the least makes the engine say so.
   const int least = std::max(request.min_tokens, 1);
-  const int room = model_.engine->max_model_len() - static_cast<int>(prompt.tokens.size());
+  const int room = model_.engine->max_model_len() - static_cast<int>(request.prompt.size());
   request.max_tokens =
       request_.max_tokens.value_or(std::max(least, std::min(room, request_.default_max_tokens)));
+  if (request.min_tokens == 0) {
+    request.min_tokens = std::min(request_.default_min_tokens, request.max_tokens);
+  }
   if (request_.echo) request.prompt_logprobs = std::max(request.prompt_logprobs, request.logprobs);
   return request;
 }
@@ -121,6 +133,7 @@ void Generation::on_prompt(int prompt, PromptDone event) {
 
 void Generation::on_token(int prompt, TokenDone event) {
   const int number = event.choice;
+  if (number >= request_.each.choices) return;  // one of a wider search's worse beams
   Choice& choice = choices_[prompt * request_.each.choices + number];
   // The engine runs on for a moment after a stop string.
   if (choice.finished()) return;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/config.h"
 #include "server/text/beam_options.h"
 
 namespace keel {
@@ -127,7 +128,8 @@ void add_end_tokens(const Field& field, std::vector<Token>& tokens) {
 }  // namespace
 
 GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint,
-                                            const Tokenizer& tokenizer, int vocabulary) {
+                                            const Tokenizer& tokenizer, int vocabulary,
+                                            bool text_to_text) {
   GenerationDefaults defaults{.end_tokens = tokenizer.end_tokens()};
   std::string_view file = "config.json";
   try {
@@ -136,11 +138,16 @@ GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint,
     if (const Field text = config["text_config"]) {
       add_end_tokens(text["eos_token_id"], defaults.end_tokens);
     }
-    file = "generation_config.json";
-    Fields fields(checkpoint.generation_config());
+    // Older encoder-decoders keep these settings in config.json.
+    const bool apart = !text_to_text || !Config(checkpoint.generation_config(), "").empty();
+    if (apart) file = "generation_config.json";
+    Fields fields(apart ? checkpoint.generation_config() : checkpoint.config());
     add_end_tokens(fields["eos_token_id"], defaults.end_tokens);
     read_sampling(fields, defaults.sampling);
     defaults.max_tokens = fields["max_new_tokens"].integer(1, kAnyCount);
+    if (text_to_text) {
+      defaults.max_tokens = defaults.text_to_text.emplace(fields, config, vocabulary).max_tokens;
+    }
   } catch (const InvalidRequest& error) {
     fail("{} of {}: {}", file, checkpoint.path(), error.what());
   }
@@ -185,7 +192,9 @@ TextRequest read_text_options(Fields& fields, const ServedModel& model) {
   each.prompt_logprobs = fields["prompt_logprobs"].integer(0, ops::kMaxTopLogprobs);
   each.priority = fields["priority"].integer(-kAnyCount, kAnyCount).value_or(0);
   if (const Field salt = fields["cache_salt"]) each.cache_salt = salt.text();
-  read_beam_options(fields, each);
+  const std::optional<TextToText>& text_to_text = model.defaults.text_to_text;
+  if (text_to_text) text_to_text->apply(fields, request);
+  read_beam_options(fields, text_to_text ? text_to_text->beams : BeamDefaults(), request);
   return request;
 }
 

@@ -11,7 +11,8 @@ class Checkpoint;
 inline constexpr int kAnyCount = std::numeric_limits<int>::max();
 
 GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint,
-                                            const Tokenizer& tokenizer, int vocabulary);
+                                            const Tokenizer& tokenizer, int vocabulary,
+                                            bool text_to_text);
 
 // Refuses the options of OpenAI and vLLM that Keel cannot honour, unless they ask for nothing.
 void refuse_unsupported(Fields& fields);

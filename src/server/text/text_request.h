@@ -25,6 +25,10 @@ struct TextRequest {
   std::optional<std::uint64_t> seed;  // empty: a random one for each prompt
   std::optional<int> max_tokens;      // empty: the default, or what fits the context
   int default_max_tokens = std::numeric_limits<int>::max();
+  int default_min_tokens = 0;  // gives way to a lower max_tokens, and holds no stop string back
+  int least_beams = 1;         // a search is this wide, though fewer choices are wanted
+  // If set, the prompts go to the model's encoder, and this is all of the decoder's.
+  std::optional<Token> decoder_start;
 
   std::vector<StopString> stops;
   bool keep_stop = false;

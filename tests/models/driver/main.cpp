@@ -5,7 +5,8 @@
 //   encode POSITIONS FILE...            takes pairs; the last file holds the sequence's source
 //   logits                              prints a line for each row of the last step
 //   align ROW                           has the next step print its alignment, from that row on
-// MODE is a dtype or a quantization, and may be followed by "mtp" to load the draft head.
+// MODE is a dtype or a quantization, and may be followed by "mtp" to load the draft head, or by
+// "generate" for the input of generate.h instead.
 
 #include <fmt/format.h>
 
@@ -18,10 +19,10 @@
 
 #include "backends/open.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/rounding.h"
 #include "base/thread_pool.h"
 #include "checkpoint/checkpoint.h"
+#include "generate.h"
 #include "models/registry.h"
 #include "state/drafter.h"
 #include "state/source.h"
@@ -163,18 +164,6 @@ class Sequence {
   std::optional<int> aligned_row_;
 };
 
-std::vector<Source> read_sources(std::istream& words) {
-  std::vector<Source> sources;
-  std::string path;
-  for (int positions = 0; words >> positions >> path;) {
-    const std::string text = read_file(path);
-    const auto bytes = std::as_bytes(std::span(text));
-    sources.push_back(
-        {positions, std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end())});
-  }
-  return sources;
-}
-
 void obey(const std::string& line, Sequence& sequence) {
   std::istringstream words(line);
   std::string command;
@@ -204,12 +193,15 @@ ModelOptions options_for(std::string_view mode, bool draft_head) {
   return options;
 }
 
-void run(const std::string& path, std::string_view device, const ModelOptions& options) {
+void run(const std::string& path, std::string_view device, std::string_view mode,
+         std::string_view task) {
   ThreadPool pool(1);
   const std::unique_ptr<ops::Backend> backend = open_backend(device, pool);
   ops::Plan plan(*backend, kMaxRows);
-  const LoadedModel model = load_model(*open_checkpoint(path, LoadFormat::stored), plan, options);
+  const LoadedModel model = load_model(*open_checkpoint(path, LoadFormat::stored), plan,
+                                       options_for(mode, task == "mtp"));
   plan.log();
+  if (task == "generate") return generate(*model.decoder, plan);
   plan.allocate_scratch();
   Sequence sequence(*model.decoder, backend->device());
   for (std::string line; std::getline(std::cin, line);) obey(line, sequence);
@@ -220,8 +212,8 @@ void run(const std::string& path, std::string_view device, const ModelOptions& o
 
 int main(int count, char** arguments) {
   try {
-    keel::require(count == 4 || count == 5, "usage: model_driver MODEL DEVICE MODE [mtp]");
-    keel::run(arguments[1], arguments[2], keel::options_for(arguments[3], count == 5));
+    keel::require(count == 4 || count == 5, "usage: model_driver MODEL DEVICE MODE [mtp|generate]");
+    keel::run(arguments[1], arguments[2], arguments[3], count == 5 ? arguments[4] : "");
     return 0;
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
