@@ -23,7 +23,7 @@ FILES = {
     "m4a": ("ipod", "-ar", 44100),
     "mp4 in fragments": ("mp4", "-movflags", "empty_moov", "-frag_duration", 10**6),
     "aac": ("adts",),
-    "webm": ("webm", *OPUS),
+    "webm": ("webm", *OPUS, "-ar", 48000),
     "ogg vorbis": ("ogg", "-c:a", "libvorbis", "-ar", 22050),
     "ogg opus": ("ogg", *OPUS),
     "flac": ("flac", "-ar", 96000, "-ac", 2, "-sample_fmt", "s32"),

@@ -65,8 +65,6 @@ void Demuxer::choose_track() {
   for (AVStream* stream : streams) {
     if (stream != track_) stream->discard = AVDISCARD_ALL;
   }
-  // Opus is decoded at this rate whatever the header says, and its padding is counted by it.
-  if (track_->codecpar->codec_id == AV_CODEC_ID_OPUS) track_->codecpar->sample_rate = 48'000;
 }
 
 bool Demuxer::is_one_of(const char* names) const {

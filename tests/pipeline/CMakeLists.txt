@@ -1,0 +1,1 @@
+keel_test(pipeline keel_pipeline)
