@@ -180,7 +180,7 @@ TEST_F(WindowJobTest, TimesWordsByWhereTheirTokensAttend) {
   answer({.prompt = {.alignment = weights}});
   const std::vector<Segment> result = segments();
   ASSERT_THAT(result, ElementsAre(is_segment("a b", 100.5, 102), is_segment(" c", 103, 103.8)));
-  EXPECT_THAT(result[0].words[1], testing::FieldsAre("b", 101.2, 102));
+  EXPECT_THAT(result[0].words[1], testing::FieldsAre("b", 101.22, 102));
 }
 
 }  // namespace

@@ -84,13 +84,25 @@ int Loudness::count_prominent(Frames range) const {
   return static_cast<int>(std::ranges::count_if(levels_of(range), is_prominent));
 }
 
+int Loudness::run_length(int from, int direction, int most, bool audible) const {
+  int length = 0;
+  for (int i = from; length < most && i >= 0 && i < frames(); i += direction, ++length) {
+    if ((levels_[i] > audible_) != audible) break;
+  }
+  return length;
+}
+
 Frames Loudness::trim(Frames range, int least) const {
-  Frames sound{range.first, std::min(range.end, frames())};
-  while (sound.size() > 0 && levels_[sound.first] <= audible_) ++sound.first;
-  while (sound.size() > 0 && levels_[sound.end - 1] <= audible_) --sound.end;
-  if (sound.size() <= 0) return range;
-  return {sound.first - range.first >= least ? sound.first : range.first,
-          range.end - sound.end >= least ? sound.end : range.end};
+  const auto silence_from = [&](int edge, int inwards) {
+    // Times are rough, so an edge may hold the last of a neighbour's sound.
+    const int stray = run_length(edge, inwards, least, true);
+    const bool is_own = stray > run_length(edge - inwards, -inwards, least / 2, true);
+    const int silence = run_length(edge + stray * inwards, inwards, range.size() - stray, false);
+    return is_own || silence < least ? 0 : stray + silence;
+  };
+  const Frames sound{range.first + silence_from(range.first, 1),
+                     range.end - silence_from(range.end - 1, -1)};
+  return sound.size() > 0 ? sound : range;
 }
 
 int Loudness::best_pause(Frames range) const {

@@ -33,6 +33,7 @@ class Loudness {
 
  private:
   std::span<const float> levels_of(Frames range) const;
+  int run_length(int from, int direction, int most, bool audible) const;
 
   std::vector<float> levels_;  // this and the rest are in dB of full scale
   float audible_ = 0;

@@ -26,7 +26,8 @@ const Language* choose_language(const Settings& settings, const Options& options
   if (const Language* language = settings.find_language(options.language)) return language;
   std::string codes;
   for (const Language& language : settings.languages) codes += fmt::format(" {}", language.code);
-  refuse("language", "the language is unknown to this model, which has:{}", codes);
+  refuse("language", "this model does not know the language '{:.32}'; it has{}", options.language,
+         codes);
 }
 
 // Whisper learnt to give up to half of its context to the text before a window.
