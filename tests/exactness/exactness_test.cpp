@@ -46,16 +46,16 @@ void expect_portable_last(ops::KernelTable& kernels) {
   EXPECT_THAT(std::vector{kernels.of<Ops>().back().name...}, Each("portable"));
 }
 
-bool has_avx2() {
+std::string widest_instruction_set() {
 #if defined(__x86_64__)
-  return __builtin_cpu_supports("avx2");
-#else
-  return false;
+  if (__builtin_cpu_supports("avx512vnni")) return "avx512";
+  if (__builtin_cpu_supports("avx2")) return "avx2";
 #endif
+  return "";
 }
 
 bool has_plan_on_record(const Subject& subject, const LoadedSubject& loaded) {
-  if (subject.target == Target::cpu) return has_avx2();
+  if (subject.target == Target::cpu) return !widest_instruction_set().empty();
   return testing::Value(loaded.backend->device().name(), testing::ContainsRegex("H[12]00"));
 }
 
@@ -82,7 +82,8 @@ TEST_P(KernelPlan, HasTheTunedKernelsWithAPortableOneBehind) {
   const std::vector<std::string> hot = kernels_of<ops::Linear, ops::Attention>(loaded.plan);
   // The head, which has one kernel for all rows, and then a layer.
   if (on_cpu) {
-    EXPECT_THAT(hot, testing::AllOf(testing::SizeIs(6), Each(StartsWith("avx2"))));
+    EXPECT_THAT(hot,
+                testing::AllOf(testing::SizeIs(6), Each(StartsWith(widest_instruction_set()))));
   } else {
     EXPECT_THAT(hot, ElementsAre("mma mma", "wgmma mma", "mma_flash mma_split", "wgmma mma",
                                  "wgmma mma", "wgmma mma"));

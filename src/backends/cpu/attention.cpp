@@ -22,7 +22,7 @@ struct RowRun {
   int count;
 };
 
-// Neighbouring rows of one segment, with the query heads that share one key-value head.
+// Neighbouring rows that read the same pages, with the query heads that share one key-value head.
 struct Task {
   RowRun rows;
   int kv_head;
@@ -100,12 +100,27 @@ class Call {
   }
 
  private:
+  // In cross-attention that holds for all beams of a search, so they read their source once.
+  bool read_alike(int segment, int other) const {
+    if (segment == other) return true;
+    if (spec_.kind != ops::AttentionKind::cross) return false;
+    if (segment == ops::kPaddingRow || other == ops::kPaddingRow) return false;
+    const ops::Batch& batch = args_.batch;
+    const ops::PageList a = batch.segments[segment].encoder;
+    const ops::PageList b = batch.segments[other].encoder;
+    const PageId* pages = batch.pages + a.first;
+    return a.tokens == b.tokens &&
+           std::equal(pages, pages + ceil_div(a.tokens, ops::kPageTokens), batch.pages + b.first);
+  }
+
   void cut_rows() {
     const std::int32_t* segments = args_.batch.row_segments;
     const int most = std::max(1, kTaskQueries / group_);
     for (int row = args_.first_row, end = 0; row < args_.batch.rows; row = end) {
       end = row + 1;
-      while (end < std::min(args_.batch.rows, row + most) && segments[end] == segments[row]) ++end;
+      while (end < std::min(args_.batch.rows, row + most) &&
+             read_alike(segments[row], segments[end]))
+        ++end;
       if (segments[row] != ops::kPaddingRow) work_.runs[run_count_++] = {row, end - row};
     }
   }

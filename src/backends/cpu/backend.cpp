@@ -29,6 +29,13 @@ InstructionSet avx2() {
       __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (features & bit_F16C) != 0;
   return {"avx2", kAvx2Routines, usable ? "" : "this processor lacks AVX2, FMA or F16C"};
 }
+
+InstructionSet avx512() {
+  const bool usable = avx2().objection.empty() && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+  return {"avx512", kAvx512Routines, usable ? "" : "this processor lacks AVX-512 with VNNI"};
+}
 #endif
 
 // For ops too light to gain from threads or vectors.
@@ -41,6 +48,7 @@ class CpuBackend final : public ops::Backend {
  public:
   explicit CpuBackend(ThreadPool& pool) : pool_(pool) {
 #if defined(__x86_64__)
+    add_vector_kernels(avx512());
     add_vector_kernels(avx2());
 #endif
     const InstructionSet portable{"portable", kPortableRoutines};

@@ -135,13 +135,13 @@ class GroupedProduct {
 
   void multiply(const Product& product, const void* stack, const ops::WeightShape& padded) const {
     const std::size_t expert_bytes = panel_count(padded) * panel_bytes(padded);
-    const int panels = panel_count(product.spec.weight);
-    const int grain = panels_worth_a_thread(padded, place_count_ / block_count_);
-    for_each_in_runs(machine_.pool, block_count_ * panels, grain, [&](int index, int) {
-      const Block& block = blocks_[index / panels];
+    const int bands = ceil_div(product.spec.weight.rows, machine_.routines.band_rows);
+    const int grain = bands_worth_a_thread(padded, place_count_ / block_count_);
+    for_each_in_runs(machine_.pool, block_count_ * bands, grain, [&](int index, int) {
+      const Block& block = blocks_[index / bands];
       const std::byte* weight = static_cast<const std::byte*>(stack) + block.expert * expert_bytes;
-      machine_.routines.multiply_panel(product.spec, {.weight = weight, .output = product.output},
-                                       product.inputs(block), index % panels);
+      machine_.routines.multiply_band(product.spec, {.weight = weight, .output = product.output},
+                                      product.inputs(block), index % bands);
     });
   }
 

@@ -51,8 +51,8 @@ class InputForm {
   int tiles_;
 };
 
-// A grain for products of panels with `rows` rows.
-inline int panels_worth_a_thread(const ops::WeightShape& weight, int rows) {
+// A grain for products of bands with `rows` rows.
+inline int bands_worth_a_thread(const ops::WeightShape& weight, int rows) {
   return static_cast<int>(ceil_div(std::size_t{32} << 10, panel_bytes(weight) * rows));
 }
 

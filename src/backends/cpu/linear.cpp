@@ -54,10 +54,10 @@ void run(Machine machine, const Linear::Spec& spec, const Linear::Args& args, vo
     machine.routines.prepare_input(values, columns, block, row - block.first_row);
   });
 
-  const int panels = panel_count(spec.weight);
-  const int grain = panels_worth_a_thread(spec.weight, rows);
-  for_each_in_runs(machine.pool, inputs.block_count() * panels, grain, [&](int index, int) {
-    machine.routines.multiply_panel(spec, args, inputs.block(index / panels), index % panels);
+  const int bands = ceil_div(spec.weight.rows, machine.routines.band_rows);
+  const int grain = bands_worth_a_thread(spec.weight, rows);
+  for_each_in_runs(machine.pool, inputs.block_count() * bands, grain, [&](int index, int) {
+    machine.routines.multiply_band(spec, args, inputs.block(index / bands), index % bands);
   });
 }
 

@@ -31,7 +31,7 @@ struct PartialSoftmax {
   float total;  // of weight = exp(score - largest); 0 if there were no keys
 };
 
-// A few queries that read one head of one sequence, within one span.
+// A few queries that read one head of the same pages, within one span.
 struct SpanQueries {
   static constexpr int kMax = 6;
 
@@ -58,9 +58,11 @@ struct Routines {
 
   // Fills in one row of `block`.
   void (*prepare_input)(const float* values, int count, const InputBlock& block, int row);
-  // Computes and stores the outputs of one panel for the rows of `block`.
-  void (*multiply_panel)(const ops::Linear::Spec&, const ops::Linear::Args&,
-                         const InputBlock& block, int panel);
+  // Of a weight, that are taken together: one panel or two.
+  int band_rows;
+  // Computes and stores the outputs of one band for the rows of `block`.
+  void (*multiply_band)(const ops::Linear::Spec&, const ops::Linear::Args&, const InputBlock& block,
+                        int band);
 
   void (*write_cache_row)(const ops::CacheWrite::Spec&, const ops::CacheWrite::Args&, int row);
   void (*attend_span)(const ops::Attention::Spec&, const SpanQueries&, PartialSoftmax* results);
@@ -81,7 +83,8 @@ struct Routines {
                   float* weights);
 };
 
-extern const Routines kAvx2Routines;  // only on x86-64
+extern const Routines kAvx512Routines;  // these two only on x86-64
+extern const Routines kAvx2Routines;
 extern const Routines kPortableRoutines;
 
 }  // namespace keel::cpu

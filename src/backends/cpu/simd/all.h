@@ -12,7 +12,8 @@ namespace {
 inline constexpr Routines kRoutines{
     .normalize = normalize,
     .prepare_input = prepare_input,
-    .multiply_panel = multiply_panel,
+    .band_rows = kPairValues,
+    .multiply_band = multiply_band,
     .write_cache_row = write_cache_row,
     .attend_span = attend_span,
     .convolve = convolve,

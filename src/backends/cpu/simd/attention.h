@@ -44,11 +44,11 @@ class SpanAttention {
         end_page_(ceil_div(keys_.end, ops::kPageTokens)) {}
 
   void run(PartialSoftmax* results) {
-    for (int index = first_page_; index < end_page_; ++index) score_page(index);
+    for (int index = first_page_; index < end_page_; index += kPairLines) score_pages(index);
     for (int row = 0; row < kRows; ++row) {
       softmax(weights_[row], scale_, span_.keys[row], keys_, results[row]);
     }
-    for (int first = 0; first < head_size_; first += kLineValues) sum_values(first, results);
+    for (int first = 0; first < head_size_; first += kPairValues) sum_values(first, results);
   }
 
  private:
@@ -64,33 +64,47 @@ class SpanAttention {
     return page(std::min(index - end_page_ + first_page_, end_page_ - 1)).keys() + next;
   }
 
-  void score_page(int index) {
-    const Line<T>* ahead = lines_ahead(index, 2, 0, head_size_);
+  // As many as fill a Pair.
+  void score_pages(int index) {
+    const int last = std::min(index + kPairLines, end_page_) - 1;
+    const Halves<Line<T>> ahead{lines_ahead(index, 2, 0, head_size_),
+                                lines_ahead(last, 2, 0, head_size_)};
     Pair scores[kRows] = {};
-    add_line_products<kRows>(page(index).keys(), 0, head_size_, span_.queries, scores, ahead);
+    add_line_products<kRows, T>({page(index).keys(), page(last).keys()}, 0, head_size_,
+                                span_.queries, scores, ahead);
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
-      store_line(scores[row], weights_[row] + index * ops::kPageTokens);
+      store_lines(scores[row], weights_[row] + index * ops::kPageTokens,
+                  (end_page_ - index) * ops::kPageTokens);
     }
   }
 
-  // Sums 16 of the head's values, from `first`.
+  const Line<T>* value_lines(int index, int first) {
+    return first + kLineValues <= head_size_ ? page(index).values(first) : pad_last_values(index);
+  }
+
+  // Sums a Pair of the head's values, from `first`.
   void sum_values(int first, PartialSoftmax* results) {
+    const int last =
+        kPairLines > 1 && first + kLineValues < head_size_ ? first + kLineValues : first;
     Pair sums[kRows] = {};
     for (int index = first_page_; index < end_page_; ++index) {
       const int start = index * ops::kPageTokens;
       const float* factors[kRows];
 #pragma GCC unroll 8
       for (int row = 0; row < kRows; ++row) factors[row] = weights_[row] + start;
-      const Line<T>* lines =
-          first + kLineValues <= head_size_ ? page(index).values(first) : pad_last_values(index);
+      const Line<T>* lines = value_lines(index, first);
       const Line<T>* ahead =
-          lines_ahead(index, 8, head_size_ + first, head_size_ + first + kLineValues);
-      add_line_products<kRows>(lines, std::max(keys_.first - start, 0),
-                               std::min(keys_.end - start, ops::kPageTokens), factors, sums, ahead);
+          lines_ahead(index, 8 / kPairLines, head_size_ + first, head_size_ + first + kPairValues);
+      add_line_products<kRows, T>({lines, last == first ? lines : value_lines(index, last)},
+                                  std::max(keys_.first - start, 0),
+                                  std::min(keys_.end - start, ops::kPageTokens), factors, sums,
+                                  Halves<Line<T>>{ahead, ahead + kLineValues});
     }
 #pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) store_line(sums[row], results[row].sums + first);
+    for (int row = 0; row < kRows; ++row) {
+      store_lines(sums[row], results[row].sums + first, head_size_ - first);
+    }
   }
 
   const Line<T>* pad_last_values(int index) {

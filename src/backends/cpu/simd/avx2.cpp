@@ -11,6 +11,7 @@
 #pragma GCC target("avx2,fma,f16c")
 #endif
 
+#define KEEL_SIMD_LANES 8
 #include "backends/cpu/simd/all.h"
 
 namespace keel::cpu {
@@ -38,9 +39,15 @@ inline F32 multiply_add(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); 
 inline F32 widen(const F16* values) {
   return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(values)));
 }
+
+inline F32 widen(const Line<BF16>& line, int first) {
+  const U32 words = load<U32>(line.values);
+  return reinterpret_cast<F32>(first == 0 ? words << 16 : words & 0xffff0000U);
+}
+
 inline F16 narrow_to_half(float value) { return {_cvtss_sh(value, _MM_FROUND_TO_NEAREST_INT)}; }
 
-inline void store_bytes(const I32 (&lanes)[4], std::int8_t* bytes) {
+inline void store_bytes(const I32 (&lanes)[kGroupVectors], std::int8_t* bytes) {
   const __m256i packed = _mm256_packs_epi16(_mm256_packs_epi32(raw(lanes[0]), raw(lanes[1])),
                                             _mm256_packs_epi32(raw(lanes[2]), raw(lanes[3])));
   const __m256i ordered = _mm256_permutevar8x32_epi32(packed, raw(I32{0, 4, 1, 5, 2, 6, 3, 7}));
@@ -50,6 +57,9 @@ inline void store_bytes(const I32 (&lanes)[4], std::int8_t* bytes) {
 inline U32 splat_quad(const void* bytes) {
   return reinterpret_cast<U32>(_mm256_broadcast_ss(static_cast<const float*>(bytes)));
 }
+
+inline U32 byte_weights(U32 codes) { return codes; }
+inline I32 byte_start(U32) { return I32{}; }
 
 // vpmaddubsw wants one side unsigned, so the weight's sign moves to the input.
 inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs) {

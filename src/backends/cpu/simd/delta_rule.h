@@ -72,7 +72,7 @@ inline void convolve(const ops::DeltaRule::Spec& spec, const float* taps, const 
     recalled = Pair{};
 #pragma GCC unroll 2
     for (std::ptrdiff_t i = 0; i < keys; ++i) {
-      prefetch(from + i * width, sizeof(float) * keys * width, 1);  // the next strip
+      prefetch(from + i * width, sizeof(float) * keys * width, sizeof(Pair));  // the next strip
       Pair cells = load_pair(from + i * width, width);
       cells.low *= decay;
       cells.high *= decay;
@@ -86,14 +86,14 @@ inline void convolve(const ops::DeltaRule::Spec& spec, const float* taps, const 
   }
 }
 
-// A state lies in strips of 16 values for every key, and the last may be narrower. Strips do not
-// depend on each other, so each takes all the rows while it is in the nearest cache.
+// A state lies in strips of a Pair of values for every key, and the last may be narrower. Strips do
+// not depend on each other, so each takes all the rows while it is in the nearest cache.
 inline void advance_state(const ops::DeltaRule::Spec& spec, std::span<const DeltaRow> rows,
                           const float* from, float* to) {
   const int keys = spec.key_size;
   int first = 0;
-  for (; first + kLineValues <= spec.value_size; first += kLineValues) {
-    advance_strip(rows, keys, first, kLineValues, from + first * keys, to + first * keys);
+  for (; first + kPairValues <= spec.value_size; first += kPairValues) {
+    advance_strip(rows, keys, first, kPairValues, from + first * keys, to + first * keys);
   }
   if (first == spec.value_size) return;
   advance_strip(rows, keys, first, spec.value_size - first, from + first * keys, to + first * keys);

@@ -12,17 +12,19 @@ inline void quantize(const float* values, Int8Group& group) {
     magnitudes = max(magnitudes, load<I32>(values + i) & 0x7fffffff);
   }
   const auto largest = std::bit_cast<float>(largest_lane(magnitudes));
-  I32 codes[4] = {};
+  I32 codes[kGroupVectors] = {};
+  I32 total{};
   if (largest > 0x1p-120F && largest < INFINITY) {
     const F32 factor = splat(127 / largest);
-    for (int i = 0; i < 4; ++i) {
+    for (int i = 0; i < kGroupVectors; ++i) {
       const F32 rounded = multiply_add(load(values + i * kLanes), factor, splat(kRounder));
       codes[i] = reinterpret_cast<I32>(rounded) - std::bit_cast<std::int32_t>(kRounder);
+      total += codes[i];
     }
   }
   store_bytes(codes, group.codes);
   group.scale = largest / 127;
-  group.nibble_start = nibble_start(-8 * sum_of_lanes(codes[0] + codes[1] + codes[2] + codes[3]));
+  group.nibble_start = nibble_start(-8 * sum_of_lanes(total));
 }
 
 inline void prepare_input(const float* values, int count, const InputBlock& block, int row) {
@@ -41,95 +43,121 @@ inline void prepare_input(const float* values, int count, const InputBlock& bloc
 // How far ahead of the tile in use its panel is fetched from memory.
 inline constexpr std::size_t kPrefetchBytes = 2048;
 
-// Calls body(tile, inputs) for each tile of a panel, with the block's input groups that meet it.
+// The one or two panels that give a Pair of outputs.
+template <class Tile>
+struct Panels {
+  Halves<Tile> first;
+  std::ptrdiff_t tiles;
+};
+
+// Calls body(tiles, inputs) for each 32 columns, with the block's input groups that meet them.
 template <class Group, class Tile, class Body>
-[[gnu::noinline, gnu::flatten]] void for_each_tile(std::span<const Tile> panel,
+[[gnu::noinline, gnu::flatten]] void for_each_tile(const Panels<Tile>& panels,
                                                    const InputBlock& block, Body body) {
   const auto* inputs = static_cast<const Group*>(block.groups);
   const int rows = block.rows;
-  for (const Tile& tile : panel) {
-    prefetch(&tile, kPrefetchBytes, sizeof tile);
-    body(tile, inputs);
+  const auto [first, count] = panels;
+  constexpr auto kAhead = static_cast<std::ptrdiff_t>(ceil_div(kPrefetchBytes, sizeof(Tile)));
+  for (std::ptrdiff_t i = 0; i < count; ++i) {
+    const Halves<Tile> tiles = first + i;
+    // Past its end, each half's stream goes on in its own panel of the next Pair.
+    const std::size_t ahead =
+        sizeof(Tile) * (kAhead + (i + kAhead < count ? 0 : kPairLines - 1) * count);
+    for (int half = 0; half < kPairLines; ++half) prefetch(&tiles[half], ahead, sizeof(Tile));
+    body(tiles, inputs);
     inputs += rows;
   }
 }
 
 template <class T>
-[[gnu::noinline]] void add_tile_to_rows(const FloatTile<T>& tile, const FloatGroup* inputs,
+[[gnu::noinline]] void add_tile_to_rows(Halves<FloatTile<T>> tiles, const FloatGroup* inputs,
                                         int rows, Pair* sums) {
   for (int row = 0, count = 0; row < rows; row += count) {
     // The last two steps are even, since a step of one or two rows would wait on its own sums.
     const int left = rows - row;
     count = left <= kFloatRows ? left : std::min(kFloatRows, (left + 1) / 2);
     with_constant<kFloatRows>(count,
-                              [&]<int kRows> { add_tile<kRows>(tile, inputs + row, sums + row); });
+                              [&]<int kRows> { add_tile<kRows>(tiles, inputs + row, sums + row); });
   }
 }
 
 template <class Tile>
-inline void sum_floats(std::span<const Tile> panel, const InputBlock& block, Pair* sums) {
-  for_each_tile<FloatGroup>(panel, block,
-                            [sums, rows = block.rows](const Tile& tile, const FloatGroup* inputs) {
-                              if constexpr (QuantizedTile<Tile>) {
-                                alignas(kCacheLineBytes) FloatTile<float> decoded;
-                                decode(tile, decoded);
-                                add_tile_to_rows(decoded, inputs, rows, sums);
-                              } else {
-                                add_tile_to_rows(tile, inputs, rows, sums);
-                              }
-                            });
+inline void sum_floats(const Panels<Tile>& panels, const InputBlock& block, Pair* sums) {
+  for_each_tile<FloatGroup>(
+      panels, block, [sums, rows = block.rows](Halves<Tile> tiles, const FloatGroup* inputs) {
+        if constexpr (QuantizedTile<Tile>) {
+          alignas(kCacheLineBytes) FloatTile<float> decoded[kPairLines];
+          decode(tiles, decoded);
+          add_tile_to_rows<float>({decoded, decoded + kPairLines - 1}, inputs, rows, sums);
+        } else {
+          add_tile_to_rows(tiles, inputs, rows, sums);
+        }
+      });
 }
 
-// Keeps the compiler from hoisting a tile's loads into more registers than there are.
-inline void keep_in_memory(const auto& tile) { asm volatile("" : : "r"(&tile) : "memory"); }
+// Only sets with wide vectors have the registers to hold an unpacked tile.
+inline constexpr bool kTileFitsRegisters = kLanes == 16;
 
-template <class Tile>
-inline void add_tile_to_rows(const Tile& tile, const Int8Group* inputs, int rows, Pair* sums) {
+// Keeps the compiler from hoisting a tile's loads into more registers than there are.
+inline void keep_in_memory(const void* tile) {
+  if constexpr (!kTileFitsRegisters) asm volatile("" : : "r"(tile) : "memory");
+}
+
+template <class Form>
+inline void add_tile_to_rows(const Form& tile, const void* memory, const Int8Group* inputs,
+                             int rows, Pair* sums) {
   for (; rows >= kIntegerRows; rows -= kIntegerRows) {
-    keep_in_memory(tile);
+    keep_in_memory(memory);
     add_tile<kIntegerRows>(tile, inputs, sums);
     inputs += kIntegerRows;
     sums += kIntegerRows;
   }
-  keep_in_memory(tile);
+  keep_in_memory(memory);
   with_constant<kIntegerRows - 1>(rows, [&]<int kRows> { add_tile<kRows>(tile, inputs, sums); });
 }
 
 template <QuantizedTile Tile>
-inline void sum_integers(std::span<const Tile> panel, const InputBlock& block, Pair* sums) {
-  if constexpr (std::is_same_v<Tile, Int4Tile>) {
+inline void sum_integers(const Panels<Tile>& panels, const InputBlock& block, Pair* sums) {
+  constexpr bool kUnpacks = std::is_same_v<Tile, Int4Tile> || kTileFitsRegisters;
+  if constexpr (kUnpacks) {
     // Unpacking a tile pays only when several steps follow.
     if (block.rows <= kIntegerRows) {
       return with_constant<kIntegerRows>(block.rows, [&]<int kRows> {
-        for_each_tile<Int8Group>(panel, block, [sums](const Tile& tile, const Int8Group* inputs) {
-          add_tile<kRows>(tile, inputs, sums);
-        });
+        for_each_tile<Int8Group>(panels, block,
+                                 [sums](Halves<Tile> tiles, const Int8Group* inputs) {
+                                   add_tile<kRows>(tiles, inputs, sums);
+                                 });
       });
     }
   }
-  for_each_tile<Int8Group>(panel, block,
-                           [sums, rows = block.rows](const Tile& tile, const Int8Group* inputs) {
-                             if constexpr (std::is_same_v<Tile, Int4Tile>) {
-                               add_tile_to_rows(unpack(tile), inputs, rows, sums);
+  for_each_tile<Int8Group>(panels, block,
+                           [sums, rows = block.rows](Halves<Tile> tiles, const Int8Group* inputs) {
+                             if constexpr (kUnpacks) {
+                               const Unpacked<Tile> unpacked = unpack(tiles);
+                               add_tile_to_rows(unpacked, &unpacked, inputs, rows, sums);
                              } else {
-                               add_tile_to_rows(tile, inputs, rows, sums);
+                               add_tile_to_rows(tiles, tiles.low, inputs, rows, sums);
                              }
                            });
 }
 
-// (1 + tanh(u)) / 2 is sigmoid(2u).
-inline F32 gelu_tanh(F32 x) {
-  return times_sigmoid(x, x * multiply_add(x * x, splat(0.0713548163F), splat(1.59576912F)));
+// From runs of gate rows and up rows, in turns, to all gates in one half and all ups in the other.
+template <class Vector>
+inline Pair split_gates(Vector low, Vector high) {
+  static_assert(ops::kGateRun == 8);
+  if constexpr (kLanes == ops::kGateRun) {
+    return {low, high};
+  } else {
+    return {
+        __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23),
+        __builtin_shufflevector(low, high, 8, 9, 10, 11, 12, 13, 14, 15, 24, 25, 26, 27, 28, 29, 30,
+                                31)};
+  }
 }
 
-inline F32 gelu_erf(F32 x) {
-  for (int i = 0; i < kLanes; ++i) x[i] *= 0.5F * std::erfc(x[i] * -0.70710678F);
-  return x;
-}
-
-// `count` of the weight's rows are left from this panel's first.
-inline void store_outputs(ops::Epilogue epilogue, Pair sums, float* output, int count) {
-  static_assert(ops::kGateRun == kLanes);
+// `count` of the weight's rows are left from the Pair's first.
+[[gnu::always_inline]] inline void store_outputs(ops::Epilogue epilogue, Pair sums, float* output,
+                                                 int count) {
   switch (epilogue) {
     case ops::Epilogue::none: break;
     case ops::Epilogue::add:
@@ -138,15 +166,18 @@ inline void store_outputs(ops::Epilogue epilogue, Pair sums, float* output, int 
       break;
     case ops::Epilogue::gelu_tanh: sums = {gelu_tanh(sums.low), gelu_tanh(sums.high)}; break;
     case ops::Epilogue::gelu_erf: sums = {gelu_erf(sums.low), gelu_erf(sums.high)}; break;
-    case ops::Epilogue::swiglu: return store(times_sigmoid(sums.low, sums.low) * sums.high, output);
+    case ops::Epilogue::swiglu: {
+      const auto [gates, ups] = split_gates(sums.low, sums.high);
+      return store_first(times_sigmoid(gates, gates) * ups, output, count / 2);
+    }
   }
   store_first(sums.low, output, count);
   store_first(sums.high, output + kLanes, count - kLanes);
 }
 
-inline void multiply_panel(const ops::Linear::Spec& spec, const ops::Linear::Args& args,
-                           const InputBlock& block, int panel) {
-  const int first = panel * kPanelRows;
+inline void multiply_band(const ops::Linear::Spec& spec, const ops::Linear::Args& args,
+                          const InputBlock& block, int band) {
+  const int first = band * kPairValues;
   const int count = spec.weight.rows - first;
   const int column = spec.epilogue == ops::Epilogue::swiglu ? first / 2 : first;
   Pair bias{};
@@ -155,14 +186,21 @@ inline void multiply_panel(const ops::Linear::Spec& spec, const ops::Linear::Arg
             load_first(args.bias + first + kLanes, count - kLanes)};
   }
   alignas(kCacheLineBytes) Pair sums[InputBlock::kMaxRows];
-  for (int row = 0; row < block.rows; ++row) sums[row] = Pair{bias.low, bias.high};
+  for (int row = 0; row < block.rows; ++row) {
+    sums[row].low = bias.low;
+    sums[row].high = bias.high;
+    // Each row's outputs lie in a page of their own, where the processor foresees nothing.
+    prefetch(args.output.row<float>(block.first_row + row) + column, 0, sizeof(Pair));
+  }
 
   visit_tile(spec.weight.format, [&]<class Tile>(std::type_identity<Tile>) {
-    const std::span<const Tile> tiles = panel_at<Tile>(args.weight, spec.weight, panel);
+    const std::span low = panel_at<Tile>(args.weight, spec.weight, first / kPanelRows);
+    const Tile* high = low.data() + (count > kPanelRows ? low.size() : 0);
+    const Panels<Tile> panels{{low.data(), high}, std::ssize(low)};
     if constexpr (QuantizedTile<Tile>) {
-      if (block.quantized) return sum_integers(tiles, block, sums);
+      if (block.quantized) return sum_integers(panels, block, sums);
     }
-    sum_floats(tiles, block, sums);
+    sum_floats(panels, block, sums);
   });
 
   for (int row = 0; row < block.rows; ++row) {

@@ -6,29 +6,42 @@
 namespace keel::cpu {
 namespace {
 
-// A Line in registers. Hot loops copy it by members: g++ copies a whole struct in 16-byte pieces,
-// and a vector load of those stalls.
+// Two vectors of outputs. Hot loops copy it by members: g++ copies a whole struct in 16-byte
+// pieces, and a vector load of those stalls.
 struct Pair {
   F32 low;
   F32 high;
 };
 
-inline Pair load_line(const Line<float>& line) {
-  return {load(line.values), load(line.values + kLanes)};
+inline constexpr int kPairValues = 2 * kLanes;
+inline constexpr int kPairLines = kPairValues / kLineValues;
+
+// Where a Pair's halves come from: one run of lines or tiles if a line fills a Pair, or else two.
+// If there is no second, the first stands in for it, and its results are dropped.
+template <class T>
+struct Halves {
+  const T* low;
+  const T* high;
+
+  const T& operator[](int half) const { return half == 0 || kPairLines == 1 ? *low : *high; }
+  Halves operator+(std::ptrdiff_t count) const { return {low + count, high + count}; }
+};
+
+// A half's first value within its line.
+constexpr int first_lane(int half) { return half * kLanes % kLineValues; }
+
+inline F32 widen(const Line<float>& line, int first) { return load(line.values + first); }
+inline F32 widen(const Line<F16>& line, int first) { return widen(line.values + first); }
+
+template <class T>
+inline Pair load_lines(Halves<Line<T>> lines) {
+  return {widen(lines[0], first_lane(0)), widen(lines[1], first_lane(1))};
 }
 
-inline Pair load_line(const Line<F16>& line) {
-  return {widen(line.values), widen(line.values + kLanes)};
-}
-
-inline Pair load_line(const Line<BF16>& line) {
-  const U32 words = load<U32>(line.values);
-  return {reinterpret_cast<F32>(words << 16), reinterpret_cast<F32>(words & 0xffff0000U)};
-}
-
-inline void store_line(const Pair& pair, float* to) {
+// `count` values have room, which is a line at least.
+inline void store_lines(const Pair& pair, float* to, int count) {
   store(pair.low, to);
-  store(pair.high, to + kLanes);
+  if (kPairLines == 1 || count > kLanes) store(pair.high, to + kLanes);
 }
 
 // Twelve sums, a line and a factor fill the sixteen registers of AVX2.
@@ -37,13 +50,16 @@ inline constexpr int kFloatRows = 6;
 // sums[row] += lines[i] * factors[row][i], for each i from `first` to `end` in order. Meanwhile it
 // fetches as many lines from `ahead`.
 template <int kRows, class T, class Ahead = std::nullptr_t>
-[[gnu::always_inline]] inline void add_line_products(const Line<T>* lines, int first, int end,
+[[gnu::always_inline]] inline void add_line_products(Halves<Line<T>> lines, int first, int end,
                                                      const float* const* factors, Pair* sums,
                                                      Ahead ahead = nullptr) {
 #pragma GCC unroll 2
   for (std::ptrdiff_t i = first; i < end; ++i) {
-    if constexpr (std::is_pointer_v<Ahead>) __builtin_prefetch(ahead + i);
-    const Pair line = load_line(lines[i]);
+    if constexpr (!std::is_null_pointer_v<Ahead>) {
+      __builtin_prefetch(ahead.low + i);
+      if constexpr (kPairLines > 1) __builtin_prefetch(ahead.high + i);
+    }
+    const Pair line = load_lines(lines + i);
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
       const F32 factor = splat(factors[row][i]);

@@ -1,3 +1,4 @@
+#define KEEL_SIMD_LANES 8
 #include "backends/cpu/simd/all.h"
 
 // The vector layer in the compiler's own vector types, which it maps to whatever the target has.
@@ -17,8 +18,8 @@ inline F32 multiply_add(F32 a, F32 b, F32 c) {
 }
 
 inline F32 widen(const F16* values) {
-  using Halves = std::uint16_t __attribute__((vector_size(2 * kLanes)));
-  const U32 bits = __builtin_convertvector(load<Halves>(values), U32);
+  using Shorts = std::uint16_t __attribute__((vector_size(2 * kLanes)));
+  const U32 bits = __builtin_convertvector(load<Shorts>(values), U32);
   const U32 magnitude = (bits & 0x7fff) << 13;
   // The product corrects the exponent, of subnormals too. Infinity and NaN get all of its bits.
   const F32 finite = reinterpret_cast<F32>(magnitude) * 0x1p112F;
@@ -26,10 +27,15 @@ inline F32 widen(const F16* values) {
   return reinterpret_cast<F32>(reinterpret_cast<U32>(finite) | special | (bits & 0x8000) << 16);
 }
 
+inline F32 widen(const Line<BF16>& line, int first) {
+  const U32 words = load<U32>(line.values);
+  return reinterpret_cast<F32>(first == 0 ? words << 16 : words & 0xffff0000U);
+}
+
 inline F16 narrow_to_half(float value) { return from_float<F16>(value); }
 
-inline void store_bytes(const I32 (&lanes)[4], std::int8_t* bytes) {
-  for (int i = 0; i < 4 * kLanes; ++i) {
+inline void store_bytes(const I32 (&lanes)[kGroupVectors], std::int8_t* bytes) {
+  for (int i = 0; i < kTileColumns; ++i) {
     bytes[i] = static_cast<std::int8_t>(lanes[i / kLanes][i % kLanes]);
   }
 }
@@ -54,6 +60,9 @@ inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {
 inline I32 nibble_total(U32 sums) {
   return (reinterpret_cast<I32>(sums << 16) >> 16) + (reinterpret_cast<I32>(sums) >> 16);
 }
+
+inline U32 byte_weights(U32 codes) { return codes; }
+inline I32 byte_start(U32) { return I32{}; }
 
 inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs) {
   return sums + nibble_total(add_nibble_products(U32{}, weights, inputs));

@@ -7,55 +7,74 @@
 namespace keel::cpu {
 namespace {
 
-// An Int4Tile with a byte for each code.
-struct NibbleTile {
+// Quantized tiles as the dot products take them, with a byte for each code.
+template <class Tile>
+struct Unpacked {
   U32 codes[kTileQuads][2];
   Pair scales;
 };
 
-// Four columns of the panel's first or second eight rows.
-inline U32 quad_of(const Int8Tile& tile, int quad, int half) {
-  return load<U32>(tile.codes[quad][half * kLanes]);
+// Four columns of the rows that make one half of a Pair.
+inline U32 codes_of(Halves<Int8Tile> tiles, int quad, int half) {
+  return load<U32>(tiles[half].codes[quad][first_lane(half)]);
 }
 
-inline U32 quad_of(const Int4Tile& tile, int quad, int half) {
+inline U32 codes_of(Halves<Int4Tile> tiles, int quad, int half) {
   constexpr int kStored = kTileQuads / 2;
-  return load<U32>(tile.codes[quad % kStored][half * kLanes]) >> quad / kStored * 4 & 0x0f0f0f0fU;
+  return load<U32>(tiles[half].codes[quad % kStored][first_lane(half)]) >> quad / kStored * 4 &
+         0x0f0f0f0fU;
 }
 
-inline U32 quad_of(const NibbleTile& tile, int quad, int half) { return tile.codes[quad][half]; }
+template <QuantizedTile Tile>
+inline U32 quad_of(Halves<Tile> tiles, int quad, int half) {
+  const U32 codes = codes_of(tiles, quad, half);
+  return std::is_same_v<Tile, Int8Tile> ? byte_weights(codes) : codes;
+}
 
-inline Pair scales_of(const QuantizedTile auto& tile) { return load_line(tile.scales); }
-inline Pair scales_of(const NibbleTile& tile) { return {tile.scales.low, tile.scales.high}; }
+template <class Tile>
+inline U32 quad_of(const Unpacked<Tile>& tiles, int quad, int half) {
+  return tiles.codes[quad][half];
+}
 
-inline NibbleTile unpack(const Int4Tile& tile) {
-  NibbleTile unpacked;
+template <QuantizedTile Tile>
+inline Pair scales_of(Halves<Tile> tiles) {
+  return load_lines<F16>({&tiles[0].scales, &tiles[1].scales});
+}
+
+template <class Tile>
+inline Pair scales_of(const Unpacked<Tile>& tiles) {
+  return {tiles.scales.low, tiles.scales.high};
+}
+
+template <QuantizedTile Tile>
+inline Unpacked<Tile> unpack(Halves<Tile> tiles) {
+  Unpacked<Tile> unpacked;
 #pragma GCC unroll 8
   for (int quad = 0; quad < kTileQuads; ++quad) {
-    unpacked.codes[quad][0] = quad_of(tile, quad, 0);
-    unpacked.codes[quad][1] = quad_of(tile, quad, 1);
+    unpacked.codes[quad][0] = quad_of(tiles, quad, 0);
+    unpacked.codes[quad][1] = quad_of(tiles, quad, 1);
   }
-  unpacked.scales = scales_of(tile);
+  unpacked.scales = scales_of(tiles);
   return unpacked;
 }
 
 // Exact, since a code times a half fits in a float.
 template <QuantizedTile Tile>
-inline void decode(const Tile& tile, FloatTile<float>& decoded) {
+inline void decode(Halves<Tile> tiles, FloatTile<float> (&decoded)[kPairLines]) {
   constexpr int kZero = std::is_same_v<Tile, Int4Tile> ? 8 : 0;
-  const Pair scales = scales_of(tile);
+  const Pair scales = scales_of(tiles);
   for (int i = 0; i < kTileColumns; ++i) {
     for (int half = 0; half < 2; ++half) {
-      const U32 on_top = quad_of(tile, i / kQuad, half) << (24 - i % kQuad * 8);
+      const U32 on_top = codes_of(tiles, i / kQuad, half) << (24 - i % kQuad * 8);
       const F32 codes = to_floats((reinterpret_cast<I32>(on_top) >> 24) - kZero);
       store(codes * (half == 0 ? scales.low : scales.high),
-            decoded.columns[i].values + half * kLanes);
+            decoded[half % kPairLines].columns[i].values + first_lane(half));
     }
   }
 }
 
 template <int kRows, class T>
-inline void add_tile(const FloatTile<T>& tile, const FloatGroup* inputs, Pair* sums) {
+inline void add_tile(Halves<FloatTile<T>> tiles, const FloatGroup* inputs, Pair* sums) {
   const float* factors[kRows];
   Pair products[kRows];
 #pragma GCC unroll 8
@@ -63,7 +82,8 @@ inline void add_tile(const FloatTile<T>& tile, const FloatGroup* inputs, Pair* s
     factors[row] = inputs[row].values;
     products[row] = Pair{};
   }
-  add_line_products<kRows>(tile.columns, 0, kTileColumns, factors, products);
+  add_line_products<kRows, T>({tiles[0].columns, tiles[1].columns}, 0, kTileColumns, factors,
+                              products);
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
     sums[row].low += products[row].low;
@@ -73,16 +93,19 @@ inline void add_tile(const FloatTile<T>& tile, const FloatGroup* inputs, Pair* s
 
 inline constexpr int kIntegerRows = 4;
 
-template <int kRows, class Tile>
-[[gnu::always_inline]] inline void add_tile(const Tile& tile, const Int8Group* inputs, Pair* sums) {
+// `Form` is Halves or Unpacked.
+template <int kRows, template <class> class Form, class Tile>
+[[gnu::always_inline]] inline void add_tile(const Form<Tile>& tile, const Int8Group* inputs,
+                                            Pair* sums) {
   constexpr bool kBytes = std::is_same_v<Tile, Int8Tile>;
   std::conditional_t<kBytes, I32, U32> dots[kRows][2];
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
+    const U32 start = splat_quad(&inputs[row].nibble_start);
     if constexpr (kBytes) {
-      dots[row][0] = dots[row][1] = I32{};
+      dots[row][0] = dots[row][1] = byte_start(start);
     } else {
-      dots[row][0] = dots[row][1] = splat_quad(&inputs[row].nibble_start);
+      dots[row][0] = dots[row][1] = start;
     }
   }
 #pragma GCC unroll 8

@@ -3,11 +3,12 @@
 #include "backends/cpu/simd/prelude.h"
 
 // The vector layer. Operators come from the compiler's vector types; each instruction set's source
-// file defines the functions that are only declared here.
+// file sets KEEL_SIMD_LANES to 8 or 16, and defines the functions that are only declared here.
 namespace keel::cpu {
 namespace {
 
-inline constexpr int kLanes = 8;
+inline constexpr int kLanes = KEEL_SIMD_LANES;
+inline constexpr int kGroupVectors = kTileColumns / kLanes;
 
 using F32 = float __attribute__((vector_size(4 * kLanes)));
 using I32 = std::int32_t __attribute__((vector_size(4 * kLanes)));
@@ -16,13 +17,18 @@ using U32 = std::uint32_t __attribute__((vector_size(4 * kLanes)));
 // a * b + c, fused wherever the processor can.
 inline F32 multiply_add(F32 a, F32 b, F32 c);
 inline F32 widen(const F16* values);
+// The values of a line from `first`, a multiple of kLanes.
+inline F32 widen(const Line<BF16>& line, int first);
 inline F16 narrow_to_half(float value);
 // Stores the 32 lanes, which lie within -127..127, as bytes.
-inline void store_bytes(const I32 (&lanes)[4], std::int8_t* bytes);
+inline void store_bytes(const I32 (&lanes)[kGroupVectors], std::int8_t* bytes);
 
 // Integer dot products, in which a lane holds four bytes. This repeats four in every lane.
 inline U32 splat_quad(const void* bytes);
-// Adds each lane's four products of signed bytes. No input is -128.
+// Adds each lane's four products of signed bytes. No input is -128. Weights pass through
+// byte_weights() first, and the sums begin as byte_start() of the inputs' nibble_start.
+inline U32 byte_weights(U32 codes);
+inline I32 byte_start(U32 nibble_starts);
 inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs);
 // The same for weights within 0..15, at most eight times over, into sums whose form is the
 // instruction set's own. They begin as nibble_start(x), for x within +-32512, and
@@ -40,9 +46,14 @@ inline Vector load(const void* from) {
 
 inline void store(F32 vector, float* to) { std::memcpy(to, &vector, sizeof vector); }
 
-inline F32 splat(float x) { return F32{x, x, x, x, x, x, x, x}; }
+// Subtracting zero changes no value, not even -0.
+inline F32 splat(float x) { return x - F32{}; }
 inline F32 to_floats(I32 vector) { return __builtin_convertvector(vector, F32); }
-inline I32 lane_numbers() { return I32{0, 1, 2, 3, 4, 5, 6, 7}; }
+
+inline I32 lane_numbers() {
+  static constexpr std::int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<I32>(kNumbers);
+}
 
 // These two touch only the first `count` values, which may be more than a vector or below zero.
 inline F32 load_first(const float* from, int count, float others = 0) {
@@ -67,18 +78,28 @@ inline Vector max(Vector a, Vector b) {
   return a > b ? a : b;
 }
 
+// Combines the lanes in pairs, half a vector apart.
+template <class Vector, class Combine>
+inline auto fold_lanes(Vector v, const Combine& combine) {
+  if constexpr (sizeof v == 64) {
+    return fold_lanes(combine(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7),
+                              __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15)),
+                      combine);
+  } else {
+    v = combine(v, __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3));
+    v = combine(v, __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5));
+    return combine(v, __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6))[0];
+  }
+}
+
 template <class Vector>
 inline auto largest_lane(Vector v) {
-  v = max(v, __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3));
-  v = max(v, __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5));
-  return max(v, __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6))[0];
+  return fold_lanes(v, [](auto a, auto b) { return max(a, b); });
 }
 
 template <class Vector>
 inline auto sum_of_lanes(Vector v) {
-  v += __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3);
-  v += __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5);
-  return (v + __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6))[0];
+  return fold_lanes(v, [](auto a, auto b) { return a + b; });
 }
 
 // Adding this to a small float rounds it to an integer, which is left in the low bits.
@@ -102,6 +123,25 @@ inline F32 exp(F32 x) {
 }
 
 inline F32 times_sigmoid(F32 x, F32 of) { return x / (1 + exp(-of)); }
+
+// (1 + tanh(u)) / 2 is sigmoid(2u).
+inline F32 gelu_tanh(F32 x) {
+  return times_sigmoid(x, x * multiply_add(x * x, splat(0.0713548163F), splat(1.59576912F)));
+}
+
+// The normal distribution's tail beyond |x| is exp(-x * x / 2) times a smooth function of `t`.
+// The series is a least-squares fit of that, good to 2e-7 of its value up to |x| = 13.
+inline F32 gelu_erf(F32 x) {
+  const F32 t = 1 / multiply_add(max(x, -x), splat(0.3125F), splat(1));
+  F32 series = splat(-0.00895340927F);
+#pragma GCC unroll 8
+  for (const float term : {0.0774959698F, -0.219799489F, 0.232472107F, -0.0651299208F, 0.129811257F,
+                           0.103815913F, 0.125666544F, 0.124621056F}) {
+    series = multiply_add(series, t, splat(term));
+  }
+  const F32 tail = exp(x * x * -0.5F) * (series * t);
+  return x * (x < 0 ? tail : 1 - tail);
+}
 
 }  // namespace
 }  // namespace keel::cpu
