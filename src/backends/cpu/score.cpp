@@ -53,6 +53,17 @@ void score_row(const Routines& routines, const Score::Spec& spec, const Score::A
   for (ops::TokenScore& entry : top) entry.logprob = static_cast<float>(entry.logprob - log_total);
 }
 
+// In runs of a fixed length, which the compiler turns into vectors.
+void subtract(std::span<const float> values, double amount, float* __restrict output) {
+  constexpr std::size_t kRun = 16;
+  const auto at = [&](std::size_t i) { output[i] = static_cast<float>(values[i] - amount); };
+  std::size_t first = 0;
+  for (; first + kRun <= values.size(); first += kRun) {
+    for (std::size_t i = 0; i < kRun; ++i) at(first + i);
+  }
+  for (; first < values.size(); ++first) at(first);
+}
+
 void shortlist_row(const Routines& routines, const Shortlist::Args& args, int index,
                    std::span<float> scores) {
   const ops::ShortlistRow& row = args.rows[index];
@@ -63,7 +74,7 @@ void shortlist_row(const Routines& routines, const Shortlist::Args& args, int in
   const double log_total = log_total_of(routines, logits, largest);
   const auto logprob_of = [=](float logit) { return static_cast<float>(logit - log_total); };
 
-  std::ranges::transform(logits, scores.begin(), logprob_of);
+  subtract(logits, log_total, scores.data());
   for (const auto& change :
        std::span(args.adjustments + row.first_adjustment, row.adjustment_count)) {
     scores[change.token] = ops::adjusted_logprob(scores[change.token], change);
