@@ -6,6 +6,7 @@
 #include "engine/block_pool.h"
 #include "engine/history.h"
 #include "engine/snapshots.h"
+#include "ops/copy_pages.h"
 
 namespace keel::engine {
 
@@ -33,16 +34,15 @@ struct SequenceState {
   SnapshotPlan snapshots;
 };
 
-// What the device must do before a step, in order. A copy from `none` fills with zeros.
+// What the device must do before a step, in order. A copy from SlotId::none fills with zeros.
 struct StateCopies {
-  template <class Id>
-  struct Copy {
-    Id from;
-    Id to;
+  struct SlotCopy {
+    SlotId from;
+    SlotId to;
   };
 
-  std::vector<Copy<PageId>> pages;
-  std::vector<Copy<SlotId>> slots;
+  std::vector<ops::PageCopy> pages;
+  std::vector<SlotCopy> slots;
 };
 
 // Decides who holds which page and slot; StateMemory holds the bytes. All sharing is copy on

@@ -38,6 +38,7 @@ Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options
     : device_(plan.backend().device()),
       options_(options),
       limits_(size_steps(decoder, plan, options)),
+      copy_pages_(plan.select<ops::CopyPages>({})),
       runner_(decoder, plan, limits_, options.graphs),
       layout_(decoder.info().states),
       size_(size_cache(decoder.info(), layout_, plan, options)),
@@ -92,7 +93,7 @@ std::optional<StepResults> Core::run(std::span<const Work> step) {
     const std::size_t graphs = runner_.graphs_recorded();
     auto clock = std::chrono::steady_clock::now();
     speculator_.add_drafts(scheduler_, step);
-    memory_.apply(cache_.copies());
+    memory_.apply(cache_.copies(), copy_pages_);
     runner_.encode(step, memory_.views());
     if (speculator_.guesses()) runner_.guess(step, memory_.views());
     const double drafting_seconds = lap(clock);

@@ -47,6 +47,7 @@ class Core {
   Device& device_;
   EngineOptions options_;
   StepLimits limits_;
+  ops::Planned<ops::CopyPages> copy_pages_;
   Runner runner_;
   StateLayout layout_;
   CacheSize size_;

@@ -43,42 +43,46 @@ StateLayout::StateLayout(std::span<const StateSpec> states) {
 // The host keeps each page in one piece, so that only pages in use become resident. A GPU keeps
 // each layer in one piece, so that an attention kernel needs few address translations.
 StateMemory::StateMemory(Device& device, const StateLayout& layout, const CacheShape& shape)
-    : pages_(device, layout.page_columns, shape.pages, !device.is_host()),
-      slots_(device, layout.slot_columns, shape.slots, false) {
+    : device_(device), slot_bytes_(layout.slot_bytes) {
+  if (layout.page_bytes > 0) pages_ = device.allocate(layout.page_bytes * shape.pages);
+  if (layout.slot_bytes > 0) slots_ = device.allocate(layout.slot_bytes * shape.slots);
+  const bool by_column = !device.is_host();
   for (const auto& [in_slot, column] : layout.places) {
-    views_.push_back((in_slot ? slots_ : pages_).column(column));
-  }
-}
-
-void StateMemory::apply(const StateCopies& copies) const {
-  for (const auto [from, to] : copies.pages) {
-    pages_.copy(static_cast<int>(from), static_cast<int>(to));
-  }
-  for (const auto [from, to] : copies.slots) {
-    slots_.copy(static_cast<int>(from), static_cast<int>(to));
-  }
-}
-
-StateMemory::Table::Table(Device& device, std::span<const std::size_t> columns, int blocks,
-                          bool by_column)
-    : device_(device) {
-  if (columns.empty()) return;
-  const std::size_t block_bytes = sum(columns);
-  buffer_ = device.allocate(block_bytes * blocks);
-  std::byte* base = buffer_.get();
-  for (const std::size_t bytes : columns) {
-    columns_.push_back({base, by_column ? bytes : block_bytes});
-    base += by_column ? bytes * blocks : bytes;
-  }
-  runs_ = by_column ? columns_ : std::vector{columns_.front()};
-}
-
-void StateMemory::Table::copy(int from, int to) const {
-  for (const auto& [base, bytes] : runs_) {
-    if (from < 0) {
-      device_.fill(base + to * bytes, std::byte{0}, bytes);
+    const std::span columns(in_slot ? layout.slot_columns : layout.page_columns);
+    const std::size_t before = sum(columns.first(column));
+    if (in_slot) {
+      views_.push_back({slots_.get() + before, layout.slot_bytes});
+    } else if (by_column) {
+      views_.push_back({pages_.get() + before * shape.pages, columns[column]});
     } else {
-      device_.copy(base + to * bytes, base + from * bytes, bytes);
+      views_.push_back({pages_.get() + before, layout.page_bytes});
+    }
+  }
+
+  std::byte* base = pages_.get();
+  for (const std::size_t bytes : by_column ? layout.page_columns : std::vector{layout.page_bytes}) {
+    if (bytes == 0) continue;
+    if (page_tables_.empty() || page_tables_.back().page_bytes != bytes) {
+      page_tables_.push_back({base, bytes, 0, bytes * shape.pages});
+    }
+    ++page_tables_.back().count;
+    base += bytes * shape.pages;
+  }
+}
+
+void StateMemory::apply(const StateCopies& copies,
+                        const ops::Planned<ops::CopyPages>& copy_pages) const {
+  if (!copies.pages.empty()) {
+    for (const ops::CopyPages::Tables& tables : page_tables_) copy_pages({tables, copies.pages});
+  }
+  const auto address = [this](SlotId id) {
+    return slots_.get() + static_cast<int>(id) * slot_bytes_;
+  };
+  for (const auto [from, to] : copies.slots) {
+    if (from == SlotId::none) {
+      device_.fill(address(to), std::byte{0}, slot_bytes_);
+    } else {
+      device_.copy(address(to), address(from), slot_bytes_);
     }
   }
 }

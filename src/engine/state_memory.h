@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/cache_manager.h"
+#include "ops/plan.h"
 #include "runtime/device.h"
 #include "state/step.h"
 
@@ -34,26 +35,14 @@ class StateMemory {
 
   std::span<const StateView> views() const { return views_; }
   // Queues them on the device.
-  void apply(const StateCopies& copies) const;
+  void apply(const StateCopies& copies, const ops::Planned<ops::CopyPages>& copy_pages) const;
 
  private:
-  class Table {
-   public:
-    Table(Device& device, std::span<const std::size_t> columns, int blocks, bool by_column);
-
-    const StateView& column(std::size_t index) const { return columns_[index]; }
-    // A negative `from` fills with zeros.
-    void copy(int from, int to) const;
-
-   private:
-    Device& device_;
-    Buffer buffer_;
-    std::vector<StateView> columns_;
-    std::vector<StateView> runs_;  // a block's contiguous parts, each as long as its stride
-  };
-
-  Table pages_;
-  Table slots_;
+  Device& device_;
+  Buffer pages_;
+  Buffer slots_;
+  std::size_t slot_bytes_;
+  std::vector<ops::CopyPages::Tables> page_tables_;
   std::vector<StateView> views_;
 };
 

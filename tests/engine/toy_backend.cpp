@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ops/copy_pages.h"
 #include "ops/gather.h"
 #include "ops/sample.h"
 #include "ops/score.h"
@@ -32,6 +33,16 @@ template <class Op>
 ops::Kernel<Op> queued_twin(ToyDevice& device) {
   return {"twin", [&device](const auto& spec, const auto& args, void*) {
             device.enqueue([spec, args] { Op::twin(spec, args); });
+          }};
+}
+
+ops::Kernel<ops::CopyPages> page_copier(ToyDevice& device) {
+  return {"twin", [&device](const auto& spec, const auto& args, void*) {
+            device.calls.copies += static_cast<int>(args.copies.size());
+            device.enqueue([spec, tables = args.tables,
+                            copies = std::vector(args.copies.begin(), args.copies.end())] {
+              ops::CopyPages::twin(spec, {tables, copies});
+            });
           }};
 }
 
@@ -115,6 +126,7 @@ void add_toy_kernels(ops::Backend& backend, bool two_lanes) {
 }
 
 ToyBackend::ToyBackend(bool two_lanes) {
+  kernels().add(page_copier(device_));
   kernels().add(queued_twin<ops::Gather>(device_));
   kernels().add(queued_twin<ops::Sample>(device_));
   kernels().add(queued_twin<ops::Score>(device_));

@@ -3,6 +3,7 @@
 #include "ops/attention.h"
 #include "ops/attention_weights.h"
 #include "ops/cache_write.h"
+#include "ops/copy_pages.h"
 #include "ops/delta_rule.h"
 #include "ops/embed.h"
 #include "ops/experts.h"
@@ -22,9 +23,9 @@ namespace {
 class TwinBackend final : public ops::Backend {
  public:
   TwinBackend() {
-    add_twins<ops::Attention, ops::AttentionWeights, ops::CacheWrite, ops::DeltaRule, ops::Embed,
-              ops::Experts, ops::Gather, ops::Linear, ops::Norm, ops::RopeAngles, ops::Route,
-              ops::Sample, ops::Score, ops::Shift, ops::Shortlist>();
+    add_twins<ops::Attention, ops::AttentionWeights, ops::CacheWrite, ops::CopyPages,
+              ops::DeltaRule, ops::Embed, ops::Experts, ops::Gather, ops::Linear, ops::Norm,
+              ops::RopeAngles, ops::Route, ops::Sample, ops::Score, ops::Shift, ops::Shortlist>();
   }
 
   Device& device() override { return device_; }

@@ -5,6 +5,7 @@
 #endif
 
 #include "backends/cpu/kernels.h"
+#include "ops/copy_pages.h"
 #include "ops/gather.h"
 #include "ops/rope_angles.h"
 #include "ops/shift.h"
@@ -53,6 +54,7 @@ class CpuBackend final : public ops::Backend {
 #endif
     const InstructionSet portable{"portable", kPortableRoutines};
     add_vector_kernels(portable);
+    add(portable, twin_kernel<ops::CopyPages>());
     add(portable, embed_kernel(pool));
     add(portable, twin_kernel<ops::Gather>());
     add(portable, twin_kernel<ops::RopeAngles>());

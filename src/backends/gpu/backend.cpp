@@ -31,6 +31,7 @@ class GpuBackend final : public ops::Backend {
     kernels().add(portable::attention(*gpu_));
     kernels().add(portable::attention_weights(*gpu_));
     kernels().add(portable::cache_write(*gpu_));
+    kernels().add(portable::copy_pages(*gpu_));
     kernels().add(portable::delta_rule(*gpu_));
     kernels().add(portable::embed(*gpu_));
     kernels().add(portable::experts(*gpu_));

@@ -4,6 +4,7 @@
 #include "ops/attention.h"
 #include "ops/attention_weights.h"
 #include "ops/cache_write.h"
+#include "ops/copy_pages.h"
 #include "ops/delta_rule.h"
 #include "ops/embed.h"
 #include "ops/experts.h"
@@ -22,6 +23,7 @@ namespace keel::gpu::portable {
 ops::Kernel<ops::Attention> attention(Gpu& gpu);
 ops::Kernel<ops::AttentionWeights> attention_weights(Gpu& gpu);
 ops::Kernel<ops::CacheWrite> cache_write(Gpu& gpu);
+ops::Kernel<ops::CopyPages> copy_pages(Gpu& gpu);
 ops::Kernel<ops::DeltaRule> delta_rule(Gpu& gpu);
 ops::Kernel<ops::Embed> embed(Gpu& gpu);
 ops::Kernel<ops::Experts> experts(Gpu& gpu);
