@@ -42,6 +42,7 @@ struct Transcript {
 
   friend std::ostream& operator<<(std::ostream& out, const Transcript& transcript) {
     out << transcript.failure << " prompt #" << digest(transcript.prompt_logprobs);
+    if (!transcript.alignment.empty()) out << " alignment #" << digest(transcript.alignment);
     for (const auto& [index, choice] : transcript.choices) {
       out << "; choice " << index << " #" << digest(choice.logprobs) << ":";
       for (const Token token : choice.tokens) out << " " << token;
@@ -57,9 +58,10 @@ struct Transcript {
     }
   }
 
-  static std::uint32_t digest(const std::vector<std::int32_t>& bits) {
+  template <class Word>
+  static std::uint32_t digest(const std::vector<Word>& bits) {
     std::uint32_t sum = 0;
-    for (const std::int32_t word : bits) sum = sum * 31 + word;
+    for (const Word word : bits) sum = sum * 31 + std::bit_cast<std::uint32_t>(word);
     return sum;
   }
 };

@@ -9,6 +9,7 @@ struct Width {
   int hidden, inner, heads, kv_heads, head_size, vocabulary, window;
   int key_heads = 1, value_heads = 2, state_size = 128;
   int experts = 6, top_k = 2, expert_inner = 64, shared_inner = 64;
+  int source_positions = 0;
 };
 
 constexpr Width kTiny{64, 64, 2, 1, 32, 70, 10};
@@ -60,6 +61,17 @@ std::string config_with_vision(std::string_view family, const Width& width) {
       family, text_config(fmt::format("{}_text", family), width), width.hidden, kTokenPixels / 2);
 }
 
+std::string seq2seq_config(std::string_view family, const Width& width) {
+  return fmt::format(
+      R"({{"model_type": "{0}", "torch_dtype": "float16", "vocab_size": {1}, "d_model": {2},
+          "encoder_layers": {6}, "encoder_attention_heads": {3}, "encoder_ffn_dim": {4},
+          "decoder_layers": 2, "decoder_attention_heads": {3}, "decoder_ffn_dim": {4},
+          "max_source_positions": {5}, "max_position_embeddings": {5}, "num_mel_bins": {7},
+          "max_target_positions": 1024, "tie_word_embeddings": false}})",
+      family, width.vocabulary, width.hidden, width.heads, width.inner, width.source_positions,
+      width.hidden > kTiny.hidden ? 2 : 1, kMelBins);
+}
+
 struct Precision {
   const char* name;
   ModelOptions options;
@@ -93,7 +105,45 @@ Case with_drafts(Target target, std::string_view family, const Precision& precis
                    is_hybrid(family) ? snapshots : plain, true);
 }
 
+// On a real device, a source reaches past the first split of its keys.
+Case with_source(Target target, std::string_view family, const Precision& precision,
+                 bool drafts = false) {
+  Width width = kTinyOnTensorCores;
+  width.source_positions = 24;
+  Workload workload{{1, 13, 17}, 4, {12}, {2}, 2};
+  if (target == Target::cpu || target == Target::gpu) {
+    const bool on_cpu = target == Target::cpu;
+    width = on_cpu ? kSmall : kSmallWithLongWindow;
+    width.source_positions = on_cpu ? 270 : 700;
+    workload = on_cpu ? kShort : kAcrossTwoSplits;
+  }
+  Case made = make_case(target, family, precision, width, workload, drafts);
+  made.subject.config = seq2seq_config(family, width);
+  made.subject.sources = family == "whisper" ? Sources::sound : Sources::texts;
+  made.slow = target != Target::gpu && &precision != &kInt8;
+  return made;
+}
+
 }  // namespace
+
+std::vector<Case> encoder_decoders() {
+  std::vector<Case> cases;
+  for (const Target target : {Target::cpu, Target::gpu}) {
+    for (const char* family : {"whisper", "bart"}) {
+      cases.push_back(with_source(target, family, kFloat32));
+      cases.push_back(with_source(target, family, kFloat16, /*drafts=*/true));
+      cases.push_back(with_source(target, family, kInt8));
+    }
+  }
+  cases.push_back(with_source(Target::emulator32, "whisper", kFloat16));
+  return cases;
+}
+
+std::vector<Case> one_with_a_source_for_each_target() {
+  std::vector<Case> cases;
+  for (const Target target : kTargets) cases.push_back(with_source(target, "whisper", kFloat16));
+  return cases;
+}
 
 std::vector<Case> every_family() {
   std::vector<Case> cases;

@@ -3,6 +3,7 @@
 #include "exactness/cases.h"
 #include "ops/attention.h"
 #include "ops/cache_write.h"
+#include "ops/copy_pages.h"
 #include "ops/delta_rule.h"
 #include "ops/embed.h"
 #include "ops/experts.h"
@@ -32,6 +33,8 @@ TEST_P(Exactness, NothingChangesATokenOrALogprobBit) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, Exactness, testing::ValuesIn(every_family()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(EncoderDecoders, Exactness, testing::ValuesIn(encoder_decoders()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(FullWidth, Exactness, testing::ValuesIn(full_width_dense()),
                          testing::PrintToStringParamName());
@@ -72,9 +75,9 @@ std::vector<std::string> kernels_of(const ops::Plan& plan) {
 
 TEST_P(KernelPlan, HasTheTunedKernelsWithAPortableOneBehind) {
   const LoadedSubject loaded(subject, 2, 257);
-  expect_portable_last<ops::Attention, ops::CacheWrite, ops::DeltaRule, ops::Embed, ops::Experts,
-                       ops::Gather, ops::Linear, ops::Norm, ops::RopeAngles, ops::Route,
-                       ops::Sample, ops::Score, ops::Shift, ops::Shortlist>(
+  expect_portable_last<ops::Attention, ops::CacheWrite, ops::CopyPages, ops::DeltaRule, ops::Embed,
+                       ops::Experts, ops::Gather, ops::Linear, ops::Norm, ops::RopeAngles,
+                       ops::Route, ops::Sample, ops::Score, ops::Shift, ops::Shortlist>(
       loaded.backend->kernels());
   if (!has_plan_on_record(subject, loaded)) GTEST_SKIP() << "no plan is on record for this device";
 

@@ -28,6 +28,7 @@ class Oracle final : public Decoder, public Drafter {
   void logits(Matrix residual, Matrix output) const override { decoder_.logits(residual, output); }
   const Drafter* drafter() const override { return this; }
   const MediaEncoder* media_encoder() const override { return decoder_.media_encoder(); }
+  const SourceEncoder* source_encoder() const override { return decoder_.source_encoder(); }
 
   void recall(const Step& step, Matrix hidden) const override;
   void guess(const Step& step, Matrix hidden, Matrix logits) const override;

@@ -1,5 +1,8 @@
 #include "exactness/samples.h"
 
+#include <cstring>
+
+#include "engine/toy_rule.h"
 #include "media/picture.h"
 #include "ops/noise.h"
 
@@ -20,13 +23,45 @@ Media make_picture(int boundary, std::uint64_t seed) {
               media::pack_picture(picture, {{128, 128, 128}, {64, 64, 64}}))};
 }
 
-// Greedy and seeded by turns, ending with seeded.
-Request make_request(const Subject& subject, const Workload& workload, int vocabulary,
+// Texts grow with the index, and the last is the longest that the model takes.
+Source make_source(Sources kind, const DecoderInfo& model, std::size_t index, std::size_t count) {
+  const bool text = kind == Sources::texts;
+  const int positions =
+      text ? static_cast<int>(model.encoder_context * (index + 1) / count) : model.encoder_context;
+  const std::size_t values = text ? positions : 2 * positions * kMelBins;
+  auto content = std::make_shared<std::vector<std::byte>>(sizeof(float) * values);
+  for (std::size_t i = 0; i < values; ++i) {
+    const auto token = static_cast<Token>(ops::mix(index + count, i) % model.vocabulary);
+    const float feature = 2 * ops::uniform_noise(index, static_cast<Token>(i)) - 1;
+    std::memcpy(&(*content)[sizeof(float) * i], text ? static_cast<const void*>(&token) : &feature,
+                sizeof(float));
+  }
+  return {positions, content};
+}
+
+// The second has every constraint, and it and the last are aligned.
+void add_source(Request& request, Sources kind, const DecoderInfo& model, std::size_t index,
+                std::size_t count) {
+  request.source = make_source(kind, model, index, count);
+  request.align = model.alignment_heads > 0 && (index == 1 || index + 1 == count);
+  if (index != 1) return;
+  request.banned_tokens = {2, 31};
+  request.forced_last_token = 9;
+  request.no_repeat_ngram = 2;
+  request.rule = std::make_shared<ToyRule>();
+}
+
+}  // namespace
+
+Request make_request(const Subject& subject, const Workload& workload, const DecoderInfo& model,
                      std::size_t index) {
   const int length = workload.prompt_lengths[index];
   Request request{.max_tokens = workload.max_tokens, .logprobs = 3, .prompt_logprobs = 2};
   for (int i = 0; i < length; ++i) {
-    request.prompt.push_back(static_cast<Token>(ops::mix(index, i) % vocabulary));
+    request.prompt.push_back(static_cast<Token>(ops::mix(index, i) % model.vocabulary));
+  }
+  if (subject.sources != Sources::none) {
+    add_source(request, subject.sources, model, index, workload.prompt_lengths.size());
   }
   for (const int boundary : {ops::kChunkTokens, 3 * ops::kChunkTokens}) {
     if (subject.options.max_picture_tokens == 0 || length < boundary + 4) break;
@@ -42,8 +77,6 @@ Request make_request(const Subject& subject, const Workload& workload, int vocab
   return request;
 }
 
-}  // namespace
-
 std::vector<Sample> run_alone(const Subject& subject, const Workload& workload,
                               const DecoderInfo& model, Driver& driver) {
   std::vector<Sample> samples;
@@ -53,7 +86,7 @@ std::vector<Sample> run_alone(const Subject& subject, const Workload& workload,
     samples.push_back({request, alone});
     return alone.choices.at(0);
   };
-  const auto request_at = std::bind_front(make_request, subject, workload, model.vocabulary);
+  const auto request_at = std::bind_front(make_request, subject, workload, model);
   const std::size_t last = workload.prompt_lengths.size() - 1;
 
   if (subject.drafts > 0) {
@@ -75,12 +108,19 @@ std::vector<Sample> run_alone(const Subject& subject, const Workload& workload,
     edited_answer = add(edited);
   }
 
+  // This has the longest prompt too, but none of its pages.
+  if (subject.sources != Sources::none) {
+    Request edited = request_at(last);
+    edited.source = make_source(subject.sources, model, last + 1, last + 2);
+    edited_answer = add(edited);
+  }
+
   // Where an answer completes a page, the chat's next turn follows, with that answer in its prompt.
   bool has_next_turn = false;
   for (std::size_t index = 0; index <= last; ++index) {
     Request request = request_at(index);
     const Transcript::Choice answer = add(request);
-    require(answer != edited_answer, "an edit of the prompt changed nothing");
+    require(answer != edited_answer, "an edit of the prompt or the source changed nothing");
     if (request.prompt.size() % ops::kPageTokens + answer.tokens.size() <= ops::kPageTokens) {
       continue;
     }

@@ -15,6 +15,10 @@ struct Sample {
   Transcript alone;
 };
 
+// Of the workload's prompt at `index`. They are greedy and seeded by turns, ending with seeded.
+Request make_request(const Subject& subject, const Workload& workload, const DecoderInfo& model,
+                     std::size_t index);
+
 // Makes the workload's requests and runs each alone. The last is the longest, and seeded.
 std::vector<Sample> run_alone(const Subject& subject, const Workload& workload,
                               const DecoderInfo& model, Driver& driver);

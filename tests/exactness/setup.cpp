@@ -41,7 +41,8 @@ void serve(const Subject& subject, const Workload& workload, const Setup& setup,
 
   // Slots get half of the cache at most, and are two at least.
   const engine::StateLayout layout(loaded.decoder->info().states);
-  const int pages = ceil_div(longest, ops::kPageTokens);
+  const int pages = ceil_div(longest, ops::kPageTokens) +
+                    ceil_div(loaded.decoder->info().encoder_context, ops::kPageTokens);
   const std::size_t cramped = pages * layout.page_bytes + 2 * layout.slot_bytes;
   const std::size_t ample = 2 * ((seats * pages + 3 * widest) * layout.page_bytes +
                                  (widest + 2 * seats) * layout.slot_bytes);

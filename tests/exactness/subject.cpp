@@ -10,10 +10,13 @@
 namespace keel::test {
 namespace {
 
-std::unique_ptr<Checkpoint> open_dummy(const std::string& config) {
+std::unique_ptr<Checkpoint> open_dummy(const Subject& subject) {
   std::string folder = std::filesystem::temp_directory_path() / "keel-exactness-XXXXXX";
   require(::mkdtemp(folder.data()) != nullptr, "cannot create {}", folder);
-  std::ofstream(folder + "/config.json") << config;
+  std::ofstream(folder + "/config.json") << subject.config;
+  if (subject.sources == Sources::sound) {
+    std::ofstream(folder + "/generation_config.json") << R"({"alignment_heads": [[1, 0], [0, 0]]})";
+  }
   std::unique_ptr<Checkpoint> checkpoint = open_checkpoint(folder, LoadFormat::dummy);
   std::filesystem::remove_all(folder);
   return checkpoint;
@@ -29,7 +32,7 @@ bool is_present(Target target) {
 LoadedSubject::LoadedSubject(const Subject& subject, int threads, int max_rows)
     : pool(threads), backend(open_target(subject.target, pool)), plan(*backend, max_rows) {
   subject.tamper(*backend);
-  decoder = load_model(*open_dummy(subject.config), plan, subject.options).decoder;
+  decoder = load_model(*open_dummy(subject), plan, subject.options).decoder;
 }
 
 }  // namespace keel::test

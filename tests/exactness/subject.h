@@ -13,6 +13,10 @@ namespace keel::test {
 // Of the pictures for a subject that takes them.
 inline constexpr int kPictureTokens = 18;
 inline constexpr int kTokenPixels = 16;  // a side
+// Of the windows for a subject that takes sound.
+inline constexpr int kMelBins = 80;
+
+enum class Sources { none, texts, sound };
 
 // A model with random weights, as one device serves it.
 struct Subject {
@@ -21,6 +25,7 @@ struct Subject {
   ModelOptions options;
   int drafts = 0;  // in the trials of speculation; 0 leaves those out
   bool has_draft_head = false;
+  Sources sources = Sources::none;
   std::function<void(ops::Backend&)> tamper = [](ops::Backend&) {};
 };
 

@@ -34,6 +34,7 @@ class Trials {
     serve(subject_, workload_, {.graphs = false}, [&](const LoadedSubject& loaded, Driver& driver) {
       has_graphs_ = loaded.backend->device().has_graphs();
       has_slots_ = engine::StateLayout(loaded.decoder->info().states).slot_bytes > 0;
+      source_positions_ = loaded.decoder->info().encoder_context;
       samples_ = run_alone(subject_, workload_, loaded.decoder->info(), driver);
       if (workload_.beams > 0) search_ = search_alone(samples_, workload_.beams, driver);
     });
@@ -56,6 +57,10 @@ class Trials {
       preempted("preempted", driver, 0);
       searched_cramped(driver);
     });
+    if (source_positions_ > 0) {
+      const int rows = static_cast<int>(samples_.size()) * source_positions_;
+      with_engine({.max_rows = rows}, [&](Driver& driver) { all_at_once(driver); });
+    }
     if (subject_.drafts > 0) speculate();
     if (subject_.target != Target::cpu) return differences_;
     for (const int threads : {1, 3}) {
@@ -108,6 +113,20 @@ class Trials {
     finish_and_compare(trial, driver, arrivals);
   }
 
+  // The encoder takes several sources in one pass. A step aligns one request only.
+  void all_at_once(Driver& driver) {
+    Arrivals arrivals;
+    std::vector<Sample> unaligned = samples_;
+    for (Sample& sample : unaligned) {
+      sample.request.align = false;
+      sample.alone.alignment.clear();
+      arrive(driver, sample, 0, arrivals);
+    }
+    driver.step();
+    require(driver[arrivals[1].id].cached_tokens.has_value(), "sources were encoded one by one");
+    finish_and_compare("batched sources", driver, arrivals);
+  }
+
   // A choice must not depend on how many others there are.
   void forked(Driver& driver) {
     auto [request, known] = samples_.back();
@@ -147,13 +166,16 @@ class Trials {
     require(driver.core.preemptions() > before, "no beam was preempted");
   }
 
-  // Prompt logprobs would bypass the cache. The first pass hits only where prompts share a start.
+  // Prompt logprobs and alignment would bypass the cache. The first pass hits only where prompts
+  // share a start.
   void cached(const char* trial, Driver& driver) {
     int reusable = 0;
     for (const bool warm : {false, true}) {
       for (Sample sample : samples_) {
         sample.request.prompt_logprobs.reset();
         sample.alone.prompt_logprobs.clear();
+        sample.request.align = false;
+        sample.alone.alignment.clear();
         const Recorder& recorder = driver.run(sample.request);
         compare(trial, recorder.transcript, sample.alone);
         const int size = static_cast<int>(sample.request.prompt.size());
@@ -224,6 +246,7 @@ class Trials {
   const Workload& workload_;
   bool has_graphs_ = false;
   bool has_slots_ = false;
+  int source_positions_ = 0;
   std::vector<Sample> samples_;
   Sample few_forks_;
   std::optional<Sample> search_;
