@@ -104,7 +104,8 @@ void deliver(const std::string& input, const std::string& output, const Transcri
 
 Result await(FileJob& job, std::size_t number, std::size_t count) {
   const ProgressLine line(fmt::format("[{}/{}]", number, count), job.path);
-  while (job.result.wait_for(kRedrawPause) != std::future_status::ready) {
+  for (bool ready = false; !ready;) {
+    ready = job.result.wait_for(kRedrawPause) == std::future_status::ready;
     line.show(job.done_seconds, job.expected_seconds);
   }
   return job.result.get();

@@ -120,7 +120,7 @@ AudioRequest read_audio_request(Fields& fields, const transcription::Transcriber
   try {
     transcriber.check(options);
   } catch (const InvalidRequest& error) {
-    if (error.field() == "beams") refuse("n", "n: {}", error.what());
+    if (error.field() == "beams") throw InvalidRequest("n", error.what());
     throw;
   }
   return request;
