@@ -194,7 +194,9 @@ struct FlashTile {
 template <class Visitor>
 void visit_head_types(const ops::Attention::Spec& spec, const Visitor& visitor) {
   const auto with = [&](auto served) {
-    if (spec.heads.head_size == 64) {
+    if (spec.heads.head_size == 32) {
+      visitor(served, std::integral_constant<int, 32>{});
+    } else if (spec.heads.head_size == 64) {
       visitor(served, std::integral_constant<int, 64>{});
     } else if (spec.heads.head_size == 80) {
       visitor(served, std::integral_constant<int, 80>{});
@@ -221,7 +223,7 @@ std::string_view attention_objection(const Gpu& gpu, const ops::Attention::Spec&
   std::string_view objection;
   visit_head_types(spec, [&](auto, auto size) {
     if (size != spec.heads.head_size) {
-      objection = "needs heads of 64, 80, 128 or 256";
+      objection = "needs heads of 32, 64, 80, 128 or 256";
     } else if (Shape<decltype(size)::value>::kSharedBytes > gpu.features().shared_bytes) {
       objection = "needs more shared memory";
     }
