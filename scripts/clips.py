@@ -21,12 +21,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 import transformers
 from numpy.typing import NDArray
+from transformers import WhisperForConditionalGeneration as Whisper
 
 RATE = 16000
 Clip = NDArray[np.int16]
@@ -34,10 +34,10 @@ Clip = NDArray[np.int16]
 Timer = Callable[[list[Clip]], float]
 
 
-def make_checkpoint(options: argparse.Namespace, folder: Path) -> Any:
+def make_checkpoint(options: argparse.Namespace, folder: Path) -> Whisper:
     config = transformers.WhisperConfig.from_pretrained(options.shape)
     with torch.device(options.device):
-        model: Any = transformers.WhisperForConditionalGeneration(config)
+        model = Whisper(config)
     model.to(getattr(torch, options.dtype)).eval()
     # With the end banned, every clip takes all its tokens.
     model.generation_config.suppress_tokens = [config.eos_token_id]
@@ -46,7 +46,7 @@ def make_checkpoint(options: argparse.Namespace, folder: Path) -> Any:
     return model
 
 
-def time_transformers(options: argparse.Namespace, model: Any, clips: list[Clip]) -> float:
+def time_transformers(options: argparse.Namespace, model: Whisper, clips: list[Clip]) -> float:
     extract = transformers.WhisperFeatureExtractor(feature_size=model.config.num_mel_bins)
     samples = [clip.astype(np.float32) / 32768 for clip in clips]
     start = time.perf_counter()
