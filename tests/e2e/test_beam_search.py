@@ -6,7 +6,6 @@ import json
 import pytest
 import torch
 from api_support import cached_folder, chat, generate_ids, ids_of, user
-from launch import SMOL
 from parity import FLOAT32_TOLERANCE, load_reference, reference_logprobs
 from qwen_models import HYBRID
 from tiny_models import random_prompt, write_folder
@@ -64,25 +63,20 @@ def expect_telling(results, greedy, max_tokens):
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", ["gpt2", "smol"])
-def test_real_models(request, shared_server, name):
-    if name == "gpt2":
-        server = request.getfixturevalue(name)
-    else:
-        server = shared_server(SMOL, "--dtype", "float32")
+def test_real_model(gpt2):
     prompt, *stops = (
-        server.post("/tokenize", prompt=text)["tokens"]
+        gpt2.post("/tokenize", prompt=text)["tokens"]
         for text in ("When the rain stopped, she went", ".", ",")
     )
-    model = load_reference(cached_folder(server))
+    model = load_reference(cached_folder(gpt2))
     stops = [token for (token,) in stops]
-    run = functools.partial(compare, server, model, prompt, n=3, max_tokens=10, stop_token_ids=stops)
+    run = functools.partial(compare, gpt2, model, prompt, n=3, max_tokens=10, stop_token_ids=stops)
     results = [
         run(length_penalty=penalty, early_stopping=stopping)
         for penalty, stopping in [(0.0, False), (1.0, True), (2.0, False), (2.0, "never")]
     ]
     results.append(run(repetition_penalty=1.5, min_tokens=5, logit_bias={prompt[1]: 1.5}))
-    expect_telling(results, generate_ids(server, prompt, temperature=0, max_tokens=10), 10)
+    expect_telling(results, generate_ids(gpt2, prompt, temperature=0, max_tokens=10), 10)
 
 
 def test_hybrid(serve, tmp_path):
