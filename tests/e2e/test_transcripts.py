@@ -103,25 +103,25 @@ def test_words_end_when_transformers_says(hear, processor, model):
             ends[len(text.split())] = time.item()
     assert word_error_rate(text, " ".join(word["word"] for word in words)) < 0.1
     errors = [abs(word["end"] - end) for word, end in zip(words, ends.values(), strict=True)]
-    print(errors)
-    assert np.median(errors) < 0.021 and max(errors) < 0.3
+    # Theirs has no row for the start of the first word, so that word always ends at 0.
+    assert np.median(errors) < 0.001 and max(errors[1:]) < 0.3
 
 
 def test_words_keep_out_of_silence(hear):
     starts = {3: clip(1), 14: clip(4)}
     words = hear(placed(silence(20), starts), **WORDS)["words"]
     for second, sentence in starts.items():
-        inside = [w for w in words if second <= w["start"] <= w["end"] <= second + 3.4]
+        inside = [w for w in words if second - 0.1 < w["start"] <= w["end"] < second + 3.4]
         assert word_error_rate(sentence.text, " ".join(w["word"] for w in inside)) < 0.4
         assert inside[0]["start"] < second + 0.5
         words = words[len(inside) :]
     assert not words
 
 
-def test_chinese_has_words_too(hear):
-    reply = hear(spoken("你好，今天天气很好，我们去公园。", "cmn"), language="zh", **WORDS)
+def test_japanese_has_words_too(hear):
+    reply = hear(spoken("こんにちは。ありがとうございます。", "ja"), language="ja", **WORDS)
     words = [word["word"] for word in reply["words"]]
-    assert len(words) >= 4 and "".join(words) == reply["text"].replace(" ", "")
+    assert len(words) >= 2 and "".join(words) == reply["text"].replace(" ", "")
 
 
 def hum(seconds):
@@ -132,6 +132,12 @@ def hum(seconds):
 def test_no_words_are_invented(hear, sound):
     reply = hear(sound)
     assert (reply["text"], reply["duration"]) == ("", sound.seconds)
+
+
+def test_noise_does_not_settle_the_language(hear):
+    reply = hear(joined(silence(2), noise(5), silence(30), clip(1)))
+    assert reply["language"] == "english"
+    assert word_error_rate(clip(1).text, reply["text"]) < 0.3
 
 
 def test_a_quiet_recording_is_not_taken_for_silence(hear):

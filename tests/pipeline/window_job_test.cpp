@@ -124,6 +124,27 @@ TEST_F(WindowJobTest, GoesOnFromWhereTheModelStopped) {
                                       is_segment(" c", 114.2, 115.2)));
 }
 
+TEST_F(WindowJobTest, AsksForAPhraseThatTheModelOpenedAndLeftOut) {
+  start(28, {{0, 28}});
+  const Source source = *round[0].source;
+  const std::vector<Token> first = at(0) + " a" + at(24) + at(25);
+  answer(said(first));
+  EXPECT_EQ(round.at(0).source->content, source.content);
+  EXPECT_EQ(round[0].prompt, (std::vector<Token>{301, 302, 305} + first));
+  EXPECT_THAT(round[0].banned_first_tokens, ElementsAre(kEnd));
+  EXPECT_EQ(round[0].rule->after(std::vector<Token>{'b'}).high.first, at(25)[0] + 1);
+  answer(said(std::vector<Token>{} + " b" + at(28)));
+  EXPECT_THAT(segments(), ElementsAre(is_segment(" a", 100, 124), is_segment(" b", 125, 128)));
+}
+
+TEST_F(WindowJobTest, EncodesThatPhraseAnewIfTheAnswerLoops) {
+  start(28, {{0, 28}});
+  answer(said(at(0) + " a" + at(25) + at(25)));
+  answer(said(std::vector<Token>(100, 'b') + at(28)));
+  answer(said(at(0) + " c" + at(3)));
+  EXPECT_THAT(segments(), ElementsAre(is_segment(" a", 100, 125), is_segment(" c", 125, 128)));
+}
+
 TEST_F(WindowJobTest, RetriesALoopAndAnUnlikelyTextWithoutBeams) {
   options.beams = 2;
   start(5, {{0, 4}});

@@ -37,6 +37,7 @@ std::optional<Window> Cutter::next() {
 Window Cutter::take(std::size_t samples, bool silent) {
   const auto end = ahead_.begin() + static_cast<std::ptrdiff_t>(samples);
   Window window{taken_ / static_cast<std::int64_t>(kHop), {ahead_.begin(), end}, silent};
+  window.whole = taken_ == 0 && end == ahead_.end();
   ahead_.erase(ahead_.begin(), end);
   taken_ += std::ssize(window.samples);
   return window;

@@ -16,6 +16,7 @@ struct Window {
   std::int64_t first_frame = 0;
   std::vector<float> samples;
   bool silent = false;
+  bool whole = false;  // it is all of the recording
 };
 
 // Divides a recording at pauses, into windows that depend on nothing but its samples. One that fits

@@ -10,6 +10,7 @@ namespace {
 // OpenAI's thresholds, and its temperatures from 0.2 to 1.
 constexpr double kMostCompression = 2.4;
 constexpr double kLeastLogprob = -1;
+constexpr double kLikelyNoSpeech = 0.6;
 constexpr int kRetries = 5;
 
 bool loops(const Attempt& attempt) { return attempt.compression_ratio > kMostCompression; }
@@ -24,6 +25,10 @@ double compression_ratio(std::string_view text) {
   return static_cast<double>(text.size()) / static_cast<double>(size);
 }
 
+bool will_do(const Attempt& attempt) {
+  return !loops(attempt) && attempt.mean_logprob >= kLeastLogprob;
+}
+
 // A loop is very likely, token by token.
 bool is_better(const Attempt& attempt, const Attempt& other) {
   if (loops(attempt) || loops(other)) return attempt.compression_ratio < other.compression_ratio;
@@ -36,8 +41,7 @@ void Fallback::add(Attempt attempt) {
 }
 
 std::optional<double> Fallback::next_temperature() const {
-  const bool will_do = !loops(best()) && best().mean_logprob >= kLeastLogprob;
-  if (will_do || attempts_ > kRetries) return std::nullopt;
+  if (will_do(best()) || attempts_ > kRetries) return std::nullopt;
   return static_cast<double>(attempts_) / kRetries;
 }
 

@@ -19,6 +19,7 @@ struct Attempt {
 // How many times smaller zlib makes it. A text that loops scores high.
 double compression_ratio(std::string_view text);
 
+bool will_do(const Attempt& attempt);
 bool is_better(const Attempt& attempt, const Attempt& other);
 
 // Whisper's way out of a bad reading: try again, ever more at random, and keep the best.
@@ -40,7 +41,5 @@ class Fallback {
 
 // Whether the model made this up, having heard nothing.
 bool is_invented(const Attempt& attempt, double no_speech_probability);
-
-inline constexpr double kLikelyNoSpeech = 0.6;
 
 }  // namespace keel::transcription

@@ -51,6 +51,7 @@ Reading read_phrases(std::span<const Token> tokens, const Settings& settings,
   if (!reading.phrases.empty()) {
     const int end = std::max(reading.phrases.back().frames.end, heard.first + kLeastAdvance);
     reading.resume = find_rest(loudness, {end, heard.end}, !open.tokens.empty());
+    reading.announced = reading.resume && open.tokens.size() == 1;
   }
   if (!reading.resume && !open.text.empty()) reading.phrases.push_back(std::move(open));
   std::erase_if(reading.phrases,

@@ -18,6 +18,7 @@ struct Phrase {
 struct Reading {
   std::vector<Phrase> phrases;
   std::optional<int> resume;  // the frame from which there is speech left to read
+  bool announced = false;     // the tokens end with a timestamp that opens that speech
 };
 
 // Places the tokens that the model gave for `heard`, which is a window or the rest of one.

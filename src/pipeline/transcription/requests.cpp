@@ -18,6 +18,23 @@ class RangeRule final : public TokenRule {
   TokenRange range_;
 };
 
+// Goes on from a timestamp that is part of the prompt.
+class OpenedRule final : public TokenRule {
+ public:
+  OpenedRule(std::shared_ptr<const TokenRule> rule, Token opening)
+      : rule_(std::move(rule)), opening_(opening) {}
+
+  AllowedTokens after(std::span<const Token> generated) const override {
+    std::vector<Token> all(generated.size() + 1, opening_);
+    std::ranges::copy(generated, all.begin() + 1);
+    return rule_->after(all);
+  }
+
+ private:
+  std::shared_ptr<const TokenRule> rule_;
+  Token opening_;
+};
+
 const Language* choose_language(const Settings& settings, const Options& options) {
   if (options.translate && !settings.multilingual) {
     refuse("model", "this model knows only English, so it cannot translate");
@@ -99,6 +116,7 @@ Request Requests::detect_language(const Source& source) const {
   return {.prompt = {settings_.start},
           .sampling = {.temperature = 0},
           .max_tokens = 1,
+          .logprobs = 0,
           .source = source,
           .rule = std::make_shared<RangeRule>(TokenRange{lowest.token, highest.token + 1})};
 }
@@ -121,6 +139,15 @@ Request Requests::decode(const Source& source, const Language& language, float t
     request.beams = BeamParams{.length_penalty = options_.length_penalty};
   }
   return request;
+}
+
+std::optional<Request> Requests::extend(Request decode, std::span<const Token> tokens) const {
+  decode.max_tokens -= static_cast<int>(tokens.size());
+  if (decode.max_tokens < 1) return std::nullopt;
+  std::ranges::copy(tokens, std::back_inserter(decode.prompt));
+  decode.banned_first_tokens.push_back(settings_.end_of_text);
+  decode.rule = std::make_shared<OpenedRule>(decode.rule, tokens.back());
+  return decode;
 }
 
 Request Requests::align(const Source& source, const Language& language,

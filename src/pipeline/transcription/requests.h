@@ -34,6 +34,8 @@ class Requests {
   // Above temperature 0, as many samples are drawn as there would be beams.
   Request decode(const Source& source, const Language& language, float temperature,
                  std::uint64_t seed) const;
+  // Makes the model go on from `tokens`, which end by opening a phrase. Empty if there is no room.
+  std::optional<Request> extend(Request decode, std::span<const Token> tokens) const;
   // Its last `text.size() + 1` positions are those that predict the text and its end.
   Request align(const Source& source, const Language& language, std::span<const Token> text) const;
 

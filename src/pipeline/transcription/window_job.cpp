@@ -11,6 +11,7 @@ namespace keel::transcription {
 namespace {
 
 constexpr int kPauseBetweenWords = 15;  // frames
+constexpr double kSure = 0.8;
 
 double no_speech_of(const Reply& reply) { return std::exp(reply.prompt.logprobs.at(0).logprob); }
 
@@ -64,47 +65,72 @@ Request WindowJob::decode(double temperature) {
 
 std::vector<Request> WindowJob::advance(std::span<const Reply> replies) {
   if (stage_ == Stage::align) return on_aligned(replies[0]);
+  if (stage_ == Stage::extend) return on_extended(replies[0]);
   if (replies.size() > 1) no_speech_ = no_speech_of(replies[1]);
   if (stage_ != Stage::detect) return on_decoded(replies[0]);
   const std::vector<Language>& languages = requests_.settings().languages;
   const auto found =
       std::ranges::find(languages, replies[0].choices[0].tokens[0], &Language::token);
   language_ = found == languages.end() ? &languages[0] : &*found;
+  sure_of_language_ = std::exp(replies[0].choices[0].logprob) > kSure && 1 - no_speech_ > kSure;
   stage_ = Stage::decode;
   return {decode(requests_.options().temperature)};
 }
 
-Attempt WindowJob::judge(const Reply::Choice& choice) const {
+// The best choice, joined to the tokens that it goes on from.
+Attempt WindowJob::judge(const Reply& reply, const Attempt& before) const {
   const Token end_of_text = requests_.settings().end_of_text;
-  Attempt attempt{.tokens = choice.tokens,
-                  .temperature = temperature_,
-                  .mean_logprob = choice.logprob / static_cast<double>(choice.tokens.size())};
-  std::erase(attempt.tokens, end_of_text);
-  std::vector<Token> text = attempt.tokens;
-  std::erase_if(text, [&](Token token) { return token > end_of_text; });
-  attempt.compression_ratio = compression_ratio(requests_.tokenizer().decode(text, true));
-  return attempt;
+  std::optional<Attempt> best;
+  // Beams come best first, and samples in no order.
+  for (const auto& choice :
+       std::span(reply.choices).first(temperature_ > 0 ? reply.choices.size() : 1)) {
+    Attempt attempt{.tokens = before.tokens, .temperature = temperature_};
+    std::ranges::copy(choice.tokens, std::back_inserter(attempt.tokens));
+    const double sum =
+        before.mean_logprob * static_cast<double>(before.tokens.size()) + choice.logprob;
+    attempt.mean_logprob = sum / static_cast<double>(attempt.tokens.size());
+    std::erase(attempt.tokens, end_of_text);
+    std::vector<Token> text = attempt.tokens;
+    std::erase_if(text, [&](Token token) { return token > end_of_text; });
+    attempt.compression_ratio = compression_ratio(requests_.tokenizer().decode(text, true));
+    if (!best || is_better(attempt, *best)) best = std::move(attempt);
+  }
+  return *best;
 }
 
 std::vector<Request> WindowJob::on_decoded(const Reply& reply) {
   const Options& options = requests_.options();
-  // Beams come best first, and samples in no order.
-  Attempt attempt = judge(reply.choices[0]);
-  for (std::size_t i = 1; temperature_ > 0 && i < reply.choices.size(); ++i) {
-    if (Attempt other = judge(reply.choices[i]); is_better(other, attempt)) {
-      attempt = std::move(other);
-    }
-  }
+  Attempt attempt = judge(reply, {});
   if (is_invented(attempt, no_speech_)) return {};
   fallback_.add(std::move(attempt));
   const std::optional<double> hotter = fallback_.next_temperature();
   if (hotter && options.temperature == 0 && !options.max_tokens) return {decode(*hotter)};
+  return read(fallback_.best());
+}
 
-  const std::vector<Token>& tokens = fallback_.best().tokens;
+std::vector<Request> WindowJob::read(Attempt attempt) {
+  attempt_ = std::move(attempt);
+  reading_ = read_phrases(attempt_.tokens, requests_.settings(), loudness_, heard_);
+  // Whisper leaves out a late phrase for fear that the window cuts it. This window ends at a pause,
+  // and asking for the phrase costs far less than encoding it anew.
+  if (reading_.announced && !window_.whole && !requests_.options().max_tokens) {
+    if (auto request = requests_.extend(decode(attempt_.temperature), attempt_.tokens)) {
+      stage_ = Stage::extend;
+      return {std::move(*request)};
+    }
+  }
+  return keep_reading();
+}
+
+std::vector<Request> WindowJob::on_extended(const Reply& reply) {
+  Attempt longer = judge(reply, attempt_);
+  return will_do(longer) ? read(std::move(longer)) : keep_reading();
+}
+
+std::vector<Request> WindowJob::keep_reading() {
   result_.prompt_tokens += prompt_tokens_;
-  result_.generated_tokens += static_cast<int>(tokens.size());
-  reading_ = read_phrases(tokens, requests_.settings(), loudness_, heard_);
-  if (options.word_timestamps && !reading_.phrases.empty()) {
+  result_.generated_tokens += static_cast<int>(attempt_.tokens.size());
+  if (requests_.options().word_timestamps && !reading_.phrases.empty()) {
     stage_ = Stage::align;
     return {requests_.align(source_, *language_, text_tokens())};
   }
@@ -150,16 +176,15 @@ std::vector<Request> WindowJob::finish_reading() {
 }
 
 Segment& WindowJob::add_segment(const Phrase& phrase) {
-  const Attempt& attempt = fallback_.best();
   return result_.segments.emplace_back(
       Segment{.seek = static_cast<int>(window_.first_frame + heard_.first),
               .start = seconds_at(phrase.frames.first),
               .end = seconds_at(phrase.frames.end),
               .text = requests_.tokenizer().decode(phrase.text, true),
               .tokens = phrase.tokens,
-              .temperature = attempt.temperature,
-              .avg_logprob = attempt.mean_logprob,
-              .compression_ratio = attempt.compression_ratio,
+              .temperature = attempt_.temperature,
+              .avg_logprob = attempt_.mean_logprob,
+              .compression_ratio = attempt_.compression_ratio,
               .no_speech_prob = no_speech_});
 }
 
@@ -175,7 +200,7 @@ double WindowJob::seconds_at(int frame) const {
 }
 
 const Language* WindowJob::spoken_language() const {
-  return no_speech_ <= kLikelyNoSpeech || !result_.segments.empty() ? language_ : nullptr;
+  return sure_of_language_ || !result_.segments.empty() ? language_ : nullptr;
 }
 
 }  // namespace keel::transcription

@@ -15,7 +15,7 @@ namespace keel::transcription {
 Source make_source(const media::LogMel& log_mel, int frames, std::span<const float> samples);
 
 // The work on one window, as rounds of requests: detect the language if need be, decode until the
-// text will do, align its words, and start over on any speech that the model left. It never sees
+// text will do, align its words, and go back for any speech that the model left. It never sees
 // the engine, and its result depends only on the replies.
 class WindowJob {
  public:
@@ -33,19 +33,22 @@ class WindowJob {
   // Takes the replies to the last round, and gives the next: none once the result is whole.
   std::vector<Request> advance(std::span<const Reply> replies);
 
-  // Null while it is unknown, or only guessed from what seems not to be speech.
+  // Null until the model is sure of it or has heard words in it: it finds a language in noise too.
   const Language* spoken_language() const;
   Result take_result() { return std::move(result_); }
 
  private:
-  enum class Stage { detect, decode, align };
+  enum class Stage { detect, decode, extend, align };
 
   std::vector<Request> listen_from(int frame);
   Request decode(double temperature);
   std::vector<Request> on_decoded(const Reply& reply);
+  std::vector<Request> on_extended(const Reply& reply);
+  std::vector<Request> read(Attempt attempt);
+  std::vector<Request> keep_reading();
   std::vector<Request> on_aligned(const Reply& reply);
   std::vector<Request> finish_reading();
-  Attempt judge(const Reply::Choice& choice) const;
+  Attempt judge(const Reply& reply, const Attempt& before) const;
   Segment& add_segment(const Phrase& phrase);
   std::vector<Token> text_tokens() const;
   double seconds_at(int frame) const;
@@ -55,6 +58,7 @@ class WindowJob {
   Window window_;
   Loudness loudness_;
   const Language* language_;
+  bool sure_of_language_ = false;
   Result result_;
 
   // Of the present reading.
@@ -65,6 +69,7 @@ class WindowJob {
   double temperature_ = 0;
   int prompt_tokens_ = 0;
   Fallback fallback_;
+  Attempt attempt_;  // that the reading is of
   Reading reading_;
 };
 
