@@ -84,7 +84,7 @@ def test_the_figures_of_a_segment(hear, processor, model):
         features = inputs_of(processor, clip(2)).input_features
         logprobs = model(features, decoder_input_ids=tokens[None, :-1]).logits[0].log_softmax(-1)
     segment = reply["segments"][0]
-    mean = logprobs[2:].gather(1, tokens[3:, None]).mean().item()
+    mean = logprobs[3:].gather(1, tokens[4:, None]).sum().item() / len(tokens[3:])
     assert segment["avg_logprob"] == pytest.approx(mean, abs=1e-3)
     assert segment["no_speech_prob"] == pytest.approx(logprobs[0, 50362].exp().item(), rel=1e-2)
     text = f" {reply['text']}".encode()
@@ -128,10 +128,10 @@ def hum(seconds):
     return of_samples(0.2 * np.sin(np.arange(seconds * RATE) * 2 * np.pi * 440 / RATE))
 
 
-@pytest.mark.parametrize("sound", [silence(65), noise(5), noise(5, 0.1), hum(5)])
-def test_no_words_are_invented(hear, sound):
-    reply = hear(sound)
-    assert (reply["text"], reply["duration"]) == ("", sound.seconds)
+def test_no_words_are_invented(hear):
+    for sound in (silence(65), noise(5), noise(5, 0.1), hum(5), joined(silence(2), noise(5))):
+        reply = hear(sound, use_beam_search=True, n=5)
+        assert (reply["text"], reply["duration"]) == ("", sound.seconds)
 
 
 def test_noise_does_not_settle_the_language(hear):

@@ -30,9 +30,12 @@ std::vector<Token> operator+(const std::vector<Token>& tokens, std::string_view 
   return tokens + std::vector<Token>(text.begin(), text.end());
 }
 
-Reply said(const std::vector<Token>& tokens, double mean_logprob = -0.25) {
+Reply said(const std::vector<Token>& tokens, float mean_logprob = -0.25F) {
   const std::vector<Token> all = tokens + std::vector{kEnd};
-  return {.choices = {{all, mean_logprob * static_cast<double>(all.size())}}};
+  std::vector<float> logprobs(all.size(), mean_logprob);
+  logprobs[0] = -9;  // which must not count
+  logprobs[1] *= 2;
+  return {.choices = {{all, logprobs}}};
 }
 
 Reply no_speech(float probability) { return {.prompt = {.logprobs = {{std::log(probability)}}}}; }
@@ -91,7 +94,7 @@ TEST_F(WindowJobTest, DecodesTheSameSourceInTheLanguageThatItDetects) {
   start(5, {{0, 4}});
   const Source probed = *round[0].source;
   EXPECT_EQ(job->spoken_language(), nullptr);
-  answer({.choices = {{{kGerman}}}});
+  answer({.choices = {{{kGerman}, {-0.1F}}}});
   EXPECT_EQ(job->spoken_language()->name, "german");
   EXPECT_THAT(round[0].prompt, ElementsAre(307, ' ', 'a', 301, kGerman, 304));
   EXPECT_EQ(round[0].source->content, probed.content);
@@ -180,11 +183,16 @@ TEST_F(WindowJobTest, DoesNotRetryAtATemperatureThatWasAskedFor) {
   EXPECT_THAT(segments(), ElementsAre(is_segment(" a", 100, 104)));
 }
 
-TEST_F(WindowJobTest, DropsAnUnlikelyTextWhereTheModelHeardNoSpeech) {
-  start(5, {{0, 4}});
-  answer(said(at(0) + " you" + at(2), -1.2), 0.9F);
-  EXPECT_THAT(segments(), IsEmpty());
-  EXPECT_EQ(job->spoken_language(), nullptr);
+TEST_F(WindowJobTest, DropsAnUnlikelyTextOrADoubtfulPhraseWhereTheModelHeardNoSpeech) {
+  const auto is_kept = [&](std::string_view text, float mean_logprob) {
+    start(5, {{0, 4}});
+    answer(said(at(0) + text + at(4), mean_logprob), 0.8F);
+    return !segments().empty();
+  };
+  EXPECT_FALSE(is_kept(" a much longer run of other words", -1.2F));
+  EXPECT_TRUE(is_kept(" a much longer run of other words", -0.7F));
+  EXPECT_FALSE(is_kept(" thanks", -0.7F));
+  EXPECT_TRUE(is_kept(" thanks", -0.1F));
 }
 
 TEST_F(WindowJobTest, TimesWordsByWhereTheirTokensAttend) {

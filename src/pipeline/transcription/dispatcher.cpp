@@ -31,7 +31,7 @@ class Dispatcher::Sink final : public RequestSink {
   void on_token(TokenDone event) override {
     Reply::Choice& choice = reply.choices[event.choice];
     choice.tokens.push_back(event.token);
-    if (event.logprobs) choice.logprob += event.logprobs->logprob;
+    if (event.logprobs) choice.logprobs.push_back(event.logprobs->logprob);
     if (event.finish && --open_choices_ == 0) end();
   }
 

@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <cmath>
+
 #include "base/error.h"
 
 namespace keel::transcription {
@@ -12,6 +14,8 @@ constexpr double kMostCompression = 2.4;
 constexpr double kLeastLogprob = -1;
 constexpr double kLikelyNoSpeech = 0.6;
 constexpr int kRetries = 5;
+
+constexpr std::size_t kLongestStockPhrase = 24;  // tokens
 
 bool loops(const Attempt& attempt) { return attempt.compression_ratio > kMostCompression; }
 
@@ -46,8 +50,11 @@ std::optional<double> Fallback::next_temperature() const {
 }
 
 bool is_invented(const Attempt& attempt, double no_speech_probability) {
-  return no_speech_probability > kLikelyNoSpeech &&
-         (attempt.mean_logprob < kLeastLogprob || loops(attempt));
+  if (no_speech_probability <= kLikelyNoSpeech) return false;
+  // Noise also gets stock phrases of subtitles, such as thanks for watching, which are not
+  // unlikely.
+  return !will_do(attempt) || (attempt.tokens.size() <= kLongestStockPhrase &&
+                               std::exp(attempt.mean_logprob) < no_speech_probability);
 }
 
 }  // namespace keel::transcription

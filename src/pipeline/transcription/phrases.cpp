@@ -9,7 +9,6 @@ namespace {
 
 // In frames.
 constexpr int kTimestampError = 20;
-constexpr int kShortestWord = 10;
 constexpr int kShortestPhrase = 60;
 constexpr int kLeastAdvance = 50;
 
@@ -36,8 +35,10 @@ std::vector<Phrase> split(std::span<const Token> tokens, const Settings& setting
 
 // The model opens a phrase and stops if it thinks that the window cuts it. It may also just stop.
 std::optional<int> find_rest(const Loudness& loudness, Frames after, bool opened) {
-  const int speech = loudness.count_prominent({after.first + kTimestampError, after.end});
-  if (speech < (opened ? kShortestWord : kShortestPhrase)) return std::nullopt;
+  const Frames rest{after.first + kTimestampError, after.end};
+  const bool speaks =
+      opened ? loudness.has_sound(rest) : loudness.count_prominent(rest) >= kShortestPhrase;
+  if (!speaks) return std::nullopt;
   const int sound = loudness.trim(after, kLongSilence).first;
   return std::max(after.first, sound - kLeadIn);
 }

@@ -10,7 +10,7 @@ namespace keel::transcription {
 struct Reply {
   struct Choice {
     std::vector<Token> tokens;  // with the stop token, if it came
-    double logprob = 0;         // their sum
+    std::vector<float> logprobs;
   };
 
   PromptDone prompt;

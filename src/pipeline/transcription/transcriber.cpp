@@ -70,6 +70,8 @@ class Run {
     Slot& slot = slots_[answer.key - delivered_];
     std::vector<Request> round = slot.job->advance(answer.replies);
     if (language_ == nullptr) language_ = slot.job->spoken_language();
+    // Ahead of new windows, whose encodings would push this one's out of the cache.
+    for (Request& request : round) request.priority = -1;
     if (!round.empty()) return dispatcher_.submit(answer.key, std::move(round));
     slot.result = slot.job->take_result();
     slot.job.reset();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "pipeline/transcription/alignment.h"
 #include "pipeline/transcription/words.h"
@@ -72,7 +73,7 @@ std::vector<Request> WindowJob::advance(std::span<const Reply> replies) {
   const auto found =
       std::ranges::find(languages, replies[0].choices[0].tokens[0], &Language::token);
   language_ = found == languages.end() ? &languages[0] : &*found;
-  sure_of_language_ = std::exp(replies[0].choices[0].logprob) > kSure && 1 - no_speech_ > kSure;
+  sure_of_language_ = std::exp(replies[0].choices[0].logprobs[0]) > kSure && 1 - no_speech_ > kSure;
   stage_ = Stage::decode;
   return {decode(requests_.options().temperature)};
 }
@@ -86,8 +87,11 @@ Attempt WindowJob::judge(const Reply& reply, const Attempt& before) const {
        std::span(reply.choices).first(temperature_ > 0 ? reply.choices.size() : 1)) {
     Attempt attempt{.tokens = before.tokens, .temperature = temperature_};
     std::ranges::copy(choice.tokens, std::back_inserter(attempt.tokens));
+    // The first token is left out: Whisper's thresholds are for logprobs after bans, and its
+    // likeliest rival, <|notimestamps|> or the end of the text, is banned.
     const double sum =
-        before.mean_logprob * static_cast<double>(before.tokens.size()) + choice.logprob;
+        std::accumulate(choice.logprobs.begin() + 1, choice.logprobs.end(),
+                        before.mean_logprob * static_cast<double>(before.tokens.size()));
     attempt.mean_logprob = sum / static_cast<double>(attempt.tokens.size());
     std::erase(attempt.tokens, end_of_text);
     std::vector<Token> text = attempt.tokens;
