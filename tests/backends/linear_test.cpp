@@ -116,6 +116,32 @@ TEST_P(Kernels, LinearKeepsNaNToItsRow) {
   }
 }
 
+// A convolution's windows, whose frames may be fp32 whatever the activation type.
+TEST_P(Kernels, LinearTakesOverlappingRows) {
+  constexpr int kRows = 11;
+  constexpr int kStride = 24;
+  for (const auto [format, served] : kUsualTypes) {
+    for (const DType type : {DType::f32, rig.backend().activation_dtype(served)}) {
+      LinearProblem problem(rig.backend(), {small, 16, 64, kRows, NormKind::none, gelu_erf, true},
+                            format, served);
+      Random random(3);
+      Table frames(type, 1, (kRows - 1) * kStride + 64);
+      frames.fill([&](int, int) { return static_cast<float>(random.below(129) - 64) / 64; });
+      problem.input.fill([&](int row, int column) { return frames.at(0, row * kStride + column); });
+      Memory memory(rig.backend());
+      const Matrix windows{memory.put(frames).data, type, kRows, 64, kStride};
+      rig.for_each_kernel<Linear>(problem.spec, [&](const LinearKernel& kernel, Lane lane) {
+        const auto launch = [&](Linear::Args args) {
+          args.input = windows;
+          rig.launch(kernel, problem.spec, kRows)(args);
+        };
+        expect_same_bits(problem.run(launch, 0, kRows, lane == Lane::decode ? kRows : 0),
+                         problem.run(rig, kernel, lane, 0, kRows), 0);
+      });
+    }
+  }
+}
+
 void check_crowds(Rig& rig, LinearProblem& problem) {
   SCOPED_TRACE(name_of(problem.spec.served));
   const int rows = problem.input.rows();
