@@ -68,9 +68,8 @@ Linear::Linear(Loader& load, const Spec& spec)
           .output = spec.epilogue == ops::Epilogue::add || spec.float_output
                         ? DType::f32
                         : load.activation_dtype(),
-      })) {
-  if (spec.keeps_norm) keep_norm_ = load.select<ops::Norm>({norm_.spec(), spec.inputs});
-}
+          .keeps_norm = spec.keeps_norm,
+      })) {}
 
 WeightFormat Linear::format_for(const Loader& load, const Spec& spec) {
   return load.format_for(weight_of(spec));
@@ -80,7 +79,6 @@ void Linear::operator()(const Step& step, Matrix input, Matrix output) const {
   const ops::Batch& batch = step.batch;
   op_({weight_->data, bias_.data(), norm_.weights(), input.top(batch.rows), output.top(batch.rows),
        batch.decode_rows});
-  if (keep_norm_) (*keep_norm_)({norm_.weights(), input.top(batch.rows), input.top(batch.rows)});
 }
 
 }  // namespace keel::layers

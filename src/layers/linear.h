@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,7 +20,7 @@ class Linear {
 
   struct Spec {
     Norm norm;
-    bool keeps_norm = false;  // the input is left normed, as a post-norm model's residual stream
+    bool keeps_norm = false;  // as for the op
     int inputs = 0;
     std::vector<Part> parts;  // for swiglu, the gate and then the up projection
     bool bias = false;
@@ -52,7 +51,6 @@ class Linear {
   const Weight* weight_;
   Vector bias_;
   ops::Planned<ops::Linear> op_;
-  std::optional<ops::Planned<ops::Norm>> keep_norm_;
 };
 
 }  // namespace keel::layers

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <vector>
@@ -38,9 +39,9 @@ double finish(Epilogue epilogue, const std::vector<double>& sums, int column, fl
 
 std::string Linear::describe(const Spec& spec) {
   return fmt::format(
-      "{}x{} {}{}{}{}", spec.weight.rows, spec.weight.columns, name_of(spec.weight.format),
+      "{}x{} {}{}{}{}{}", spec.weight.rows, spec.weight.columns, name_of(spec.weight.format),
       spec.norm.kind == NormKind::none ? "" : fmt::format(" +{}", name_of(spec.norm.kind)),
-      spec.has_bias ? " +bias" : "", suffix_of(spec.epilogue));
+      spec.keeps_norm ? " (kept)" : "", spec.has_bias ? " +bias" : "", suffix_of(spec.epilogue));
 }
 
 void Linear::twin(const Spec& spec, const Args& args) {
@@ -49,6 +50,7 @@ void Linear::twin(const Spec& spec, const Args& args) {
   for (int row = 0; row < args.input.rows; ++row) {
     for (int k = 0; k < inputs; ++k) rows[row][k] = get(args.input, row, k);
     normalize(spec.norm, args.norm, rows[row]);
+    if (spec.keeps_norm) std::ranges::copy(rows[row], args.input.row<float>(row));
   }
 
   std::vector<std::vector<double>> sums(rows.size(), std::vector<double>(outputs));

@@ -35,6 +35,7 @@ struct Linear {
     bool has_bias = false;
     Epilogue epilogue = Epilogue::none;
     DType output = DType::f32;  // fp32, or the backend's activation type; always fp32 for `add`
+    bool keeps_norm = false;    // the normed rows replace the input, as a post-norm model needs
 
     int output_columns() const {
       return epilogue == Epilogue::swiglu ? weight.rows / 2 : weight.rows;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -113,6 +114,42 @@ TEST_P(Kernels, LinearKeepsNaNToItsRow) {
       problem.check(output, 2);
       EXPECT_TRUE(std::isnan(output.at(1, 5)));
     });
+  }
+}
+
+// That of the same instruction set, or else the portable one.
+const ops::Kernel<ops::Norm>& norm_beside(Rig& rig, const LinearKernel& kernel) {
+  const auto& norms = rig.backend().kernels().of<ops::Norm>();
+  const auto same = std::ranges::find(norms, kernel.name, &ops::Kernel<ops::Norm>::name);
+  return same != norms.end() ? *same : norms.back();
+}
+
+TEST_P(Kernels, LinearKeepsItsNorm) {
+  // The second is wider than a GPU's threads hold in registers.
+  for (const LinearCase& shape : {LinearCase{small, 16, 64, 5, NormKind::layer},
+                                  LinearCase{large, 16, 8320, 3, NormKind::layer}}) {
+    if (shape.size > rig.size()) continue;
+    for (const auto [format, served] : kUsualTypes) {
+      LinearProblem problem(rig.backend(), shape, format, served);
+      Linear::Spec spec = problem.spec;
+      spec.keeps_norm = true;
+      rig.for_each_kernel<Linear>(spec, [&](const LinearKernel& kernel, Lane lane) {
+        const auto norm =
+            rig.launch(norm_beside(rig, kernel), {spec.norm, shape.inputs}, shape.rows);
+        Memory memory(rig.backend());
+        Table kept = problem.input;
+        Table normed = problem.input;
+        const auto launch = [&](const Linear::Args& args) {
+          const Matrix apart = memory.put(normed);
+          norm({args.norm, args.input, apart});
+          memory.fetch(normed, apart);
+          rig.launch(kernel, spec, shape.rows)(args);
+          memory.fetch(kept, args.input);
+        };
+        problem.check(problem.run(launch, 0, shape.rows, lane == Lane::decode ? shape.rows : 0));
+        expect_same_bits(kept, normed, 0);
+      });
+    }
   }
 }
 

@@ -47,8 +47,9 @@ void run(Machine machine, const Linear::Spec& spec, const Linear::Args& args, vo
   for_each_in_runs(machine.pool, rows, rows_worth_a_thread(columns), [&](int row, int worker) {
     const float* values = args.input.row<float>(row);
     if (spec.norm.kind != ops::NormKind::none) {
-      machine.routines.normalize(spec.norm, args.norm, values, columns, inputs.normed_row(worker));
-      values = inputs.normed_row(worker);
+      float* normed = spec.keeps_norm ? args.input.row<float>(row) : inputs.normed_row(worker);
+      machine.routines.normalize(spec.norm, args.norm, values, columns, normed);
+      values = normed;
     }
     const InputBlock block = inputs.block(row / inputs.block_rows());
     machine.routines.prepare_input(values, columns, block, row - block.first_row);

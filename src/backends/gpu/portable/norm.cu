@@ -13,6 +13,7 @@ struct NormCall {
   ops::NormWeights weights;
   Matrix input;
   Matrix output;
+  bool replaces_input = false;  // as well
 };
 
 // Calls body(column, value, gain) for each of this thread's columns, in order.
@@ -59,7 +60,9 @@ __global__ void __launch_bounds__(1024) norm_rows(const NormCall call) {
   const float scale = 1 / sqrtf(variance + call.norm.epsilon);
   for_columns(call, values, gains, [&](int column, float value, float gain) {
     const float bias = centred ? call.weights.bias[column] : 0;
-    store_value(call.output, blockIdx.x, column, fmaf((value - mean) * scale, gain, bias));
+    const float normed = fmaf((value - mean) * scale, gain, bias);
+    store_value(call.output, blockIdx.x, column, normed);
+    if (call.replaces_input) call.input.row<float>(blockIdx.x)[column] = normed;
   });
 }
 
@@ -95,7 +98,7 @@ Matrix prepare_input(Gpu& gpu, const ops::Linear::Spec& spec, const ops::Linear:
     return input;
   }
   const Matrix prepared{scratch, spec.served, input.rows, input.columns, prepared_stride(spec)};
-  run(gpu, {spec.norm, args.norm, input, prepared});
+  run(gpu, {spec.norm, args.norm, input, prepared, spec.keeps_norm});
   return prepared;
 }
 
