@@ -28,6 +28,7 @@ class Constraints : public QuietTest, public testing::WithParamInterface<Decodin
     const Transcript& got = toy.driver.run(request).transcript;
     EXPECT_EQ(got, toy.model.expected(request));
     std::vector<Tokens> all;
+    all.reserve(got.choices.size());
     for (const auto& [index, choice] : got.choices) all.push_back(choice.tokens);
     EXPECT_EQ(std::ssize(all), request.choices);
     return all;

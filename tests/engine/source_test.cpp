@@ -1,5 +1,6 @@
 #include "engine/check_request.h"
 #include "engine/toy_rig.h"
+#include "support/twin_backend.h"
 
 namespace keel::test {
 namespace {
@@ -107,6 +108,23 @@ TEST_F(Sources, WaitRatherThanBeEncodedTwice) {
   Toy toy(translator({.cache_bytes = kColumnBytes * (2 * kSourcePages + 4)}));
   run_together(toy, {about(0, 4, 90), about(1, 4, 90)});
   EXPECT_EQ(toy.model.source_batches.size(), 2);
+}
+
+// With the decoder of whisper-small, in 16 bits.
+TEST_F(Sources, OnTheHostGetRoomForEightUnlessMoreAreAskedFor) {
+  DecoderInfo model{.context = 448, .encoder_context = 1500};
+  for (int layer = 0; layer < 12; ++layer) {
+    model.states.insert(model.states.end(), {{paged, 3072}, {encoder, 3072}});
+  }
+  const auto backend = make_twin_backend();
+  const ops::Plan plan(*backend, 512);
+  const auto size_with = [&](const EngineOptions& options) {
+    return engine::size_cache(model, engine::StateLayout(model.states), plan, options);
+  };
+  constexpr int kWindowWithBeams = 94 + 28 + 5 * 4;  // in pages
+  EXPECT_GE(size_with({}).shape.pages, 8 * kWindowWithBeams);
+  EXPECT_LT(size_with({}).bytes, 700 * kMiB);
+  EXPECT_GT(size_with({.max_sequences = 12}).bytes, size_with({}).bytes);
 }
 
 TEST_F(Sources, ThatFailedToEncodeAreNotFound) {
