@@ -59,10 +59,11 @@ class Pooling : public testing::Test {
       std::function<bool()> abandoned = [] { return false; }) {
     const auto promise = std::make_shared<std::promise<Values>>();
     std::future<Values> future = promise->get_future();
-    PoolingRequest request{{}, std::move(abandoned), [promise](Values values, std::string error) {
-                             if (error.empty()) return promise->set_value(std::move(values));
-                             promise->set_exception(std::make_exception_ptr(Error(error)));
-                           }};
+    PoolingRequest request{
+        {}, std::move(abandoned), [promise](Values values, const std::string& error) {
+          if (error.empty()) return promise->set_value(std::move(values));
+          promise->set_exception(std::make_exception_ptr(Error(error)));
+        }};
     for (const Token token : tokens) {
       request.inputs.push_back({std::vector(length, token), std::vector(length, 0)});
     }

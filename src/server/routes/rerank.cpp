@@ -2,6 +2,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "server/routes/pooling.h"
@@ -17,7 +18,7 @@ void write_results(JsonWriter& json, std::span<const float> scores, std::size_t 
                    const std::vector<std::string>& texts) {
   std::vector<std::size_t> order(scores.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t index) { return scores[index]; });
+  std::ranges::sort(order, {}, [&](std::size_t index) { return std::pair(-scores[index], index); });
   if (most > 0 && most < order.size()) order.resize(most);
   json.key("results").begin_list();
   for (const std::size_t index : order) {
