@@ -210,6 +210,15 @@ def test_corrupt_audio_is_refused(server, stream):
         assert refusal.value.param == "file"
 
 
+def test_late_damage_ends_a_stream_with_an_error(server):
+    # The end lies beyond what is read ahead of the first window.
+    flac = clip(1).encoded("flac", "-af", "apad=whole_dur=5400")
+    events = transcribe(server, flac[:-1000], stream=True)
+    assert word_error_rate(clip(1).text, next(events).delta) < NEAR
+    with pytest.raises(openai.APIError, match="damaged"):
+        list(events)
+
+
 def test_a_request_needs_a_form_with_one_file(server):
     def message(**request):
         reply = server.http.post(ROUTE, **request)
