@@ -131,6 +131,18 @@ def test_a_browsers_recording_may_stop_anywhere(decode):
     np.testing.assert_array_equal(start[:-100], whole[: len(start) - 100])
 
 
+@pytest.mark.parametrize("kind", ["mp3", "flac"])
+def test_a_tag_or_padding_at_the_end_is_no_damage(decode, kind):
+    whole = decode(file_of(kind))
+    for trailer in (b"TAG" + bytes(125), bytes(3000), b"\r\n"):
+        np.testing.assert_array_equal(decode(file_of(kind) + trailer), whole)
+
+
+def test_a_stream_whose_second_half_is_blank_is_refused(refusal):
+    file = file_of("mp3", live=True)
+    assert "damaged" in refusal(file + bytes(len(file)))
+
+
 def test_a_films_sound_is_read_and_a_silent_film_refused(decode, refusal):
     film = ("-f", "lavfi", "-i", "color=size=16x16:duration=9:rate=2", "-c:v", "mpeg4")
     assert likeness(decode(clip(1).encoded("mp4", *film)), clip(1))[0] > 0.95

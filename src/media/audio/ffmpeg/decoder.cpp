@@ -13,6 +13,8 @@ constexpr double kJitter = 0.1;  // of timestamps
 constexpr double kLongestGap = 3600;
 constexpr double kDurationSlack = 0.5;
 
+constexpr int kLongestTrailer = 4096;  // bytes
+
 SampleType type_of(AVSampleFormat packed) {
   switch (packed) {
     case AV_SAMPLE_FMT_U8: return SampleType::u8;
@@ -97,17 +99,31 @@ class Decoder final : public SoundDecoder {
     if (result < 0) refuse_here(explain(result));
   }
 
+  int send_packet() {
+    const AVPacket* packet = demuxer_.next();
+    if (packet != nullptr && demuxer_.is_one_of("mp3,aac") && is_tag(*packet)) return 0;
+    packet_bytes_ = packet != nullptr ? packet->size : 0;
+    return av().avcodec_send_packet(codec_.get(), packet);
+  }
+
+  // Bare streams often end in padding or a tag, which their parser takes for one more frame.
+  bool failed_on_trailer() {
+    const std::optional<double> stated = demuxer_.track_duration();
+    const bool complete = stated ? seconds_ >= *stated - kJitter : packet_bytes_ <= kLongestTrailer;
+    return complete && demuxer_.is_one_of("mp3,aac,flac") && demuxer_.next() == nullptr;
+  }
+
   bool receive_frame() {
-    while (true) {
-      const int result = av().avcodec_receive_frame(codec_.get(), frame_.get());
-      if (result == AVERROR_EOF) return false;
-      if (result != AVERROR(EAGAIN)) {
-        check(result);
-        break;
-      }
-      const AVPacket* packet = demuxer_.next();
-      if (packet != nullptr && demuxer_.is_one_of("mp3,aac") && is_tag(*packet)) continue;
-      check(av().avcodec_send_packet(codec_.get(), packet));
+    int result = 0;
+    while ((result = av().avcodec_receive_frame(codec_.get(), frame_.get())) == AVERROR(EAGAIN)) {
+      result = send_packet();
+      if (result < 0) break;
+    }
+    if (result == AVERROR_EOF) return false;
+    if (result < 0) {
+      const std::string why = explain(result);
+      if (failed_on_trailer()) return false;
+      refuse_here(why);
     }
     if (frame_->decode_error_flags != 0 || frame_->sample_rate <= 0) {
       refuse_here("a frame cannot be decoded");
@@ -143,6 +159,7 @@ class Decoder final : public SoundDecoder {
   std::uint64_t file_bytes_;
   Owned<AVCodecContext, &Library::avcodec_free_context> codec_;
   Owned<AVFrame, &Library::av_frame_free> frame_;
+  int packet_bytes_ = 0;
   bool holds_frame_ = false;
   std::int64_t silence_ = 0;     // samples to give before the frame
   std::optional<double> clock_;  // the file's own time at the frame's end
