@@ -184,6 +184,10 @@ int Scheduler::grant(Sequence& sequence) {
   const Work work = next_work(sequence);
   if (work.rows == 0 || !affords(work) || must_wait(work)) return 0;
   if (!make_room(sequence, work.rows, 0)) return 0;
+  // That may have preempted the last holder of its source.
+  if (work.encoded == 0 && cache_.must_encode(sequence.state, sequence.history)) {
+    return grant(sequence);
+  }
   cache_.reserve(sequence.state, sequence.history, work.rows);
   spend(work, 1);
   const auto place_of = [](const Work& each) {

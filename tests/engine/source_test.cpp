@@ -174,6 +174,21 @@ TEST_F(Sources, AlignAcrossAPreemption) {
   EXPECT_EQ(toy.driver[id].transcript, toy.model.expected(aligning(0, 60)));
 }
 
+TEST_F(Sources, AreEncodedAgainIfMakingRoomEvictsThem) {
+  Toy toy(
+      translator({.cache_bytes = kColumnBytes * (2 * kSourcePages + 4), .prefix_caching = false}));
+  Request holder = about(0, 15);
+  holder.priority = 1;
+  toy.driver.add(holder);
+  toy.driver.step();
+  // The second waits a step for its turn to align, in which the others take the last pages.
+  Request first = aligning(1, 16);
+  first.max_tokens = 5;
+  run_together(toy, {first, aligning(0, 4)});
+  EXPECT_EQ(toy.driver.core.preemptions(), 1);
+  EXPECT_GE(toy.model.source_batches.size(), 3);
+}
+
 TEST_F(Sources, TakeNoMemoryToAlignWithoutAlignmentHeads) {
   Rig rig = translator();
   Toy with(rig);
