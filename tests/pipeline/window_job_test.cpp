@@ -127,6 +127,19 @@ TEST_F(WindowJobTest, GoesOnFromWhereTheModelStopped) {
                                       is_segment(" c", 114.2, 115.2)));
 }
 
+TEST_F(WindowJobTest, ReadsInHalvesIfOnePhraseTakesAllTheTokens) {
+  start(24, {{0, 11}, {12, 24}});
+  Reply cut_off = said(at(0) + " endless");
+  cut_off.choices[0].tokens.back() = '!';
+  answer(cut_off);
+  answer(said(at(0) + " a" + at(11)));
+  answer(said(at(0.3) + " b" + at(14)));
+  const std::vector<Segment> result = segments();
+  ASSERT_EQ(result.size(), 2);
+  EXPECT_THAT(result[0], is_segment(" a", 100, 111));
+  EXPECT_THAT(result[1], is_segment(" b", 112, 124));
+}
+
 TEST_F(WindowJobTest, AsksForAPhraseThatTheModelOpenedAndLeftOut) {
   start(28, {{0, 28}});
   const Source source = *round[0].source;

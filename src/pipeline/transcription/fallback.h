@@ -14,6 +14,7 @@ struct Attempt {
   double temperature = 0;
   double mean_logprob = 0;
   double compression_ratio = 0;
+  bool cut_off = false;  // by the limit on tokens
 };
 
 // How many times smaller zlib makes it. A text that loops scores high.

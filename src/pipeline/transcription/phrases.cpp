@@ -49,7 +49,8 @@ Reading read_phrases(std::span<const Token> tokens, const Settings& settings,
                      const Loudness& loudness, Frames heard) {
   Phrase open;
   Reading reading{.phrases = split(tokens, settings, heard, open)};
-  if (!reading.phrases.empty()) {
+  reading.timed = !reading.phrases.empty();
+  if (reading.timed) {
     const int end = std::max(reading.phrases.back().frames.end, heard.first + kLeastAdvance);
     reading.resume = find_rest(loudness, {end, heard.end}, !open.tokens.empty());
     reading.announced = reading.resume && open.tokens.size() == 1;

@@ -18,6 +18,7 @@ struct Phrase {
 struct Reading {
   std::vector<Phrase> phrases;
   std::optional<int> resume;  // the frame from which there is speech left to read
+  bool timed = false;         // a timestamp ends some phrase
   bool announced = false;     // the tokens end with a timestamp that opens that speech
 };
 

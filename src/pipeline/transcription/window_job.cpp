@@ -12,6 +12,7 @@ namespace keel::transcription {
 namespace {
 
 constexpr int kPauseBetweenWords = 15;  // frames
+constexpr int kShortestToHalve = 1000;
 constexpr double kSure = 0.8;
 
 double no_speech_of(const Reply& reply) { return std::exp(reply.prompt.logprobs.at(0).logprob); }
@@ -41,13 +42,16 @@ WindowJob::WindowJob(const Requests& requests, const media::LogMel& log_mel, Win
       loudness_(window_.samples),
       language_(language) {}
 
-std::vector<Request> WindowJob::start() { return listen_from(0); }
+std::vector<Request> WindowJob::start() { return listen_to({0, loudness_.frames()}); }
 
-std::vector<Request> WindowJob::listen_from(int frame) {
-  heard_ = {frame, loudness_.frames()};
+std::vector<Request> WindowJob::listen_to(Frames frames) {
+  heard_ = frames;
+  std::span<const float> samples = window_.samples;
+  if (frames.end < loudness_.frames()) samples = samples.first(frames.end * media::LogMel::kHop);
   source_ = make_source(log_mel_, requests_.settings().window_frames,
-                        std::span(window_.samples).subspan(frame * media::LogMel::kHop));
+                        samples.subspan(frames.first * media::LogMel::kHop));
   fallback_ = {};
+  reading_ = {};
   stage_ = language_ == nullptr ? Stage::detect : Stage::decode;
   return {stage_ == Stage::detect ? requests_.detect_language(source_)
                                   : decode(requests_.options().temperature),
@@ -93,7 +97,7 @@ Attempt WindowJob::judge(const Reply& reply, const Attempt& before) const {
         std::accumulate(choice.logprobs.begin() + 1, choice.logprobs.end(),
                         before.mean_logprob * static_cast<double>(before.tokens.size()));
     attempt.mean_logprob = sum / static_cast<double>(attempt.tokens.size());
-    std::erase(attempt.tokens, end_of_text);
+    attempt.cut_off = std::erase(attempt.tokens, end_of_text) == 0;
     std::vector<Token> text = attempt.tokens;
     std::erase_if(text, [&](Token token) { return token > end_of_text; });
     attempt.compression_ratio = compression_ratio(requests_.tokenizer().decode(text, true));
@@ -105,7 +109,7 @@ Attempt WindowJob::judge(const Reply& reply, const Attempt& before) const {
 std::vector<Request> WindowJob::on_decoded(const Reply& reply) {
   const Options& options = requests_.options();
   Attempt attempt = judge(reply, {});
-  if (is_invented(attempt, no_speech_)) return {};
+  if (is_invented(attempt, no_speech_)) return finish_reading();
   fallback_.add(std::move(attempt));
   const std::optional<double> hotter = fallback_.next_temperature();
   if (hotter && options.temperature == 0 && !options.max_tokens) return {decode(*hotter)};
@@ -115,6 +119,13 @@ std::vector<Request> WindowJob::on_decoded(const Reply& reply) {
 std::vector<Request> WindowJob::read(Attempt attempt) {
   attempt_ = std::move(attempt);
   reading_ = read_phrases(attempt_.tokens, requests_.settings(), loudness_, heard_);
+  // One phrase took all the tokens, so no timestamp tells where to go on.
+  if (attempt_.cut_off && !reading_.timed && heard_.size() >= kShortestToHalve &&
+      !requests_.options().max_tokens) {
+    const int third = heard_.size() / 3;
+    return listen_to(
+        {heard_.first, loudness_.best_pause({heard_.first + third, heard_.end - third})});
+  }
   // Whisper leaves out a late phrase for fear that the window cuts it. This window ends at a pause,
   // and asking for the phrase costs far less than encoding it anew.
   if (reading_.announced && !window_.whole && !requests_.options().max_tokens) {
@@ -175,8 +186,9 @@ std::vector<Request> WindowJob::on_aligned(const Reply& reply) {
 }
 
 std::vector<Request> WindowJob::finish_reading() {
-  if (!reading_.resume || requests_.options().max_tokens) return {};
-  return listen_from(*reading_.resume);
+  const Frames rest{reading_.resume.value_or(heard_.end), loudness_.frames()};
+  if (!loudness_.has_sound(rest) || requests_.options().max_tokens) return {};
+  return listen_to(rest);
 }
 
 Segment& WindowJob::add_segment(const Phrase& phrase) {

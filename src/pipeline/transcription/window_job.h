@@ -40,7 +40,7 @@ class WindowJob {
  private:
   enum class Stage { detect, decode, extend, align };
 
-  std::vector<Request> listen_from(int frame);
+  std::vector<Request> listen_to(Frames frames);
   Request decode(double temperature);
   std::vector<Request> on_decoded(const Reply& reply);
   std::vector<Request> on_extended(const Reply& reply);
