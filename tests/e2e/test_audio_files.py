@@ -149,6 +149,13 @@ def test_a_films_sound_is_read_and_a_silent_film_refused(decode, refusal):
     assert "no audio track" in refusal(clip(1).encoded("mp4", *film, "-an"))
 
 
+@pytest.mark.parametrize("container", ["matroska", "mp4"])
+def test_a_films_late_sound_keeps_its_place(decode, container):
+    film = ("-f", "lavfi", "-i", "color=size=16x16:duration=9:rate=2", "-c:v", "mpeg4")
+    file = clip(1).encoded(container, *film, "-af", "asetpts=PTS+5/TB", "-c:a", "aac")
+    assert likeness(decode(file), clip(1))[1] == pytest.approx(5, abs=0.1)
+
+
 COMMON = ["mp3", "m4a", "webm", "ogg vorbis", "ogg opus", "flac"]
 
 

@@ -42,7 +42,8 @@ std::optional<SampleType> sample_type(const Format& format) {
   constexpr int kFloat = 3;
   constexpr int kExtended = 0xFFFE;
   const int tag = format.tag == kExtended ? format.extended_tag : format.tag;
-  if (format.channels == 0 || format.frame_bytes != format.channels * format.bits / 8) return {};
+  const std::uint32_t frame_bits = std::uint32_t{format.channels} * format.bits;
+  if (format.channels == 0 || format.frame_bytes != frame_bits / 8) return {};
   if (tag == kInteger && format.bits == 8) return SampleType::u8;
   if (tag == kInteger && format.bits == 16) return SampleType::s16;
   if (tag == kInteger && format.bits == 24) return SampleType::s24;
@@ -55,9 +56,10 @@ std::optional<SampleType> sample_type(const Format& format) {
 // A program that writes to a pipe cannot go back, and leaves 0 or about 2 or 4 GiB as the size.
 std::uint64_t data_size(std::uint64_t stated, std::uint64_t left) {
   const auto just_under = [&](std::uint64_t limit) { return limit - stated <= 1 << 20; };
-  if (stated == 0 || just_under(std::uint64_t{1} << 32)) return left;
+  if (stated == 0 || just_under(std::uint64_t{1} << 31) || just_under(std::uint64_t{1} << 32)) {
+    return left;
+  }
   if (stated <= left) return stated;
-  if (just_under(std::uint64_t{1} << 31)) return left;
   refuse_damaged(fmt::format("it ends after {} of its {} bytes of samples", left, stated));
 }
 

@@ -139,6 +139,10 @@ class Decoder final : public SoundDecoder {
       return;
     }
     const double start = static_cast<double>(frame_->pts) * av_q2d(codec_->pkt_timebase);
+    // Subtitles count from the start of a film, even if its sound comes in later.
+    if (!clock_ && start <= kLongestGap && demuxer_.is_one_of("matroska,mov") &&
+        demuxer_.has_video())
+      clock_ = 0;
     const double gap = start - clock_.value_or(start);
     clock_ = start + static_cast<double>(frame_->nb_samples) / frame_->sample_rate;
     if (gap <= kJitter || !demuxer_.is_one_of("matroska,mov,ogg,flac")) return;

@@ -67,6 +67,14 @@ void Demuxer::choose_track() {
   }
 }
 
+bool Demuxer::has_video() const {
+  return std::ranges::any_of(
+      std::span(format_->streams, format_->nb_streams), [](AVStream* stream) {
+        const bool is_cover = (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) != 0;
+        return stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO && !is_cover;
+      });
+}
+
 bool Demuxer::is_one_of(const char* names) const {
   return av().av_match_list(format_->iformat->name, names, ',') != 0;
 }

@@ -16,6 +16,7 @@ class Demuxer {
   Demuxer& operator=(const Demuxer&) = delete;
 
   const AVStream& track() const { return *track_; }
+  bool has_video() const;
   // `names` are FFmpeg's, with commas between them.
   bool is_one_of(const char* names) const;
 
