@@ -146,6 +146,17 @@ def test_a_model_cached_without_its_tokenizer(resolve, hub, cache):
     assert contents_of(resolve()) == NEEDED
 
 
+def test_an_encoder_cached_without_its_pooling_is_not_guessed_at(resolve, cache):
+    files = {"config.json": b'{"type_vocab_size": 2}', "model.safetensors": b"weights"}
+    with MockHub(files | {"modules.json": b"[]"}) as hub:
+        for name in files:
+            huggingface_hub.hf_hub_download(
+                MODEL, name, cache_dir=cache, endpoint=hub.url, token=False
+            )
+        assert "lacks modules.json" in error_of(resolve(HF_HUB_OFFLINE=1))
+        assert "modules.json" in contents_of(resolve(HF_ENDPOINT=hub.url))
+
+
 def test_weights_are_added_to_a_cached_configuration(resolve, hub):
     assert contents_of(resolve(MODEL, "no-weights")) == SMALL
     assert contents_of(resolve(MODEL, "no-weights", HF_HUB_OFFLINE=1)) == SMALL

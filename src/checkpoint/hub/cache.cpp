@@ -35,9 +35,8 @@ std::optional<std::string> missing_weights(const fs::path& folder, const Names& 
   return std::nullopt;
 }
 
-// Only BERT and its kin have token types.
-bool is_text_encoder(const fs::path& folder) {
-  return read_file(folder / kConfig).find("\"type_vocab_size\"") != std::string::npos;
+bool config_has(const fs::path& folder, std::string_view text) {
+  return read_file(folder / kConfig).find(text) != std::string::npos;
 }
 
 fs::path temporary_beside(const fs::path& path) {
@@ -81,13 +80,18 @@ std::optional<Cached> RepoCache::look_up(HubFiles files) const {
   // transformers keeps no listing, and may have fetched the model without its tokenizer. It never
   // fetches the files that say how an encoder pools.
   std::vector<const char*> expected{"tokenizer.json", "tokenizer_config.json"};
-  if (is_text_encoder(folder)) {
+  const auto is_unknown = [&](const char* name) {
+    return listed.empty() && !present.contains(name) && !fs::exists(absence_mark(commit, name));
+  };
+  if (config_has(folder, "\"type_vocab_size\"")) {  // only BERT and its kin have token types
+    // To guess at the pooling would give other embeddings.
+    if (is_unknown(kModules) && !config_has(folder, "ForSequenceClassification")) {
+      return Cached{folder, kModules};
+    }
     expected.insert(expected.end(), {kModules, kPoolingConfig, kSentenceConfig, kLibraryConfig});
   }
   for (const char* name : expected) {
-    if (listed.empty() && !present.contains(name) && !fs::exists(absence_mark(commit, name))) {
-      return Cached{folder, name, true};
-    }
+    if (is_unknown(name)) return Cached{folder, name, true};
   }
   return Cached{folder, std::nullopt, true};
 }
