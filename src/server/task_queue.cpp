@@ -12,14 +12,18 @@ void TaskQueue::post(std::function<void()> task) {
   {
     const std::lock_guard lock(mutex_);
     if (stopped_) return;
-    tasks_.push_back(std::move(task));
+    tasks_.push_back({std::move(task), {}});
   }
   posted_.notify_one();
 }
 
-std::size_t TaskQueue::waiting() const {
+bool TaskQueue::try_post(std::function<void()> task, std::stop_token cancelled, std::size_t most) {
   const std::lock_guard lock(mutex_);
-  return tasks_.size();
+  std::erase_if(tasks_, [](const Task& waiting) { return waiting.cancelled.stop_requested(); });
+  if (tasks_.size() >= most) return false;
+  if (!stopped_) tasks_.push_back({std::move(task), std::move(cancelled)});
+  posted_.notify_one();
+  return true;
 }
 
 void TaskQueue::stop() {
@@ -38,7 +42,7 @@ void TaskQueue::serve() {
     std::unique_lock lock(mutex_);
     posted_.wait(lock, [this] { return stopped_ || !tasks_.empty(); });
     if (stopped_) return;
-    const std::function<void()> task = std::move(tasks_.front());
+    const std::function<void()> task = std::move(tasks_.front().run);
     tasks_.pop_front();
     lock.unlock();
     task();

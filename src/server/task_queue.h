@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <stop_token>
 #include <thread>
 #include <vector>
 
@@ -17,19 +18,25 @@ class TaskQueue {
 
   // `task` must not throw.
   void post(std::function<void()> task);
-
-  // The tasks that have not started.
-  std::size_t waiting() const;
+  // False if `most` others still wait. One that is cancelled first loses its place, and may not
+  // run.
+  [[nodiscard]] bool try_post(std::function<void()> task, std::stop_token cancelled,
+                              std::size_t most);
 
   // Waits for the tasks that have started. The others, and any posted later, never run.
   void stop();
 
  private:
+  struct Task {
+    std::function<void()> run;
+    std::stop_token cancelled;
+  };
+
   void serve();
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::condition_variable posted_;
-  std::deque<std::function<void()>> tasks_;
+  std::deque<Task> tasks_;
   bool stopped_ = false;
   std::vector<std::thread> threads_;
 };

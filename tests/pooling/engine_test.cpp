@@ -108,6 +108,13 @@ TEST_F(Pooling, AnAbandonedRequestStopsAndGivesItsRoomBack) {
   EXPECT_EQ(model_.steps, (Steps{{1, 1, 1}, {30}}));
 }
 
+TEST_F(Pooling, WhatARequestHoldsForItsReplyFillsTheBacklog) {
+  EXPECT_TRUE(engine_.submit({{{{1}, {0}}}, [] { return false; }, [](auto&&, auto&&) {}, 400}));
+  model_.entered.acquire();
+  EXPECT_FALSE(submit({20}).valid());
+  model_.released.release();
+}
+
 TEST_F(Pooling, AFailedDeviceFailsEveryRequest) {
   model_.released.release();
   for (const Token token : {kPoison, 1}) {

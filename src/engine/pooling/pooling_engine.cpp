@@ -36,7 +36,7 @@ void PoolingEngine::check(const PoolingInput& input, const std::string& field) c
 
 bool PoolingEngine::submit(PoolingRequest request) {
   require(!request.inputs.empty(), "a request needs an input");
-  std::size_t bytes = 0;
+  std::size_t bytes = request.held_bytes;
   for (const PoolingInput& input : request.inputs) {
     check(input, "input");
     bytes += (sizeof(Token) + sizeof(int)) * input.size() + sizeof(float) * info().outputs;

@@ -21,6 +21,7 @@ struct PoolingRequest {
   std::function<bool()> abandoned;
   // Gets each input's values in turn, or else an error.
   std::function<void(std::vector<float> values, std::string error)> finish;
+  std::size_t held_bytes = 0;  // that those two keep alive
 };
 
 // Serves a pooling model on a thread of its own. Open requests take turns to put an input into a

@@ -28,8 +28,11 @@ class AudioJob final : public transcription::Listener {
   }
 
   void run() {
-    answer_errors(*responder_, [this] {
-      const std::optional<transcription::Summary> summary = transcribe();
+    std::shared_ptr<const Spool> spool = unclaimed_spool_.exchange(nullptr);
+    if (!spool) return;
+    answer_errors(*responder_, [&] {
+      const std::optional<transcription::Summary> summary = transcribe(*spool);
+      spool.reset();
       if (model_.logs_requests) log_end(summary);
       if (summary) request_.streamed ? end_stream(*summary) : send_whole(*summary);
     });
@@ -38,19 +41,19 @@ class AudioJob final : public transcription::Listener {
   // A job that is still waiting gives up its upload at once.
   void cancel() {
     stop_.request_stop();
-    unclaimed_spool_.store(nullptr);
+    if (unclaimed_spool_.exchange(nullptr) && model_.logs_requests) log_end(std::nullopt);
   }
 
+  std::stop_token cancelled() const { return stop_.get_token(); }
+
  private:
-  std::optional<transcription::Summary> transcribe() {
-    const std::shared_ptr<const Spool> spool = unclaimed_spool_.exchange(nullptr);
-    if (!spool) return std::nullopt;
+  std::optional<transcription::Summary> transcribe(const Spool& spool) {
     const auto read = [&](std::uint64_t offset, std::span<std::byte> into) {
-      spool->read(file_.offset + offset, into);
+      spool.read(file_.offset + offset, into);
     };
     const transcription::Transcriber& transcriber = *model_.transcriber;
     const auto audio = media::open_audio({file_.size, read}, transcriber.sample_rate());
-    return transcriber.transcribe(*audio, request_.options, *this, stop_.get_token());
+    return transcriber.transcribe(*audio, request_.options, *this, cancelled());
   }
 
   void on_segment(transcription::Segment segment) override {
@@ -107,13 +110,12 @@ class AudioJob final : public transcription::Listener {
 
 void start(Call& call, bool translate) {
   const auto job = std::make_shared<AudioJob>(call, translate);
-  if (call.model.recordings->waiting() >= kMostWaiting) {
-    throw ApiError(429, "too many recordings are waiting: try again later");
-  }
   call.responder->on_abandoned([weak = std::weak_ptr(job)] {
     if (const auto open = weak.lock()) open->cancel();
   });
-  call.model.recordings->post([job] { job->run(); });
+  if (!call.model.recordings->try_post([job] { job->run(); }, job->cancelled(), kMostWaiting)) {
+    throw ApiError(429, "too many recordings are waiting: try again later");
+  }
 }
 
 }  // namespace

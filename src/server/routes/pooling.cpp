@@ -16,7 +16,7 @@ namespace {
 constexpr std::pair<std::string_view, std::string_view> kUnsupported[] = {
     {"messages", "[]"},
     {"add_special_tokens", "[true]"},
-    {"truncation_side", R"(["right"])"},
+    {"truncation_side", "[]"},
     {"normalize", "[]"},
     {"use_activation", "[true]"},
     {"embed_dtype", R"(["float32"])"},
@@ -99,7 +99,7 @@ void PoolingCall::add(const Field& field, PoolingInput input, std::string_view c
   inputs_.push_back(std::move(input));
 }
 
-void PoolingCall::start(std::string_view id_prefix, Write write) {
+void PoolingCall::start(std::string_view id_prefix, Write write, std::size_t held_bytes) {
   std::random_device random;
   const auto reply = std::make_shared<const PoolingReply>(PoolingReply{
       call_.model, call_.responder, fmt::format("{}-{:08x}{:08x}", id_prefix, random(), random()),
@@ -114,7 +114,7 @@ void PoolingCall::start(std::string_view id_prefix, Write write) {
       answer_errors(*reply->responder, [&] { reply->send(values, error); });
     });
   };
-  if (!call_.model.pooling->submit({std::move(inputs_), abandoned, finish})) {
+  if (!call_.model.pooling->submit({std::move(inputs_), abandoned, finish, held_bytes})) {
     throw ApiError(429, "too many inputs are waiting: try again later");
   }
 }

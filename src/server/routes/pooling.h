@@ -26,7 +26,8 @@ class PoolingCall {
   void add_text(const Field& text, std::optional<std::string_view> query = std::nullopt);
   void add_tokens(const Field& ids);
 
-  void start(std::string_view id_prefix, Write write);
+  // `held_bytes` is what `write` keeps in memory.
+  void start(std::string_view id_prefix, Write write, std::size_t held_bytes = 0);
 
  private:
   void add(const Field& field, PoolingInput input, std::string_view counted_with = "");

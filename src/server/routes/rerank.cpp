@@ -47,15 +47,18 @@ void rerank(Call& call) {
   }
 
   std::vector<std::string> texts;
+  std::size_t text_bytes = 0;
   for (const Field& document : documents) {
     const Field text = document && document.json().is_object() ? document["text"] : document;
     pooling.add_text(text, query);
-    if (returns_texts) texts.push_back(text.text());
+    if (returns_texts) text_bytes += texts.emplace_back(text.text()).size();
   }
-  pooling.start("rerank",
-                [most, texts = std::move(texts)](JsonWriter& json, std::span<const float> scores) {
-                  write_results(json, scores, most, texts);
-                });
+  pooling.start(
+      "rerank",
+      [most, texts = std::move(texts)](JsonWriter& json, std::span<const float> scores) {
+        write_results(json, scores, most, texts);
+      },
+      text_bytes);
 }
 
 }  // namespace keel::routes
