@@ -26,7 +26,7 @@ class Trie {
   // Calls visit(token, size) for each spelling below `node` that begins `text`, shortest first.
   template <class Visit>
   void prefixes(Node node, std::string_view text, const Visit& visit) const {
-    for (std::size_t size = 0; size < text.size() && descend(node, text[size++]);) {
+    for (std::size_t size = 1; size <= text.size() && descend(node, text[size - 1]); ++size) {
       if (nodes_[node].token != kNoToken) visit(nodes_[node].token, size);
     }
   }
