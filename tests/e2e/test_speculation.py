@@ -85,8 +85,11 @@ def test_a_hybrid_rewinds(shared_server, serve, hybrid, flags):
     prompt = list(range(10, 110))
     text = outcome(plain, prompt, False, **FEW_TOKENS)[0]["text"]
     with serve(hybrid, *flags) as server:
+        # Back-off goes by the clock, but always drafts while it knows no cost: at first, when the
+        # one allowed token must be accepted, and within 256 steps, when a random head must miss.
         for fields in [
-            {},
+            {"logit_bias": {"70": 100}},
+            {"max_tokens": 300, "ignore_eos": True},
             FEW_TOKENS | {"stop": [text[20:25]]},
             FEW_TOKENS | PENALTIES | {"n": 3, "max_tokens": 60},
             FEW_TOKENS | {"min_tokens": 14, "stop_token_ids": [72]},
