@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 
-// What this process may use, within its affinity mask and its container's limits.
+// What this process may use, within its affinity mask and its control groups' limits. `root` is
+// the folder that holds `proc` and `sys`.
 namespace keel {
 
-int usable_cores();
-std::size_t total_host_memory();
-std::size_t available_host_memory();
+int usable_cores(const std::filesystem::path& root = "/");
+std::size_t total_host_memory(const std::filesystem::path& root = "/");
+std::size_t available_host_memory(const std::filesystem::path& root = "/");
 
 }  // namespace keel
