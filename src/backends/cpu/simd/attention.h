@@ -15,7 +15,7 @@ inline void softmax(float* scores, float scale, ops::KeyRange keys, ops::KeyRang
     F32 scaled = load(scores + key) * scale;
     if (key < keys.first || key + kLanes > keys.end) {
       const I32 numbers = lane_numbers() + key;
-      scaled = ((numbers >= keys.first) & (numbers < keys.end)) ? scaled : splat(-INFINITY);
+      scaled = select((numbers >= keys.first) & (numbers < keys.end), scaled, splat(-INFINITY));
     }
     store(scaled, scores + key);
     largest = max(scaled, largest);

@@ -18,7 +18,7 @@ inline void quantize(const float* values, Int8Group& group) {
     const F32 factor = splat(127 / largest);
     for (int i = 0; i < kGroupVectors; ++i) {
       const F32 rounded = multiply_add(load(values + i * kLanes), factor, splat(kRounder));
-      codes[i] = reinterpret_cast<I32>(rounded) - std::bit_cast<std::int32_t>(kRounder);
+      codes[i] = bits_as<I32>(rounded) - std::bit_cast<std::int32_t>(kRounder);
       total += codes[i];
     }
   }

@@ -96,7 +96,7 @@ inline float largest(const float* values, int count) {
   for (int i = 0; i < count; i += kLanes) {
     const F32 next = load_first(values + i, count - i, -INFINITY);
     best = max(next, best);
-    magnitudes = max(magnitudes, reinterpret_cast<I32>(next) & 0x7fffffff);
+    magnitudes = max(magnitudes, bits_as<I32>(next) & 0x7fffffff);
   }
   return std::isnan(std::bit_cast<float>(largest_lane(magnitudes))) ? NAN : largest_lane(best);
 }

@@ -66,7 +66,7 @@ inline void decode(Halves<Tile> tiles, FloatTile<float> (&decoded)[kPairLines]) 
   for (int i = 0; i < kTileColumns; ++i) {
     for (int half = 0; half < 2; ++half) {
       const U32 on_top = codes_of(tiles, i / kQuad, half) << (24 - i % kQuad * 8);
-      const F32 codes = to_floats((reinterpret_cast<I32>(on_top) >> 24) - kZero);
+      const F32 codes = to_floats((bits_as<I32>(on_top) >> 24) - kZero);
       store(codes * (half == 0 ? scales.low : scales.high),
             decoded[half % kPairLines].columns[i].values + first_lane(half));
     }

@@ -1,18 +1,18 @@
 #pragma once
 
 #include "backends/cpu/simd/prelude.h"
+#if !defined(KEEL_SIMD_SPLIT)
+#include "backends/cpu/simd/native_vector.h"
+#endif
 
-// The vector layer. Operators come from the compiler's vector types; each instruction set's source
-// file sets KEEL_SIMD_LANES to 8 or 16, and defines the functions that are only declared here.
+// The vector layer. Each instruction set's source file sets KEEL_SIMD_LANES to 8 or 16, and defines
+// the functions that are only declared here. The types may be split_vector.h's classes, so shared
+// code uses bits_as() and select() rather than a cast or `?:`.
 namespace keel::cpu {
 namespace {
 
 inline constexpr int kLanes = KEEL_SIMD_LANES;
 inline constexpr int kGroupVectors = kTileColumns / kLanes;
-
-using F32 = float __attribute__((vector_size(4 * kLanes)));
-using I32 = std::int32_t __attribute__((vector_size(4 * kLanes)));
-using U32 = std::uint32_t __attribute__((vector_size(4 * kLanes)));
 
 // a * b + c, fused wherever the processor can.
 inline F32 multiply_add(F32 a, F32 b, F32 c);
@@ -37,18 +37,8 @@ inline std::int32_t nibble_start(int value);
 inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs);
 inline I32 nibble_total(U32 sums);
 
-template <class Vector = F32>
-inline Vector load(const void* from) {
-  Vector vector;
-  std::memcpy(&vector, from, sizeof vector);
-  return vector;
-}
-
-inline void store(F32 vector, float* to) { std::memcpy(to, &vector, sizeof vector); }
-
 // Subtracting zero changes no value, not even -0.
 inline F32 splat(float x) { return x - F32{}; }
-inline F32 to_floats(I32 vector) { return __builtin_convertvector(vector, F32); }
 
 inline I32 lane_numbers() {
   static constexpr std::int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -60,36 +50,20 @@ inline F32 load_first(const float* from, int count, float others = 0) {
   if (count >= kLanes) [[likely]] {
     return load(from);
   }
-  F32 vector = splat(others);
-  for (int i = 0; i < count; ++i) vector[i] = from[i];
-  return vector;
+  return load_part(from, count, others);
 }
 
 inline void store_first(F32 vector, float* to, int count) {
   if (count >= kLanes) [[likely]] {
     return store(vector, to);
   }
-  for (int i = 0; i < count; ++i) to[i] = vector[i];
+  store_part(vector, to, count);
 }
 
 // Gives `b` if either is NaN.
 template <class Vector>
 inline Vector max(Vector a, Vector b) {
   return a > b ? a : b;
-}
-
-// Combines the lanes in pairs, half a vector apart.
-template <class Vector, class Combine>
-inline auto fold_lanes(Vector v, const Combine& combine) {
-  if constexpr (sizeof v == 64) {
-    return fold_lanes(combine(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7),
-                              __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15)),
-                      combine);
-  } else {
-    v = combine(v, __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3));
-    v = combine(v, __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5));
-    return combine(v, __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6))[0];
-  }
 }
 
 template <class Vector>
@@ -107,7 +81,7 @@ inline constexpr float kRounder = 0x1.8p23F;
 
 // Within 2 ulp from -80 to 88. Below that it is 0, which keeps slow subnormals out of products.
 inline F32 exp(F32 x) {
-  const F32 bounded = x > 88 ? splat(88) : x;
+  const F32 bounded = select(x > 88, splat(88), x);
   const F32 rounded = multiply_add(bounded, splat(1.44269504F), splat(kRounder));
   const F32 twos = rounded - kRounder;
   // ln 2 comes in two parts, the first so short that its product is exact.
@@ -118,8 +92,8 @@ inline F32 exp(F32 x) {
   for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
     series = multiply_add(series, rest, splat(term));
   }
-  const auto power = reinterpret_cast<F32>((reinterpret_cast<U32>(rounded) + 127) << 23);
-  return x < -80 ? F32{} : series * power;
+  const auto power = bits_as<F32>((bits_as<U32>(rounded) + 127) << 23);
+  return select(x < -80, F32{}, series * power);
 }
 
 inline F32 times_sigmoid(F32 x, F32 of) { return x / (1 + exp(-of)); }
@@ -140,7 +114,7 @@ inline F32 gelu_erf(F32 x) {
     series = multiply_add(series, t, splat(term));
   }
   const F32 tail = exp(x * x * -0.5F) * (series * t);
-  return x * (x < 0 ? tail : 1 - tail);
+  return x * select(x < 0, tail, 1 - tail);
 }
 
 }  // namespace
