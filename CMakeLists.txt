@@ -6,6 +6,7 @@ option(KEEL_HIP "Build the AMD backend" OFF)
 option(KEEL_HUB "Download models from the Hugging Face hub, and pictures (needs libcurl)" ON)
 option(KEEL_FFMPEG "Read audio other than 16 kHz PCM WAV (needs FFmpeg's headers)" ON)
 option(KEEL_TESTS "Build the tests" OFF)
+option(KEEL_KERNELS_ONLY "Build only the CPU backend and the kernel suite" OFF)
 option(KEEL_WERROR "Treat compiler warnings as errors" OFF)
 option(KEEL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -15,8 +16,11 @@ include(cmake/dependencies.cmake)
 include(cmake/layering.cmake)
 
 # A folder may use only those before it.
-foreach(folder base tensor runtime ops backends checkpoint text media state layers models engine
-               pipeline server bench cli)
+set(folders base tensor runtime ops backends)
+if(NOT KEEL_KERNELS_ONLY)
+  list(APPEND folders checkpoint text media state layers models engine pipeline server bench cli)
+endif()
+foreach(folder ${folders})
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -9,7 +9,7 @@ FOUND_PRESET = $(shell scripts/pick-preset.sh)
 # More jobs than cores only costs memory: the largest files take 1 GB each to compile.
 JOBS ?= $(shell nproc)
 
-.PHONY: release cuda hip run test sanitize lint python clean
+.PHONY: release cuda hip run test sanitize arm lint python clean
 
 release cuda hip:
 	@scripts/install-packages.sh build $(filter cuda hip,$@)
@@ -33,8 +33,14 @@ sanitize:
 	cmake --build build/sanitize -j $(JOBS) --target unit_tests
 	ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure
 
+arm:
+	@scripts/install-packages.sh build arm
+	cmake --preset arm --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build build/arm -j $(JOBS) --target kernels_test
+	ctest --test-dir build/arm -j $(JOBS) --output-on-failure --no-tests=error
+
 lint: python
-	@scripts/install-packages.sh build test cuda hip lint
+	@scripts/install-packages.sh build test arm cuda hip lint
 	git ls-files -z '*.h' '*.cpp' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
@@ -42,7 +48,9 @@ lint: python
 	cmake --preset release --log-level=WARNING -DKEEL_TESTS=ON $(CMAKE_FLAGS)
 	cmake --preset hip --log-level=WARNING $(CMAKE_FLAGS)
 	cmake --preset cuda --log-level=WARNING $(CMAKE_FLAGS)
-	$(PYTHON) scripts/tidy.py --cache $(CACHE)/tidy build/release build/hip build/cuda
+	cmake --preset arm --log-level=WARNING $(CMAKE_FLAGS)
+	$(PYTHON) scripts/tidy.py --cache $(CACHE)/tidy --arm build/arm \
+	  build/release build/hip build/cuda
 
 python:
 	@scripts/install-packages.sh python

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Run clang-tidy on every C++ and GPU source, skipping those that passed before and are unchanged.
 
-Each file is checked with the command of the first build that compiles it. A file counts as
-unchanged if it, the project headers that it includes, its flags and the checks are the same.
+Each file is checked with the command of the first build that compiles it, and once more
+for Arm if it has code for Arm alone. A file counts as unchanged if it, the project headers that it
+includes, its flags and the checks are the same.
 """
 
 import argparse
@@ -48,6 +49,14 @@ def commands_of(builds: list[Path], stubs: Path) -> dict[Path, list[str]]:
     return commands
 
 
+def arm_commands_of(build: Path, stubs: Path) -> list[tuple[Path, list[str]]]:
+    return [
+        (source, ["--target=aarch64-linux-gnu", *flags])
+        for source, flags in commands_of([build], stubs).items()
+        if source.is_relative_to(ROOT) and "__aarch64__" in source.read_text()
+    ]
+
+
 @cache
 def includes_of(source: Path) -> list[Path]:
     folders = (source.parent, ROOT / "src", ROOT / "tests")
@@ -84,15 +93,19 @@ def passes(source: Path, flags: list[str], stamp: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("--arm", type=Path, help="a build that cross-compiles for aarch64")
     parser.add_argument("builds", type=Path, nargs="+")
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
 
     checks = subprocess.check_output([TIDY, "--version"]) + (ROOT / ".clang-tidy").read_bytes()
-    commands = commands_of(arguments.builds, arguments.cache / "stubs")
+    stubs = arguments.cache / "stubs"
+    commands = list(commands_of(arguments.builds, stubs).items())
+    if arguments.arm:
+        commands += arm_commands_of(arguments.arm, stubs)
 
-    def check(source: Path) -> bool:
-        flags = commands[source]
+    def check(command: tuple[Path, list[str]]) -> bool:
+        source, flags = command
         return passes(source, flags, arguments.cache / fingerprint(source, flags, checks))
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -21,9 +21,11 @@ std::unique_ptr<ops::Backend> open_target(Target target, ThreadPool& pool) {
 #if defined(KEEL_GPU)
   if (target != Target::gpu || gpu::card_count() == 0) return nullptr;
   return gpu::make_backend(gpu::open_gpu(0), pool);
-#else
+#elif defined(KEEL_EMULATOR)
   if (target == Target::gpu) return nullptr;
   return gpu::make_backend(emulator::make_gpu(target == Target::emulator32 ? 32 : 64), pool);
+#else
+  return nullptr;
 #endif
 }
 

@@ -2,6 +2,10 @@ keel_library(cpu USES ops)
 
 # Vectors wider than the target's cross no interface, so their calling convention does not matter.
 set_source_files_properties(simd/portable.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Scheduling before registers are allocated hoists loads until the sums spill.
+  set_source_files_properties(simd/neon.cpp PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
+endif()
 if(NOT KEEL_SANITIZE)
   # These leave their plain loops to the compiler's vectorizer.
   set_source_files_properties(attention.cpp experts.cpp score.cpp PROPERTIES COMPILE_OPTIONS -O3)

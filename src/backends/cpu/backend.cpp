@@ -2,6 +2,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 #include "backends/cpu/kernels.h"
@@ -37,6 +39,11 @@ InstructionSet avx512() {
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
   return {"avx512", kAvx512Routines, usable ? "" : "this processor lacks AVX-512 with VNNI"};
 }
+#elif defined(__aarch64__)
+InstructionSet neon() {
+  const bool usable = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return {"neon", kNeonRoutines, usable ? "" : "this processor lacks NEON's dot products"};
+}
 #endif
 
 // For ops too light to gain from threads or vectors.
@@ -51,6 +58,8 @@ class CpuBackend final : public ops::Backend {
 #if defined(__x86_64__)
     add_vector_kernels(avx512());
     add_vector_kernels(avx2());
+#elif defined(__aarch64__)
+    add_vector_kernels(neon());
 #endif
     const InstructionSet portable{"portable", kPortableRoutines};
     add_vector_kernels(portable);

@@ -85,6 +85,7 @@ struct Routines {
 
 extern const Routines kAvx512Routines;  // these two only on x86-64
 extern const Routines kAvx2Routines;
+extern const Routines kNeonRoutines;  // only on aarch64
 extern const Routines kPortableRoutines;
 
 }  // namespace keel::cpu

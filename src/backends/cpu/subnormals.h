@@ -7,7 +7,7 @@
 namespace keel::cpu {
 
 // While it lives, this thread takes subnormal floats for zeros, on processors that are many times
-// slower with them.
+// slower with them. Arm cores compute with them in hardware, so there it does nothing.
 class SubnormalsAsZero {
 #if defined(__x86_64__)
  public:
