@@ -63,7 +63,7 @@ template <WeightFormat kFormat, class T, int kTiles>
 __global__ void __launch_bounds__(Shape<kFormat, kTiles>::kThreads, 3)
     experts_mma(const __grid_constant__ ExpertProjection call) {
   using S = Shape<kFormat, kTiles>;
-  Ring<S> ring(shared_memory_for_tokens(), 1 + 32, S::kWarps);
+  Ring<S> ring(shared_memory_for_tokens(), 1 + 32, 32 * S::kWarps);
   call.await_tiles();
   const ExpertTile tile = call.tile(blockIdx.x);
   if (tile.picks == 0) return blockIdx.x == 0 ? await_inputs() : void();
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(Shape<kFormat, kTiles>::kThreads, 3)
   for (int i = 0; i < call.first_weight.blocks_across(); ++i, ring.advance()) {
     ring.await_filled();
     S::template multiply<T>(ring.stage(), sums);
-    ring.drain();
+    ring.drain_lane();
   }
   S::template write<T>(call.output_of(tile), sums, blockIdx.y, tile.first);
 }

@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(Shape<kFormat, kTiles>::kThreads, 2)
   const int completed = reduce_lanes(arrives && own.arrive() ? 1 << lane : 0, 32, Sum());
   if (completed != 0) __threadfence();
   for (int left = completed; left != 0; left &= left - 1) {
-    typename S::Sums sums;
+    typename S::Sums sums = {};
     SplitBand<S>(left % 2 != 0 ? head : tail).add_parts(sums);
     S::template write<T>(call.output, sums, left % 2 != 0 ? first_band : last_band,
                          blockIdx.x * S::kTokens);

@@ -64,20 +64,22 @@ class SplitBand {
     return last;
   }
 
+  // Adds the parts to `sums` in order, loading as many at once as the registers hold.
   __device__ __forceinline__ void add_parts(typename S::Sums& sums) const {
-    KEEL_UNROLL
-    for (int i = 0; i < kHeld; ++i) {
-      TileSums loaded[kMaxSplits];
+    constexpr int kTogether = kHeld > 4 ? 16 / kHeld : kMaxSplits;
+    for (int first = 0; first < holders_; first += kTogether) {
+      TileSums loaded[kTogether][kHeld];
       KEEL_UNROLL
-      for (int holder = 0; holder < kMaxSplits; ++holder) {
-        loaded[holder] = holder < holders_ && is_real(i) ? part(holder, i) : TileSums{};
+      for (int n = 0; n < kTogether * kHeld; ++n) {
+        const int holder = first + n / kHeld;
+        const int i = n % kHeld;
+        loaded[n / kHeld][i] = holder < holders_ && is_real(i) ? part(holder, i) : TileSums{};
       }
       KEEL_UNROLL
-      for (int j = 0; j < 4; ++j) {
-        float sum = loaded[0].at[j];
+      for (int n = 0; n < kTogether * kHeld; ++n) {
+        const int i = n % kHeld;
         KEEL_UNROLL
-        for (int holder = 1; holder < kMaxSplits; ++holder) sum += loaded[holder].at[j];
-        sums[i / kTiles][i % kTiles][j] = sum;
+        for (int j = 0; j < 4; ++j) sums[i / kTiles][i % kTiles][j] += loaded[n / kHeld][i].at[j];
       }
     }
   }

@@ -49,7 +49,7 @@ __device__ void normalize_keys(Tile<kWhole> tile, int rows) {
 template <class T, bool kWhole>
 __device__ void write_outputs(const DeltaHead<T>& head, Tile<kWhole> tile, int first, int rows) {
   const int replayed = max(-first, 0);
-  const auto locate = [&](int row) { return tile.v(replayed + row); };
+  const auto locate = [&](int row) { return tile.result(replayed + row); };
   const auto write = [&](int row, int i, float squares) {
     const float mean = squares / static_cast<float>(tile.outputs());
     head.output(first + replayed + row)[i] =
@@ -122,7 +122,7 @@ __global__ void __launch_bounds__(Tile<kWhole>::kSize / kHeldValues * kValueLane
     for (int row = 0; row < rows; ++row) {
       state.write(tile.k(row), tile.v(row), tile.scalars(row)[0], tile.scalars(row)[1]);
       if (first + row + 1 == head.segment.rows - head.segment.drafts) state.store(head.state(0, 0));
-      if (first + row >= 0) state.read(tile.q(row), tile.v(row));
+      if (first + row >= 0) state.read(tile.q(row), tile.result(row));
     }
     __syncthreads();
     write_outputs(head, tile, first, rows);

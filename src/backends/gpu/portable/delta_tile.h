@@ -11,12 +11,12 @@ inline constexpr int kMaxTaps = 4;
 inline constexpr int kTileRows = 8;
 inline constexpr int kWindowRows = kMaxTaps - 1 + kTileRows;
 
-// A few rows in shared memory. Each is its q, k, v and output gate, and then its strength and its
-// decay. What it reads from the state replaces v.
+// A few rows in shared memory. Each is its q, k, v and output gate, what it reads from the state,
+// and then its strength and its decay.
 template <bool kWhole>
 struct Tile {
   static constexpr int kSize = kWhole ? kWholeDeltaSize : kMaxDeltaSize;
-  static constexpr int kStride = 4 * kSize + 4;
+  static constexpr int kStride = 5 * kSize + 4;
 
   float* values;
   const ops::DeltaRule::Spec& spec;
@@ -28,7 +28,8 @@ struct Tile {
   __device__ float* k(int row) const { return q(row) + keys(); }
   __device__ float* v(int row) const { return k(row) + keys(); }
   __device__ float* gate(int row) const { return v(row) + outputs(); }
-  __device__ float* scalars(int row) const { return q(row) + 4 * kSize; }
+  __device__ float* result(int row) const { return q(row) + 4 * kSize; }
+  __device__ float* scalars(int row) const { return result(row) + kSize; }
 };
 
 // Where the rows that a tile convolves lie: in the slot if they are before the segment, and
@@ -53,9 +54,10 @@ struct Window {
 template <class T>
 class Channel {
  public:
-  // A number past the last repeats the last.
+  // A number past the last loads what the last does, and stores nothing.
   __device__ Channel(const DeltaHead<T>& head, int number)
-      : number_(min(number, head.spec.head_channels() + head.spec.value_size - 1)) {
+      : number_(min(number, head.spec.head_channels() + head.spec.value_size - 1)),
+        real_(number == number_) {
     const ops::DeltaRule::Spec& spec = head.spec;
     const int output = number_ - spec.head_channels();
     convolved_ = output < 0;
@@ -82,6 +84,7 @@ class Channel {
 
   template <bool kWhole>
   __device__ __forceinline__ void finish(Tile<kWhole> tile, const Window& window, int row) const {
+    if (!real_) return;
     const T input = inputs_[row + kMaxTaps - 1];
     float sum = 0;
     KEEL_UNROLL
@@ -94,6 +97,7 @@ class Channel {
 
  private:
   int number_;
+  bool real_;
   bool convolved_;
   const T* fresh_;
   T* kept_;

@@ -10,10 +10,10 @@ template <class S>
 class Ring {
  public:
   // The whole block makes the ring together.
-  __device__ Ring(std::byte* stages, int filling_arrivals, int draining_warps) : stages_(stages) {
+  __device__ Ring(std::byte* stages, int filling_arrivals, int draining_arrivals) : stages_(stages) {
     if (threadIdx.x < S::kStages) {
       barriers()[threadIdx.x].filled.init(filling_arrivals);
-      barriers()[threadIdx.x].drained.init(draining_warps);
+      barriers()[threadIdx.x].drained.init(draining_arrivals);
     }
     __syncthreads();
   }
@@ -24,11 +24,17 @@ class Ring {
   __device__ void await_filled() const { filled().await(parity_); }
   __device__ void await_drained() const { barriers()[index_].drained.await(parity_ ^ 1); }
 
-  // The whole warp calls this when it has read the stage.
+  // The whole warp calls this when it has read the stage, and gives one arrival.
   __device__ void drain() const {
     fence_copy_engine();
     __syncwarp();
     if (threadIdx.x % 32 == 0) barriers()[index_].drained.arrive();
+  }
+
+  // The same with an arrival from each lane, which orders every lane's reads by itself.
+  __device__ void drain_lane() const {
+    fence_copy_engine();
+    barriers()[index_].drained.arrive();
   }
 
   __device__ void advance() {
