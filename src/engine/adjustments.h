@@ -19,6 +19,9 @@ class Adjustments {
   // Takes in the last of the sequence's `tokens`, which begin with the prompt.
   void count(std::span<const Token> tokens);
 
+  // Whether they depend on which tokens were drawn, and not only on how many.
+  bool follow_tokens() const { return penalizes() || request_->no_repeat_ngram > 0; }
+
   int size() const { return static_cast<int>(list_.size()); }
   // Writes them as they would stand if `drafts` followed the `generated` tokens, and returns how
   // many they are. Each draft adds one at most. Drafts do not enter the ban on repeated n-grams.

@@ -1,35 +1,25 @@
 #include "engine/core.h"
 
 #include <algorithm>
-#include <chrono>
-#include <cmath>
 #include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "engine/beams.h"
 
 namespace keel::engine {
 namespace {
 
-constexpr const char* kNoDraw = "the model's logits are not finite, or no token is allowed";
-
-// Returns the seconds since `start`, and moves it to now.
-double lap(std::chrono::steady_clock::time_point& start) {
-  const auto before = std::exchange(start, std::chrono::steady_clock::now());
-  return std::chrono::duration<double>(start - before).count();
-}
-
-Logprobs to_logprobs(const ops::RowScores& scores, int top) {
-  return {scores.logprob, scores.rank, {scores.top, scores.top + top}};
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 bool is_usual_decode(const Work& work) { return work.only_decodes() && work.encoded == 0; }
 
-bool is_sound(const Work& work, const StepResults& results) {
-  return std::count(results.tokens, results.tokens + work.draws, ops::kNoToken) == 0 &&
-         std::none_of(results.prompt_scores, results.prompt_scores + work.scored,
-                      [](const ops::RowScores& scores) { return std::isnan(scores.logprob); });
+// Whether its next row can be written without knowing this one's token.
+bool is_foreseeable(const Work& work) {
+  const Sequence& sequence = *work.sequence;
+  return is_usual_decode(work) && !sequence.request().beams && !sequence.request().rule &&
+         !sequence.adjustments.follow_tokens();
 }
 
 }  // namespace
@@ -63,6 +53,7 @@ std::string Core::describe_memory(std::vector<MemoryPart> parts) const {
 }
 
 void Core::fail_all(const std::string& message) {
+  running_.reset();
   scheduler_.remove_if([&](Sequence& sequence) {
     fail_job(*sequence.job, message);
     return true;
@@ -71,121 +62,83 @@ void Core::fail_all(const std::string& message) {
 
 void Core::step() {
   const std::span<const Work> step = scheduler_.schedule();
-  require(!step.empty(), "the scheduler found nothing that it could run");
-  if (std::optional<StepResults> results = run(step)) {
-    for (const Work& work : step) {
-      work.only_decodes() && work.candidates == 0 ? deliver_decode(work, *results)
-                                                  : deliver(work, *results);
-      results->tokens += work.draws;
-      results->token_scores += work.draws;
-      results->prompt_scores += work.scored;
-      results->candidates += work.candidates;
-    }
+  require(!step.empty() || running_, "the scheduler found nothing that it could run");
+  std::optional<Started> started = step.empty() ? std::nullopt : start(step);
+  if (const std::optional<Started> before = std::exchange(running_, std::nullopt)) {
+    finish_awaited(*before, started);
   }
+  if (started) can_leave_running(step) ? leave_running(step, *started) : finish(step, *started);
   if (std::exchange(some_ended_, false)) {
-    scheduler_.remove_if(
-        [](Sequence& sequence) { return sequence.choices.empty() || sequence.job->failed; });
+    scheduler_.remove_if([](Sequence& sequence) { return sequence.has_ended(); });
   }
 }
 
-std::optional<StepResults> Core::run(std::span<const Work> step) {
+std::optional<Core::Started> Core::start(std::span<const Work> step) {
   try {
     const std::size_t graphs = runner_.graphs_recorded();
-    auto clock = std::chrono::steady_clock::now();
+    const Clock::time_point begun = Clock::now();
     speculator_.add_drafts(scheduler_, step);
     memory_.apply(cache_.copies(), copy_pages_);
     runner_.encode(step, memory_.views());
     if (speculator_.guesses()) runner_.guess(step, memory_.views());
-    const double drafting_seconds = lap(clock);
-    const StepResults results = runner_.run(step, memory_.views());
-    speculator_.count_step();
+    Started started{.drafting_seconds = seconds_since(begun), .since = Clock::now()};
+    started.queued = runner_.queue(step, memory_.views());
     if (runner_.graphs_recorded() == graphs && std::ranges::all_of(step, is_usual_decode)) {
-      speculator_.count_time(step, drafting_seconds, lap(clock));
+      started.timed_rows = static_cast<int>(step.size());
     }
-    return results;
+    return started;
   } catch (const std::exception& error) {
-    device_.synchronize();
-    log::error("a step failed: {}", error.what());
-    for (const Work& work : step) fail_job(*work.sequence->job, error.what());
+    fail_step(step, error);
     return std::nullopt;
   }
 }
 
-void Core::deliver(const Work& work, const StepResults& results) {
-  Sequence& sequence = *work.sequence;
-  Job& job = *sequence.job;
-  if (!is_sound(work, results)) fail_job(job, kNoDraw);
-  if (job.failed) return;
-
-  cache_.commit(sequence.state, sequence.history, work.rows);
-  for (const ops::RowScores& scores : std::span(results.prompt_scores, work.scored)) {
-    job.prompt_logprobs.push_back(to_logprobs(scores, *job.request.prompt_logprobs));
+void Core::finish(std::span<const Work> step, const Started& started) {
+  StepResults results;
+  try {
+    results = runner_.await(started.queued);
+  } catch (const std::exception& error) {
+    return fail_step(step, error);
   }
-  if (sequence.pending() > 0) return;
-  if (sequence.history.generated() == 0) {
-    job.sink->on_prompt(
-        {*job.cached_tokens, std::move(job.prompt_logprobs), runner_.take_alignment(job)});
+  speculator_.count_step();
+  if (started.timed_rows > 0) {
+    speculator_.count_time(step, started.drafting_seconds, seconds_since(started.since));
   }
-  if (work.draws == 0) {
-    sequence.choices.clear();
-    some_ended_ = true;
-    return;
-  }
-  if (job.search) return extend_beam(work, results);
-
-  // Each choice but the first goes on in a copy. The first comes last, as it changes the original.
-  for (int draw = work.draws - 1; draw > 0; --draw) {
-    const int choice = sequence.choices[draw];
-    auto fork = std::make_unique<Sequence>(sequence);
-    extend(*fork, choice, results.tokens[draw], results.token_scores[draw]);
-    if (fork->choices.empty()) continue;
-    fork->state = cache_.share(sequence.state);
-    scheduler_.add(std::move(fork));
-  }
-  extend(sequence, sequence.choices[0], results.tokens[0], results.token_scores[0]);
+  deliver_all(step, results);
 }
 
-// Each row's draw counts if the drafts before it were the draws too. The other rows mean nothing.
-void Core::deliver_decode(const Work& work, const StepResults& results) {
-  Sequence& sequence = *work.sequence;
-  int accepted = 0;
-  for (;; ++accepted) {
-    const Token token = results.tokens[accepted];
-    if (token == ops::kNoToken) fail_job(*sequence.job, kNoDraw);
-    if (sequence.job->failed) return;
-    extend(sequence, sequence.choice, token, results.token_scores[accepted]);
-    if (accepted == work.drafts || token != sequence.drafts[accepted]) break;
-    if (sequence.choices.empty()) break;
+// The host runs a step as it is queued, so there it would only hold the tokens back.
+bool Core::can_leave_running(std::span<const Work> step) const {
+  return !device_.is_host() && speculator_.is_off() && std::ranges::all_of(step, is_foreseeable);
+}
+
+void Core::leave_running(std::span<const Work> step, const Started& started) {
+  for (int draw = 0; draw < std::ssize(step); ++draw) {
+    Sequence& sequence = *step[draw].sequence;
+    if (sequence.has_ended()) continue;
+    sequence.append(0);
+    sequence.awaited_draw = draw;
+    cache_.commit(sequence.state, sequence.history, 1);
   }
-  cache_.commit(sequence.state, sequence.history, 1, accepted);
-  speculator_.count_drafts(sequence, work.drafts, accepted);
+  running_ = started;
 }
 
-void Core::extend_beam(const Work& work, const StepResults& results) {
-  Sequence& beam = *work.sequence;
-  const std::span candidates(results.candidates, work.candidates);
-  const std::span top(results.token_scores->top, beam.request().logprobs.value_or(0));
-  if (!advance_beam(beam, candidates, top, scheduler_, cache_)) fail_job(*beam.job, kNoDraw);
-  some_ended_ |= beam.choices.empty();
+// Its rows are in the cache already, so an error from the device cannot be left to them alone.
+void Core::finish_awaited(const Started& started, std::optional<Started>& next) {
+  const StepResults results = runner_.await(started.queued);
+  speculator_.count_step();
+  // A next step that is slow to queue holds this one's wait back.
+  if (started.timed_rows > 0 && (!next || next->timed_rows > 0)) {
+    speculator_.count_time(started.timed_rows, seconds_since(started.since));
+  }
+  if (next) next->since = Clock::now();
+  deliver_awaited(results);
 }
 
-// Leaves the sequence standing for this choice alone, or for none if the token ends it.
-void Core::extend(Sequence& sequence, int choice, Token token, const ops::RowScores& scores) {
-  const Request& request = sequence.request();
-  sequence.choice = choice;
-  sequence.append(token);
-
-  TokenDone event{choice, token};
-  if (request.logprobs) event.logprobs = to_logprobs(scores, *request.logprobs);
-  event.finish = request.finish_after(token, sequence.history.generated());
-  sequence.choices.assign(event.finish ? 0 : 1, choice);
-  some_ended_ |= event.finish.has_value();
-  sequence.job->sink->on_token(std::move(event));
-}
-
-void Core::fail_job(Job& job, const std::string& message) {
-  some_ended_ = true;
-  if (!std::exchange(job.failed, true)) job.sink->on_failure(message);
+void Core::fail_step(std::span<const Work> step, const std::exception& error) {
+  device_.synchronize();
+  log::error("a step failed: {}", error.what());
+  for (const Work& work : step) fail_job(*work.sequence->job, error.what());
 }
 
 }  // namespace keel::engine

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,6 +16,10 @@
 namespace keel::engine {
 
 // The engine without its thread: each step() schedules, runs and delivers once.
+//
+// So that a GPU need not wait for the host, a step whose tokens cannot change the next one's shape
+// is left running. Its sequences get placeholders, and the following step() delivers it once it has
+// queued its own. A sequence that turns out to have stopped has then cost one more row.
 class Core {
  public:
   Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options);
@@ -26,8 +32,8 @@ class Core {
   void cancel(RequestId id, std::optional<int> choice) { scheduler_.cancel(id, choice); }
   void fail_all(const std::string& message);
 
-  bool idle() const { return scheduler_.idle(); }
-  // A step that throws fails its own requests. This throws only if the device is then beyond use.
+  bool idle() const { return scheduler_.idle() && !running_; }
+  // A step that throws fails its own requests. This throws only if the device is beyond use.
   void step();
 
   const Counters& counters() const { return speculator_.counters(); }
@@ -37,11 +43,29 @@ class Core {
   void audit() const { scheduler_.audit(); }
 
  private:
-  std::optional<StepResults> run(std::span<const Work> step);
+  using Clock = std::chrono::steady_clock;
+
+  struct Started {
+    double drafting_seconds = 0;
+    Clock::time_point since;
+    Runner::Queued queued{};
+    int timed_rows = 0;  // 0 if its time says nothing about other steps
+  };
+
+  std::optional<Started> start(std::span<const Work> step);
+  void finish(std::span<const Work> step, const Started& started);
+  bool can_leave_running(std::span<const Work> step) const;
+  void leave_running(std::span<const Work> step, const Started& started);
+  void finish_awaited(const Started& started, std::optional<Started>& next);
+  void fail_step(std::span<const Work> step, const std::exception& error);
+
+  void deliver_all(std::span<const Work> step, StepResults results);
+  void deliver_awaited(const StepResults& results);
   void deliver(const Work& work, const StepResults& results);
   void deliver_decode(const Work& work, const StepResults& results);
   void extend_beam(const Work& work, const StepResults& results);
   void extend(Sequence& sequence, int choice, Token token, const ops::RowScores& scores);
+  void announce(Sequence& sequence, const ops::RowScores& scores);
   void fail_job(Job& job, const std::string& message);
 
   Device& device_;
@@ -55,6 +79,7 @@ class Core {
   CacheManager cache_;
   Scheduler scheduler_;
   Speculator speculator_;
+  std::optional<Started> running_;
   bool some_ended_ = false;
 };
 

@@ -2,7 +2,8 @@
 
 namespace keel {
 
-// Of steps that only decode and record no graph, from the upload to the download.
+// Of steps that only decode and record no graph, from the upload or the end of the step before,
+// whichever is later, to the download.
 struct TimedSteps {
   long steps = 0;
   long rows = 0;

@@ -41,6 +41,8 @@ class History {
           const std::optional<Source>& source = {}, std::span<const Media> media = {});
 
   void append(Token token) { tokens_.push_back(token); }
+  // No key may have been asked for that covers it.
+  void replace_last(Token token) { tokens_.back() = token; }
   // Becomes the same as a history of the same request, with which it has `common` tokens in common.
   void follow(const History& other, int common);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "base/rounding.h"
@@ -52,9 +53,11 @@ Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits
                                  .scored = limits.budget.rows,
                                  .candidates = limits.budget.sequences * ops::kMaxCandidates})),
       results_(device_.allocate(results_bytes_)),
-      results_staging_(device_.allocate_staging(results_bytes_)),
       graphs_(plan, limits.logit_rows, graphs) {
   plan.allocate_scratch();
+  for (Outbox& outbox : outboxes_) {
+    outbox = {device_.allocate_staging(results_bytes_), device_.make_fence()};
+  }
   if (const MediaEncoder* encoder = decoder.media_encoder()) {
     pictures_.emplace(device_, *encoder, limits.budget.rows, decoder.info().residual_columns());
   }
@@ -91,13 +94,14 @@ void Runner::guess(std::span<const Work> step, std::span<const StateView> states
   const StepArrays arrays = input_.upload_guesses(drafting, size);
   const auto work = [&] { queue_guesses(arrays, size, passes, states); };
   graph > 0 ? graphs_.replay(size, passes, work) : work();
-  device_.download(results_staging_.get(), arrays.tokens + size, sizeof(Token) * size * passes);
+  const Buffer& guessed = outboxes_[next_outbox_].results;
+  device_.download(guessed.get(), arrays.tokens + size, sizeof(Token) * size * passes);
   device_.synchronize();
   for (int row = 0; row < rows; ++row) {
     std::vector<Token>& drafts = drafting[row].sequence->drafts;
     drafts.resize(drafting[row].drafts);
     for (int pass = 0; pass < std::ssize(drafts); ++pass) {
-      drafts[pass] = tokens_in(results_staging_)[pass * size + row];
+      drafts[pass] = std::max(tokens_in(guessed)[pass * size + row], 0);  // as it was embedded
     }
   }
 }
@@ -112,15 +116,15 @@ void Runner::queue_guesses(const StepArrays& arrays, int size, int passes,
     const Step step{batch_of(own, size, size), states};
     if (pass == 0) drafter.recall(step, hidden);
     drafter.guess(step, hidden, logits_.top(size));
-    sample_({logits_.top(size), own.sample_rows, own.adjustments, own.tokens + size,
-             /*fallback=*/0});
+    sample_({logits_.top(size), own.sample_rows, own.adjustments, own.tokens + size});
   }
 }
 
-StepResults Runner::run(std::span<const Work> step, std::span<const StateView> states) {
+Runner::Queued Runner::queue(std::span<const Work> step, std::span<const StateView> states) {
   if (pictures_) pictures_->encode(step);
   const int size = graph_size(step);
   const Input input = input_.upload(step, size);
+  pass_awaited_draws(step, input);
   if (size > 0) {
     replay(input, {input.batch, states});
   } else {
@@ -129,6 +133,14 @@ StepResults Runner::run(std::span<const Work> step, std::span<const StateView> s
     if (alignment_) alignment_->collect(step);
   }
   return download(input);
+}
+
+StepResults Runner::await(const Queued& step) {
+  const auto& [results, arrived] = outboxes_[step.outbox];
+  arrived->wait();
+  const ops::RowScores* scores = scores_in(results, step.counts);
+  return {tokens_in(results), scores, scores + step.counts.draws,
+          candidates_in(results, step.counts)};
 }
 
 std::vector<float> Runner::take_alignment(Job& job) const {
@@ -141,6 +153,31 @@ int Runner::graph_size(std::span<const Work> step) const {
   int rows = 0;
   for (const Work& work : step) rows += work.rows;
   return graphs_.size_for(rows);
+}
+
+// Sequences keep their order from step to step, so this is one copy unless some came or went.
+void Runner::pass_awaited_draws(std::span<const Work> step, const Input& input) {
+  int first_row = 0;
+  int first_draw = 0;
+  int count = 0;
+  const auto pass_run = [&] {
+    if (count == 0) return;
+    device_.copy(input.on_device.tokens + first_row, tokens_in(results_) + first_draw,
+                 sizeof(Token) * std::exchange(count, 0));
+  };
+  int row = -1;
+  for (const Work& work : step) {
+    row += work.rows;
+    const Sequence& sequence = *work.sequence;
+    if (!sequence.awaited_draw || work.rows < sequence.pending()) continue;
+    if (row != first_row + count || *sequence.awaited_draw != first_draw + count) {
+      pass_run();
+      first_row = row;
+      first_draw = *sequence.awaited_draw;
+    }
+    ++count;
+  }
+  pass_run();
 }
 
 void Runner::run_eagerly(const Input& input, const Step& step) {
@@ -205,16 +242,15 @@ void Runner::score(const Input& input, int first, Matrix logits, const Token* ta
           scores_in(results_, input.counts) + first});
 }
 
-StepResults Runner::download(const Input& input) {
+Runner::Queued Runner::download(const Input& input) {
   const StepCounts& counts = input.counts;
   const std::size_t bytes = wants_scores(input.on_host.top_counts, counts.outputs())
                                 ? scores_end(counts)
                                 : candidates_end(counts);
-  if (bytes > 0) device_.download(results_staging_.get(), results_.get(), bytes);
-  device_.synchronize();
-  const ops::RowScores* scores = scores_in(results_staging_, counts);
-  return {tokens_in(results_staging_), scores, scores + counts.draws,
-          candidates_in(results_staging_, counts)};
+  const Outbox& outbox = outboxes_[next_outbox_];
+  if (bytes > 0) device_.download(outbox.results.get(), results_.get(), bytes);
+  outbox.arrived->place();
+  return {std::exchange(next_outbox_, 1 - next_outbox_), counts};
 }
 
 }  // namespace keel::engine

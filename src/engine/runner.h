@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -18,7 +20,7 @@
 
 namespace keel::engine {
 
-// In the order of the step's work, and good until the next step.
+// In the order of the step's work, and good until another step is queued.
 struct StepResults {
   const Token* tokens = nullptr;
   const ops::RowScores* token_scores = nullptr;  // one for each token, but set only where wanted
@@ -29,6 +31,11 @@ struct StepResults {
 // Runs steps on the device: one upload, one download and one wait each, on fixed buffers.
 class Runner {
  public:
+  struct Queued {
+    int outbox;
+    StepCounts counts;
+  };
+
   // Selects its ops, which must be the plan's last, and allocates the plan's scratch.
   Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits, bool graphs);
 
@@ -36,7 +43,9 @@ class Runner {
   void encode(std::span<const Work> step, std::span<const StateView> states) const;
   // Has the model's draft head fill in the step's drafts.
   void guess(std::span<const Work> step, std::span<const StateView> states);
-  StepResults run(std::span<const Work> step, std::span<const StateView> states);
+  // The step before may still be running. Awaited draws are that one's, and pass on the device.
+  Queued queue(std::span<const Work> step, std::span<const StateView> states);
+  StepResults await(const Queued& step);
   // As AlignmentRows::take(), or nothing if the job did not ask for it.
   std::vector<float> take_alignment(Job& job) const;
 
@@ -48,9 +57,15 @@ class Runner {
  private:
   using Input = StepInput::Uploaded;
 
+  struct Outbox {
+    Buffer results;  // on the host
+    std::unique_ptr<Fence> arrived;
+  };
+
   void queue_guesses(const StepArrays& arrays, int size, int passes,
                      std::span<const StateView> states);
   int graph_size(std::span<const Work> step) const;
+  void pass_awaited_draws(std::span<const Work> step, const Input& input);
   void run_eagerly(const Input& input, const Step& step);
   void replay(const Input& input, const Step& step);
   void forward(const Step& step);
@@ -58,7 +73,7 @@ class Runner {
   void sample(const Input& input, int first, Matrix logits);
   void shortlist(const Input& input, int first, Matrix logits);
   void score(const Input& input, int first, Matrix logits, const Token* targets);
-  StepResults download(const Input& input);
+  Queued download(const Input& input);
 
   const Decoder& decoder_;
   ops::Plan& plan_;
@@ -73,7 +88,9 @@ class Runner {
   std::optional<PictureRows> pictures_;
   std::optional<AlignmentRows> alignment_;
   std::size_t results_bytes_;
-  Buffer results_, results_staging_;  // the tokens, the candidates, then the scores
+  Buffer results_;  // the tokens, the candidates, then the scores
+  std::array<Outbox, 2> outboxes_;
+  int next_outbox_ = 0;
 
   Graphs graphs_;
   long graph_steps_ = 0;

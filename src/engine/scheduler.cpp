@@ -54,6 +54,12 @@ void Scheduler::remove_if(FunctionRef<bool(Sequence&)> gone) {
   }
 }
 
+void Scheduler::for_each(FunctionRef<void(Sequence&)> visit) {
+  for (const Queue* queue : {&running_, &waiting_, &parked_}) {
+    for (const auto& sequence : *queue) visit(*sequence);
+  }
+}
+
 std::span<const Work> Scheduler::schedule() {
   step_.clear();
   left_ = budget_;
@@ -181,6 +187,7 @@ bool Scheduler::must_wait(const Work& work) const {
 
 // Returns its rows. One that gets none sits the step out, and keeps its state.
 int Scheduler::grant(Sequence& sequence) {
+  if (sequence.awaits_its_end()) return 0;
   const Work work = next_work(sequence);
   if (work.rows == 0 || !affords(work) || must_wait(work)) return 0;
   if (!make_room(sequence, work.rows, 0)) return 0;

@@ -38,10 +38,11 @@ class Scheduler {
   void cancel(RequestId id, std::optional<int> choice);
   // Drops sequences and frees their state.
   void remove_if(FunctionRef<bool(Sequence&)> gone);
+  void for_each(FunctionRef<void(Sequence&)> visit);
 
   // Reserves the next step: the decode lane and then the prompts, each by rank, so that a request's
-  // beams lie side by side. It is empty only if idle(). Each of its sequences must be committed or
-  // removed before the next call.
+  // beams lie side by side. It is empty only if idle(), or if some sequence awaits its end. Each of
+  // its sequences must be committed or removed before the next call.
   std::span<const Work> schedule();
   // Then gives the step's decode at `index` up to `wanted` drafts, out of what the step has left.
   void add_drafts(std::size_t index, int wanted);

@@ -55,6 +55,10 @@ struct Sequence {
   bool in_prompt() const { return state.tokens < history.prompt_size(); }
   bool lacks_source() const { return request().source && state.encoder.empty(); }
   bool decoding() const { return !in_prompt() && pending() == 1 && !lacks_source(); }
+  bool awaits_its_end() const {
+    return awaited_draw && history.generated() == request().max_tokens;
+  }
+  bool has_ended() const { return choices.empty() || job->failed; }
   bool aligning() const { return request().align && history.generated() == 0; }
 
   // The first position whose logits are still wanted.
@@ -75,6 +79,8 @@ struct Sequence {
   std::vector<int> choices;  // those that it stands for: one after the fork, none once it has ended
   int choice = 0;            // the one that it became at the fork, or its number as a beam
   bool waits_for_beams = false;  // it has given its candidates, and others have not
+  // While set, its last token only holds the place of this draw of a step that is still running.
+  std::optional<int> awaited_draw;
   History history;
   Adjustments adjustments;
   SequenceState state;

@@ -6,7 +6,7 @@
 namespace keel::engine {
 
 void Speculator::add_drafts(Scheduler& scheduler, std::span<const Work> step) {
-  if (options_.method == SpeculationOptions::Method::none) return;
+  if (is_off()) return;
   std::vector<Drafts> offers;
   std::vector<int> counts;
   for (const Work& work : step) {

@@ -16,6 +16,7 @@ class Speculator {
   Speculator(const SpeculationOptions& options, int most_guessed)
       : options_(options), most_guessed_(most_guessed) {}
 
+  bool is_off() const { return options_.method == SpeculationOptions::Method::none; }
   // Whether a draft head must fill in the drafts that were added.
   bool guesses() const { return options_.method == SpeculationOptions::Method::mtp; }
 
@@ -26,6 +27,8 @@ class Speculator {
   void count_drafts(Sequence& sequence, int drafted, int accepted);
   // For a step that only decodes.
   void count_time(std::span<const Work> step, double drafting_seconds, double step_seconds);
+  // The same when it is off.
+  void count_time(int rows, double seconds) { counters_.plain.add(rows, seconds); }
 
   const Counters& counters() const { return counters_; }
 

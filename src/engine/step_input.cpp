@@ -26,6 +26,7 @@ StepInput::StepInput(Device& device, const StepLimits& limits)
   bytes_ = std::max(step.bytes(most.adjustments, limits.page_entries),
                     guesses.bytes(most.adjustments, limits.page_entries));
   staging_ = device.allocate_staging(bytes_);
+  other_staging_ = device.allocate_staging(bytes_);
   on_device_ = device.allocate(bytes_);
 }
 
@@ -41,6 +42,7 @@ StepInput::Uploaded StepInput::upload(std::span<const Work> step, int size) {
     adjustments += work.adjustments;
   }
   if (size > 0) counts.rows = counts.segments = counts.draws = size;
+  std::swap(staging_, other_staging_);
   const StepArrays on_host(staging_.get(), counts);
   StepWriter writer(on_host, counts, adjustments);
   for (const Work& work : step) writer.add(work);
@@ -63,6 +65,7 @@ StepArrays StepInput::upload_guesses(std::span<const Work> drafting, int size) {
   const StepCounts counts = count_guesses(size, passes);
   int adjustments = 0;
   for (const Work& work : drafting) adjustments += work.sequence->adjustments.size();
+  std::swap(staging_, other_staging_);
   StepWriter writer({staging_.get(), counts}, counts, adjustments);
   for (const Work& work : drafting) writer.add({.sequence = work.sequence, .rows = 1, .draws = 1});
   writer.pad(size);

@@ -8,7 +8,8 @@
 
 namespace keel::engine {
 
-// Spells out a step in a staging buffer, and sends it to the device in one transfer.
+// Spells out a step in a staging buffer, and sends it to the device in one transfer. Two buffers
+// take turns, so one upload may still be queued when the next is written.
 class StepInput {
  public:
   StepInput(Device& device, const StepLimits& limits);
@@ -35,7 +36,7 @@ class StepInput {
   Device& device_;
   bool axes_;
   std::size_t bytes_;
-  Buffer staging_;
+  Buffer staging_, other_staging_;
   Buffer on_device_;
 };
 

@@ -19,7 +19,7 @@ struct Embed {
 
   struct Args {
     const void* table;
-    const std::int32_t* ids;
+    const std::int32_t* ids;        // a negative one, as from a draw that failed, is taken for 0
     Matrix output;                  // fp32
     const float* scales = nullptr;  // a factor for each id, or none
   };

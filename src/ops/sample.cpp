@@ -56,8 +56,7 @@ void Sample::twin(const Spec& spec, const Args& args) {
       scores[adjustment.token] = adjustment.apply(logits[adjustment.token]);
     }
     keep_allowed(row.allowed, scores.data(), spec.vocabulary);
-    const Token token = draw(std::move(scores), row);
-    args.tokens[index] = token == kNoToken ? args.fallback : token;
+    args.tokens[index] = draw(std::move(scores), row);
   }
 }
 

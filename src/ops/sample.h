@@ -54,7 +54,6 @@ struct Sample {
     const SampleRow* rows;
     const Adjustment* adjustments;
     Token* tokens;
-    Token fallback = kNoToken;  // given in its place, for draws that go straight to an Embed
   };
 
   static std::string describe(const Spec& spec) { return std::to_string(spec.vocabulary); }

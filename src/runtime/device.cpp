@@ -5,6 +5,22 @@
 #include "base/error.h"
 
 namespace keel {
+namespace {
+
+class FullFence final : public Fence {
+ public:
+  explicit FullFence(Device& device) : device_(device) {}
+
+  void place() override {}
+  void wait() override { device_.synchronize(); }
+
+ private:
+  Device& device_;
+};
+
+}  // namespace
+
+std::unique_ptr<Fence> Device::make_fence() { return std::make_unique<FullFence>(*this); }
 
 std::unique_ptr<Graph> Device::capture(FunctionRef<void()>) {
   fail("{} cannot record graphs", name());

@@ -24,9 +24,18 @@ class Graph {
   virtual void launch() = 0;
 };
 
+// A place in a device's queue, which the host can wait for while later work runs.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+  // Moves it to the end of what has been queued so far.
+  virtual void place() = 0;
+  virtual void wait() = 0;
+};
+
 // Memory and one in-order queue of work, used by one thread at a time. Work may still be running
 // when a call returns, so host memory given to upload() or download() is the device's until
-// synchronize().
+// synchronize(), or the wait for a later fence.
 class Device {
  public:
   virtual ~Device() = default;
@@ -47,6 +56,8 @@ class Device {
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   virtual void fill(void* to, std::byte value, std::size_t bytes) = 0;
   virtual void synchronize() = 0;
+  // Unless a device knows better, waiting for it waits for everything.
+  virtual std::unique_ptr<Fence> make_fence();
 
   virtual bool has_graphs() const { return false; }
   // Records what `work` queues, without running it. Needs has_graphs().

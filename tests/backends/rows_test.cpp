@@ -4,6 +4,7 @@
 #include "ops/gather.h"
 #include "ops/norm.h"
 #include "ops/rope_angles.h"
+#include "ops/sample.h"
 #include "rig.h"
 
 // The ops that make one pass over each row.
@@ -67,7 +68,8 @@ TEST_P(Kernels, EmbedMatchesTheTwin) {
     for (const int columns : {is_quantized(format) ? 96 : 45, 320}) {
       const PlainWeight table(format, 273, columns, random);
       const ops::Embed::Spec spec{{format, table.rows, columns}, columns == 320};
-      const std::vector<int> ids = indices_below(table.rows, row_count(rig), random);
+      std::vector<int> ids = indices_below(table.rows, row_count(rig), random);
+      ids[2] = ops::kNoToken;
       const std::vector<float> scales = random.floats(row_count(rig), -1, 1);
       Table before(DType::f32, row_count(rig), columns);
       if (spec.accumulate) before.fill(random, -1, 1);

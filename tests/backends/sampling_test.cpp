@@ -16,13 +16,12 @@ struct Draws {
   Table logits;
   std::vector<ops::SampleRow> rows;
   std::vector<ops::Adjustment> adjustments;
-  Token fallback = ops::kNoToken;
 
   Sample::Spec spec() const { return {logits.columns(), logits.rows()}; }
 
   std::vector<Token> by_twin() const {
     std::vector<Token> tokens(rows.size());
-    Sample::twin(spec(), {logits.view(), rows.data(), adjustments.data(), tokens.data(), fallback});
+    Sample::twin(spec(), {logits.view(), rows.data(), adjustments.data(), tokens.data()});
     return tokens;
   }
 
@@ -30,7 +29,7 @@ struct Draws {
     constexpr Token kUnwritten = -7;
     Memory memory(rig.backend());
     const Sample::Args args{memory.put(logits), memory.put(rows), memory.put(adjustments),
-                            memory.put(std::vector<Token>(rows.size() + 1, kUnwritten)), fallback};
+                            memory.put(std::vector<Token>(rows.size() + 1, kUnwritten))};
     rig.launch(kernel, spec(), logits.rows())(args);
     Table after = logits;
     memory.fetch(after, args.logits);
@@ -128,12 +127,8 @@ TEST_P(Kernels, SampleHandlesTiesAndBrokenRows) {
     draws.rows.push_back(entry.row);
     expected.push_back(entry.expected);
   }
-  for (const Token fallback : {ops::kNoToken, 5}) {
-    draws.fallback = fallback;
-    std::ranges::replace(expected, ops::kNoToken, fallback);
-    EXPECT_EQ(draws.by_twin(), expected);
-    draws.expect_tokens(rig, expected);
-  }
+  EXPECT_EQ(draws.by_twin(), expected);
+  draws.expect_tokens(rig, expected);
 }
 
 // Token 100 has a weight of 2.5, each from 200 on has 1, and the others next to none.

@@ -125,7 +125,7 @@ TEST_F(CoreTest, AStepTransfersOnceEachWayAndRecordsEachBucketOnce) {
   EXPECT_EQ(calls.captures, 8 + 2);
   EXPECT_EQ(calls.uploads, 21);
   EXPECT_EQ(calls.downloads, 21);
-  EXPECT_EQ(calls.synchronizations, 21);
+  EXPECT_EQ(calls.waits, 21);
   EXPECT_EQ(calls.allocations, 0);
 }
 
@@ -150,8 +150,8 @@ TEST_F(CoreTest, CancellingAChoiceLeavesTheOthersAsTheyWere) {
   const RequestId id = toy.driver.add(request);
   toy.driver.step();
   toy.driver.core.cancel(id, 0);  // before the fork
-  for (int i = 0; i < 3; ++i) toy.driver.step();
-  toy.driver.core.cancel(id, 1);  // running
+  for (int i = 0; i < 4; ++i) toy.driver.step();
+  toy.driver.core.cancel(id, 1);  // with its fourth token on the device
   toy.driver.core.cancel(id, 4);  // waiting for a seat
   toy.driver.finish();
 

@@ -68,10 +68,11 @@ TEST_F(Snapshot, OneIsTakenWherePromptsBranch) {
 TEST_F(Snapshot, ASlotIsFilledOrCopiedOnlyWhenItMustBe) {
   Toy toy(hybrid(2));
   ToyDevice::Calls& calls = toy.backend.device().calls;
+  constexpr int kTokenCopies = 3;  // between four steps of decodes
   toy.run(ask(toy_prompt(100), 5));
   toy.run(ask(toy_prompt(100), 5));
   EXPECT_EQ(calls.fills, 1);
-  EXPECT_EQ(calls.copies, 2);
+  EXPECT_EQ(calls.copies, 2 + 2 * kTokenCopies);
 
   // With no slot to spare, a sequence writes on in its own snapshot rather than wait.
   calls = {};
@@ -79,7 +80,7 @@ TEST_F(Snapshot, ASlotIsFilledOrCopiedOnlyWhenItMustBe) {
   toy.driver.add(ask(toy_prompt(100, 2), 5));
   toy.driver.finish();
   EXPECT_EQ(calls.fills, 2);
-  EXPECT_EQ(calls.copies, 0);
+  EXPECT_EQ(calls.copies, kTokenCopies);
   EXPECT_EQ(toy.driver.core.preemptions(), 0);
 }
 

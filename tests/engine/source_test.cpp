@@ -47,7 +47,7 @@ TEST_F(Sources, AreEncodedABatchAStepWhileOthersDecode) {
   Toy toy(translator());
   run_together(toy, {about(0), about(1), about(2), about(3), about(4)});
   EXPECT_THAT(toy.model.source_batches, ElementsAre(2, 2, 1));
-  EXPECT_EQ(toy.driver.steps, 10 + 2);
+  EXPECT_EQ(toy.driver.core.counters().steps, 10 + 2);
 }
 
 TEST_F(Sources, LongerThanABatchAreEncodedAlone) {

@@ -105,7 +105,7 @@ TEST_F(Speculation, DraftingIsOneMoreUploadGraphAndDownload) {
   EXPECT_EQ(calls.captures, 2);
   EXPECT_EQ(calls.uploads, 1 + 5 * 2);
   EXPECT_EQ(calls.downloads, 1 + 5 * 2);
-  EXPECT_EQ(calls.synchronizations, 1 + 5 * 2);
+  EXPECT_EQ(calls.waits, 1 + 5 * 2);
   EXPECT_EQ(calls.allocations, 0);
 
   // The step that recorded the graphs is not timed.

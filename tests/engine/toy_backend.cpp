@@ -1,5 +1,6 @@
 #include "engine/toy_backend.h"
 
+#include <algorithm>
 #include <cstring>
 #include <new>
 #include <utility>
@@ -27,6 +28,18 @@ class ToyGraph final : public Graph {
  private:
   ToyDevice& device_;
   Queue recorded_;
+};
+
+class ToyFence final : public Fence {
+ public:
+  explicit ToyFence(ToyDevice& device) : device_(device) {}
+
+  void place() override { queued_ = device_.queued(); }
+  void wait() override { device_.run_until(queued_); }
+
+ private:
+  ToyDevice& device_;
+  std::size_t queued_ = 0;
 };
 
 template <class Op>
@@ -90,11 +103,19 @@ void ToyDevice::fill(void* to, std::byte value, std::size_t bytes) {
   enqueue([=] { std::memset(to, static_cast<int>(value), bytes); });
 }
 
-void ToyDevice::synchronize() {
-  ++calls.synchronizations;
-  const Queue queued = std::exchange(queue_, {});
+void ToyDevice::synchronize() { run_until(queued()); }
+
+std::unique_ptr<Fence> ToyDevice::make_fence() { return std::make_unique<ToyFence>(*this); }
+
+void ToyDevice::run_until(std::size_t count) {
+  const auto end = queue_.begin() + static_cast<std::ptrdiff_t>(std::max(count, done_) - done_);
+  const Queue due(queue_.begin(), end);
+  queue_.erase(queue_.begin(), end);
+  done_ += due.size();
+  ++calls.waits;
+  calls.waits_with_more_queued += queue_.empty() ? 0 : 1;
   require(!lost, "the device is lost");
-  for (const auto& work : queued) work();
+  for (const auto& work : due) work();
 }
 
 std::unique_ptr<Graph> ToyDevice::capture(FunctionRef<void()> work) {

@@ -9,15 +9,16 @@
 
 namespace keel::test {
 
-// Acts as a GPU does, on host memory: work waits for synchronize(), a graph keeps the operands
-// that it was recorded with, and new memory holds NaN.
+// Acts as a GPU does, on host memory: work runs only once it is waited for, a graph keeps the
+// operands that it was recorded with, and new memory holds NaN.
 class ToyDevice final : public Device {
  public:
   struct Calls {
     int allocations = 0;
     int uploads = 0;
     int downloads = 0;
-    int synchronizations = 0;
+    int waits = 0;
+    int waits_with_more_queued = 0;
     int captures = 0;
     int copies = 0;  // within the device
     int fills = 0;
@@ -35,19 +36,24 @@ class ToyDevice final : public Device {
   void copy(void* to, const void* from, std::size_t bytes) override;
   void fill(void* to, std::byte value, std::size_t bytes) override;
   void synchronize() override;
+  std::unique_ptr<Fence> make_fence() override;
 
   bool has_graphs() const override { return true; }
   std::unique_ptr<Graph> capture(FunctionRef<void()> work) override;
 
   void enqueue(std::function<void()> work) { queue_.push_back(std::move(work)); }
+  // These count all work that was ever queued.
+  std::size_t queued() const { return done_ + queue_.size(); }
+  void run_until(std::size_t count);
 
   std::size_t total_bytes = kGiB;
   std::size_t used_bytes = 0;
-  bool lost = false;  // synchronize() then throws
+  bool lost = false;  // waits then throw
   Calls calls;
 
  private:
   std::vector<std::function<void()>> queue_;
+  std::size_t done_ = 0;
 };
 
 // Calls `body` for each row, with a flavour that tells which kernel ran it.

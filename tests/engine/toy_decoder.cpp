@@ -56,6 +56,12 @@ Value input_of(const ops::Batch& batch, int row, Value embedding, bool wants_axe
   return wants_axes ? add_axes(embedding, batch.axis_positions + row * ops::kRopeAxes) : embedding;
 }
 
+// As ops::Embed takes it.
+Token token_of(const ops::Batch& batch, int row) {
+  require(batch.tokens[row] >= ops::kNoToken, "no such token");
+  return std::max(batch.tokens[row], 0);
+}
+
 }  // namespace
 
 ToyDecoder::ToyDecoder(ops::Plan& plan, const std::vector<StateKind>& layers,
@@ -95,7 +101,7 @@ void ToyDecoder::embed(const Step& step, Matrix residual) const {
   head_({0, 0, batch.rows, [=, this](int row, int) {
            require(batch.tokens[row] != kThrowingToken, "the toy threw");
            const bool padding = batch.row_segments[row] == ops::kPaddingRow;
-           *residual.row<float>(row) = padding ? NAN : static_cast<float>(batch.tokens[row]);
+           *residual.row<float>(row) = padding ? NAN : static_cast<float>(token_of(batch, row));
            prompt_rows += row >= batch.decode_rows ? 1 : 0;
          }});
 }
@@ -191,7 +197,7 @@ void ToyDecoder::recall(const Step& step, Matrix hidden) const {
 void ToyDecoder::guess(const Step& step, Matrix hidden, Matrix logits) const {
   const ops::Batch& batch = step.batch;
   head_({0, 0, batch.rows, [=](int row, int) {
-           require(batch.tokens[row] >= 0 && batch.tokens[row] < kVocabulary, "no such token");
+           require(token_of(batch, row) < kVocabulary, "no such token");
            write_logits(NAN, logits.row<float>(row));
          }});
   for_rows(step, [=, this](int row, int) {
@@ -207,7 +213,7 @@ void ToyDecoder::guess(const Step& step, Matrix hidden, Matrix logits) const {
     }
     float& carried = *hidden.row<float>(row);
     require(carried == static_cast<float>(before), "row {} has another's hidden state", row);
-    const Value input = input_of(batch, row, batch.tokens[row], info_.wants_axes);
+    const Value input = input_of(batch, row, token_of(batch, row), info_.wants_axes);
     kept_input(step, row, segment.first_position) = input * 2;
     const Value after = model.feed(input, 0);
     carried = static_cast<float>(after);

@@ -68,6 +68,15 @@ Request random_request(Dice& dice, int context, bool has_encoder) {
   return request;
 }
 
+// Leaves nothing that makes a step wait for the one before.
+void simplify(Request& request) {
+  request.sampling.presence_penalty = request.sampling.frequency_penalty = 0;
+  request.sampling.repetition_penalty = 1;
+  request.no_repeat_ngram = 0;
+  request.rule = nullptr;
+  request.beams.reset();
+}
+
 SpeculationOptions random_speculation(Dice& dice) {
   return {.method = static_cast<SpeculationOptions::Method>(dice.between(0, 2)),
           .drafts = dice.between(1, kMaxDrafts),
@@ -90,11 +99,13 @@ TEST_P(RandomTraffic, GivesEachRequestWhatItWouldGetWithNoEngine) {
   long graph_steps = 0;
   long cached_tokens = 0;
   std::map<SpeculationOptions::Method, long> accepted;
-  for (int seed = 0; seed < 48; ++seed) {
+  long overlaps = 0;
+  for (int seed = 0; seed < 64; ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
+    const bool simple = seed >= 48;
     const bool two_lanes = dice.one_in(2);
-    const SpeculationOptions speculation = random_speculation(dice);
+    const SpeculationOptions speculation = simple ? SpeculationOptions{} : random_speculation(dice);
     const bool head = speculation.method == SpeculationOptions::Method::mtp;
     const bool aligned = two_lanes && (head || std::ranges::count(layers, slot) > 0);
     const std::size_t columns = layers.size() + (head ? 2 : 0);
@@ -113,7 +124,8 @@ TEST_P(RandomTraffic, GivesEachRequestWhatItWouldGetWithNoEngine) {
     const int context = std::min(toy.driver.core.max_model_len(), seed % 3 == 0 ? 256 : 128);
     std::map<RequestId, Request> requests;
     for (int i = 0; i < 12; ++i) {
-      const Request request = random_request(dice, context, has_encoder);
+      Request request = random_request(dice, context, has_encoder);
+      if (simple) simplify(request);
       requests[toy.driver.add(request)] = request;
       for (int wait = dice.between(0, 8); wait > 0 && !toy.driver.core.idle(); --wait) {
         toy.driver.step();
@@ -127,9 +139,11 @@ TEST_P(RandomTraffic, GivesEachRequestWhatItWouldGetWithNoEngine) {
     preemptions += toy.driver.core.preemptions();
     accepted[speculation.method] += toy.driver.core.counters().accepted;
     graph_steps += toy.driver.core.graph_steps();
+    overlaps += toy.backend.device().calls.waits_with_more_queued;
   }
   EXPECT_GT(preemptions, 0);
   EXPECT_GT(graph_steps, 0);
+  EXPECT_GT(overlaps, 1000);
   EXPECT_GT(accepted[SpeculationOptions::Method::mtp], 0);
   EXPECT_GT(accepted[SpeculationOptions::Method::ngram], 0);
   EXPECT_GT(cached_tokens, 0);

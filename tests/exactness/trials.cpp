@@ -42,6 +42,7 @@ class Trials {
       if (has_graphs_) one_by_one("graphs", driver);
       in_a_crowd("crowd", driver);
       forked(driver);
+      if (subject_.target != Target::cpu) overlapped(driver);
       searched("beams", driver);
       if (has_slots_) in_a_crowd("shuffled", driver, /*shuffled=*/true);
       require(has_graphs_ == (driver.core.graph_steps() > 0), "no step was replayed as a graph");
@@ -142,6 +143,21 @@ class Trials {
                           first.choices.end());
       compare("forks", first, std::exchange(known, all));
     }
+  }
+
+  // Penalties make each step wait for the one before. So does a ban on n-grams, which changes
+  // nothing if they are longer than the request.
+  void overlapped(Driver& driver) {
+    Request request = samples_.front().request;
+    request.sampling = {.temperature = 1.5F};
+    request.choices = 2;
+    request.no_repeat_ngram = static_cast<int>(request.prompt.size()) + request.max_tokens + 1;
+    driver.steps = 0;
+    const Transcript& waiting = driver.run(request).transcript;
+    const int steps = std::exchange(driver.steps, 0);
+    request.no_repeat_ngram = 0;
+    compare("overlapped", driver.run(request).transcript, waiting);
+    require(driver.steps == steps + 1, "no step was left running");
   }
 
   // The search starts beside a request that is already decoding.

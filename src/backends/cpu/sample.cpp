@@ -140,8 +140,7 @@ void run(Machine machine, const Sample::Spec& spec, const Sample::Args& args, vo
   machine.pool.for_each(args.logits.rows, [&](int row, int worker) {
     Carver carver(static_cast<std::byte*>(scratch) + worker * bytes_per_thread(machine, spec));
     Draw draw(machine.routines, spec.vocabulary, carver);
-    const Token token = draw(args.logits.row<float>(row), args.rows[row], args.adjustments);
-    args.tokens[row] = token == ops::kNoToken ? args.fallback : token;
+    args.tokens[row] = draw(args.logits.row<float>(row), args.rows[row], args.adjustments);
   });
 }
 

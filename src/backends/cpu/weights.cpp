@@ -61,7 +61,7 @@ float value_at(const Int4Tile& tile, int row, int column) {
 }
 
 void embed_row(const ops::Embed::Spec& spec, const ops::Embed::Args& args, int row) {
-  const int id = args.ids[row];
+  const int id = std::max(args.ids[row], 0);
   const float scale = args.scales != nullptr ? args.scales[row] : 1;
   auto* output = args.output.row<float>(row);
   visit_tile(spec.table.format, [&]<class Tile>(std::type_identity<Tile>) {

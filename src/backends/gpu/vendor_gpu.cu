@@ -99,6 +99,7 @@ class VendorGpu final : public Gpu {
   void synchronize() override {
     check(KEEL_VENDOR(StreamSynchronize)(stream()), "running kernels");
   }
+  std::unique_ptr<Fence> make_fence() override { return std::make_unique<EventFence>(*this); }
 
   void launch(const void* kernel, const Grid& grid, const void* parameter) override {
     if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
@@ -151,6 +152,22 @@ class VendorGpu final : public Gpu {
     VendorGpu& gpu;
     KEEL_VENDOR(Graph_t) nodes = nullptr;
     KEEL_VENDOR(GraphExec_t) executable = nullptr;
+  };
+
+  struct EventFence final : Fence {
+    explicit EventFence(VendorGpu& owner) : gpu(owner) {
+      gpu.bind();
+      check(KEEL_VENDOR(EventCreateWithFlags)(&event, KEEL_VENDOR(EventDisableTiming)),
+            "creating an event");
+    }
+    ~EventFence() override { static_cast<void>(KEEL_VENDOR(EventDestroy)(event)); }
+    void place() override {
+      check(KEEL_VENDOR(EventRecord)(event, gpu.stream()), "recording an event");
+    }
+    void wait() override { check(KEEL_VENDOR(EventSynchronize)(event), "running kernels"); }
+
+    VendorGpu& gpu;
+    KEEL_VENDOR(Event_t) event = nullptr;
   };
 
   struct Event {

@@ -14,7 +14,7 @@ template <WeightFormat kFormat>
 __global__ void __launch_bounds__(1024) embed_row(const Call<Embed> call) {
   begin_kernel();
   const PackedWeight table{static_cast<const std::byte*>(call.args.table), call.spec.table};
-  const int id = call.args.ids[blockIdx.x];
+  const int id = max(call.args.ids[blockIdx.x], 0);
   auto* output = call.args.output.row<float>(blockIdx.x);
   const float scale = call.args.scales != nullptr ? call.args.scales[blockIdx.x] : 1;
   for (int part = thread_index(); part < table.blocks_across() * kLanesPerRow;

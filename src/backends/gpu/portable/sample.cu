@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(1024) sample_row(const SampleCall call) {
   const ops::SampleRow row = call.args.rows[blockIdx.x];
   const float* logits = adjust(call, row);
   const Ranked best = best_of(logits, call.spec.vocabulary);
-  Token token = call.args.fallback;
+  Token token = ops::kNoToken;
   if (fabsf(score_of(best)) < INFINITY) {
     token = row.temperature == 0
                 ? token_of(best)
