@@ -107,6 +107,7 @@ void LocalModel::open_device(const LoadOptions& options) {
   const int max_rows =
       options.max_rows.value_or(default_max_rows(backend_->device(), options.engine));
   plan_ = std::make_unique<ops::Plan>(*backend_, max_rows);
+  for (const std::string& kernel : options.skipped_kernels) plan_->skip(kernel);
 }
 
 void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& options) {

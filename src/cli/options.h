@@ -23,6 +23,7 @@ struct LoadOptions {
   std::vector<std::string> names;  // empty: `model`
   std::string device = "auto";
   std::optional<int> threads;
+  std::vector<std::string> skipped_kernels;
   std::optional<std::string> chat_template;  // a file, or the template itself
   LoadFormat format = LoadFormat::stored;
   ModelOptions weights;

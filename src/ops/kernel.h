@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,8 +43,12 @@ class KernelTable {
  public:
   template <class Op>
   void add(Kernel<Op> kernel) {
+    names_.insert(kernel.name);
     of<Op>().push_back(std::move(kernel));
   }
+
+  // Those that any op has.
+  const std::set<std::string>& names() const { return names_; }
 
   template <class Op>
   std::vector<Kernel<Op>>& of() {
@@ -53,6 +58,7 @@ class KernelTable {
 
  private:
   std::map<std::string_view, std::any> lists_;
+  std::set<std::string> names_;
 };
 
 }  // namespace keel::ops

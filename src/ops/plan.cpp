@@ -16,6 +16,15 @@ std::string join(const std::vector<std::string>& parts) {
 
 }  // namespace
 
+// An unknown name is no error, since kernels come and go with builds and devices.
+void Plan::skip(const std::string& kernel) {
+  unwanted_.insert(kernel);
+  const std::set<std::string>& known = backend_.kernels().names();
+  if (known.contains(kernel)) return;
+  log::warning("{} has no kernel called {} to skip; it has {}", backend_.device().name(), kernel,
+               join({known.begin(), known.end()}));
+}
+
 bool Plan::has_two_lanes() const {
   return std::ranges::any_of(
       entries_, [](const Entry& entry) { return entry.decode_kernel != entry.prompt_kernel; });

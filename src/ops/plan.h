@@ -3,6 +3,7 @@
 #include <concepts>
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,9 @@ class Plan {
   Plan(Backend& backend, int max_rows) : backend_(backend), max_rows_(max_rows) {}
   Plan(const Plan&) = delete;
 
+  // Passes over the kernels of this name from now on, for every op.
+  void skip(const std::string& kernel);
+
   // Takes the first kernel with no objection, for each lane. Throws if there is none.
   template <class Op>
   Planned<Op> select(const typename Op::Spec& spec, Lanes lanes = Lanes::apart) {
@@ -83,7 +87,8 @@ class Plan {
   const Kernel<Op>& first_fit(const typename Op::Spec& spec, Lane lane, Entry& entry) {
     std::vector<std::string> objections;
     for (const Kernel<Op>& kernel : backend_.kernels().of<Op>()) {
-      const std::string_view objection = kernel.objection(spec, lane);
+      std::string_view objection = kernel.objection(spec, lane);
+      if (objection.empty() && unwanted_.contains(kernel.name)) objection = "on request";
       if (objection.empty()) {
         accept(entry, objections, kernel.scratch_bytes(spec, max_rows_));
         return kernel;
@@ -100,6 +105,7 @@ class Plan {
 
   Backend& backend_;
   int max_rows_;
+  std::set<std::string> unwanted_;
   std::deque<Entry> entries_;
   std::size_t scratch_bytes_ = 0;
   Buffer scratch_;

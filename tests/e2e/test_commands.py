@@ -79,6 +79,19 @@ def test_a_usual_vllm_line_starts(serve, model):
     assert "prompt tokens" not in server.log
 
 
+def test_skipped_kernels_give_way_to_the_next_in_line(serve, run_keel, model):
+    def kernels(log):
+        return set(re.findall(r"kernel for (?:linear|attention) .*?: (\w+)", log))
+
+    tuned = ["avx512", "avx2", "neon", "wgmma", "mma", "mma_whole", "mma_flash", "mma_split"]
+    with serve(*model, "--skip-kernels", *tuned, "fastest") as server:
+        assert kernels(server.log) == {"portable"}
+        assert "on request" in server.log and "no kernel called fastest" in server.log
+        assert server.complete([5, 6, 7], max_tokens=1)["usage"]["completion_tokens"] == 1
+    line = failure_of(run_keel("generate", *model, "Hi", "--skip-kernels", "portable"))
+    assert "has no kernel for" in line and "portable: on request" in line
+
+
 def test_a_port_in_use_fails_before_the_model_is_read(serve, run_keel, model, tmp_path):
     with serve(*model) as server:
         port = httpx.URL(server.url).port
