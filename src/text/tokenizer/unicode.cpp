@@ -61,7 +61,7 @@ void order_marks(Codes& codes) {
   const auto rank = [](auto code) { return utf8proc_get_property(code)->combining_class; };
   for (auto first = codes.begin(); first != codes.end();) {
     const auto last = std::find_if(first, codes.end(), [&](auto code) { return rank(code) == 0; });
-    if (last - first > 1) {
+    if (!std::ranges::is_sorted(first, last, {}, rank)) {
       std::multimap<int, utf8proc_int32_t> marks;  // Keeps equal ranks in order.
       std::for_each(first, last, [&](auto code) { marks.emplace(rank(code), code); });
       for (const auto& [_, code] : marks) *first++ = code;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <ctime>
 #include <iostream>
 #include <iterator>
 #include <sstream>
@@ -63,6 +64,16 @@ std::string encode_input(const Tokenizer& tokenizer, std::istream& request) {
                      encoding.untruncated_size);
 }
 
+// The processor time that encoding takes, in seconds.
+std::string time_encoding(const Tokenizer& tokenizer, std::istream& request, bool add_special) {
+  std::string hex;
+  request >> hex;
+  const std::string text = from_hex(hex);
+  const std::clock_t start = std::clock();
+  tokenizer.encode(text, add_special);
+  return std::to_string(static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+}
+
 std::string answer(const Tokenizer& tokenizer, std::istream& request) {
   std::string verb;
   bool flag = false;
@@ -72,6 +83,7 @@ std::string answer(const Tokenizer& tokenizer, std::istream& request) {
     request >> hex;
     return join(tokenizer.encode(from_hex(hex), flag));
   }
+  if (verb == "time") return time_encoding(tokenizer, request, flag);
   if (verb == "input") return encode_input(tokenizer, request);
   const std::vector<Token> numbers(std::istream_iterator<Token>(request), {});
   if (verb == "decode") return to_hex(tokenizer.decode(numbers, flag));
