@@ -40,7 +40,7 @@ void declare_model(const Flags& flags, LoadOptions& options) {
               text_into(options.device));
   flags.value("--threads", "N", "CPU threads (default: all usable cores)",
               integer_into(options.threads, 1, 1024));
-  flags.values("--skip-kernels", "NAME", "Use the next in line after these, such as avx512",
+  flags.values("--skip-kernels", "NAME", "Use the next in line after these, such as avx2",
                each_into(options.skipped_kernels));
   flags.value("--dtype", "TYPE", "auto, float32, float16 or bfloat16",
               [&](Text text) { options.weights.dtype = read_dtype(text); });

@@ -51,7 +51,9 @@ void expect_portable_last(ops::KernelTable& kernels) {
 
 std::string widest_instruction_set() {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512vnni")) return "avx512";
+  if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) return "avx512_bf16";
+  if (__builtin_cpu_supports("avx512vnni")) return "avx512_vnni";
+  if (__builtin_cpu_supports("avx512bw")) return "avx512";
   if (__builtin_cpu_supports("avx2")) return "avx2";
 #endif
   return "";

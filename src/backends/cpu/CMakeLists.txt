@@ -1,5 +1,8 @@
 keel_library(cpu USES ops)
 
+# Each of these compiles the same routines for its own instruction set.
+file(GLOB instruction_sets CONFIGURE_DEPENDS simd/*.cpp)
+set_source_files_properties(${instruction_sets} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Vectors wider than the target's cross no interface, so their calling convention does not matter.
 set_source_files_properties(simd/portable.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

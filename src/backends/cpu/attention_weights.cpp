@@ -33,8 +33,8 @@ void score_page(const AttentionWeights::Spec& spec, const AttentionWeights::Args
   }
 }
 
-void run(Machine machine, const AttentionWeights::Spec& spec, const AttentionWeights::Args& args,
-         void* scratch) {
+void run_attention_weights(Machine machine, const AttentionWeights::Spec& spec,
+                           const AttentionWeights::Args& args, void* scratch) {
   const int keys = args.source().tokens;
   for_each_in_runs(machine.pool, ceil_div(keys, kPageTokens), 4, [&](int page, int worker) {
     Line<float>* widened = static_cast<Line<float>*>(scratch) + worker * spec.heads.head_size;
@@ -53,7 +53,7 @@ void run(Machine machine, const AttentionWeights::Spec& spec, const AttentionWei
 }  // namespace
 
 ops::Kernel<AttentionWeights> attention_weights_kernel(Machine machine) {
-  return {.run = std::bind_front(run, machine),
+  return {.run = std::bind_front(run_attention_weights, machine),
           .scratch_bytes = [machine](const AttentionWeights::Spec& spec, int) {
             return sizeof(Line<float>) * spec.heads.head_size * machine.pool.size();
           }};

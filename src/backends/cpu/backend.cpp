@@ -36,8 +36,21 @@ InstructionSet avx2() {
 InstructionSet avx512() {
   const bool usable = avx2().objection.empty() && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
-  return {"avx512", kAvx512Routines, usable ? "" : "this processor lacks AVX-512 with VNNI"};
+                      __builtin_cpu_supports("avx512vl");
+  return {"avx512", kAvx512Routines, usable ? "" : "this processor lacks AVX-512"};
+}
+
+InstructionSet avx512_vnni() {
+  const bool usable = avx512().objection.empty() && __builtin_cpu_supports("avx512vnni");
+  return {"avx512_vnni", kAvx512VnniRoutines, usable ? "" : "this processor lacks AVX-512 VNNI"};
+}
+
+InstructionSet avx512_bf16() {
+  const bool usable = avx512_vnni().objection.empty() && __builtin_cpu_supports("avx512bf16");
+  // Zen does twice as many products this way. Intel's cores are not known to gain.
+  const char* slower = __builtin_cpu_is("amd") ? "" : "has been timed only on AMD's processors";
+  return {"avx512_bf16", kAvx512Bf16Routines,
+          usable ? slower : "this processor lacks AVX-512 BF16"};
 }
 #elif defined(__aarch64__)
 InstructionSet neon() {
@@ -56,6 +69,8 @@ class CpuBackend final : public ops::Backend {
  public:
   explicit CpuBackend(ThreadPool& pool) : pool_(pool) {
 #if defined(__x86_64__)
+    add_vector_kernels(avx512_bf16());
+    add_vector_kernels(avx512_vnni());
     add_vector_kernels(avx512());
     add_vector_kernels(avx2());
 #elif defined(__aarch64__)

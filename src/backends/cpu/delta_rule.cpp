@@ -15,8 +15,8 @@ using ops::DeltaRule;
 constexpr int kRowsAtOnce = 12;
 
 // One thread's scratch memory. Its rows have the columns of a kept row.
-struct Workspace {
-  Workspace(const DeltaRule::Spec& spec, Carver& carver)
+struct HeadScratch {
+  HeadScratch(const DeltaRule::Spec& spec, Carver& carver)
       : stride(round_up(spec.kept_columns(), kLineValues)),
         taps(carver.take<float>(spec.taps * stride)),
         inputs(carver.take<float>((spec.taps - 1 + kRowsAtOnce) * stride)),
@@ -32,7 +32,7 @@ struct Workspace {
 
 std::size_t bytes_per_thread(const DeltaRule::Spec& spec) {
   Carver carver;
-  const Workspace work(spec, carver);
+  const HeadScratch work(spec, carver);
   return carver.used();
 }
 
@@ -137,10 +137,11 @@ class Head {
   const ops::Segment& segment_;
   int head_;
   float* state_;
-  Workspace work_;
+  HeadScratch work_;
 };
 
-void run(Machine machine, const DeltaRule::Spec& spec, const DeltaRule::Args& args, void* scratch) {
+void run_delta_rule(Machine machine, const DeltaRule::Spec& spec, const DeltaRule::Args& args,
+                    void* scratch) {
   const int count = args.batch.segment_count;
   machine.pool.for_each(count * spec.value_heads, [&](int index, int worker) {
     // Prompts take longest, so they start first.
@@ -156,7 +157,7 @@ void run(Machine machine, const DeltaRule::Spec& spec, const DeltaRule::Args& ar
 }  // namespace
 
 ops::Kernel<DeltaRule> delta_rule_kernel(Machine machine) {
-  return {.run = std::bind_front(run, machine),
+  return {.run = std::bind_front(run_delta_rule, machine),
           .objection = [](const DeltaRule::Spec& spec, ops::Lane) -> std::string_view {
             return spec.kept != DType::f32 ? "keeps only float32" : "";
           },

@@ -25,9 +25,9 @@ struct Block {
 
 // One of an expert's two products, with its operands for every place.
 struct Product {
-  Product(const ops::Linear::Spec& linear, int places, Carver& carver)
+  Product(const Routines& routines, const ops::Linear::Spec& linear, int places, Carver& carver)
       : spec(linear),
-        form(spec.weight, spec.served),
+        form(routines, spec),
         groups(carver.take<std::byte>(places * form.row_bytes())) {
     const int stride = round_up(spec.output_columns(), kLineValues);
     output = {carver.take<float>(static_cast<std::size_t>(places) * stride), DType::f32, places,
@@ -50,11 +50,13 @@ class GroupedProduct {
       : machine_(machine),
         spec_(spec),
         room_(std::min(rows, kMaxRowsAtOnce) * std::min(spec.choices, spec.experts)),
-        up_({.weight = {spec.up_format, 2 * spec.inner, spec.hidden},
+        up_(machine.routines,
+            {.weight = {spec.up_format, 2 * spec.inner, spec.hidden},
              .served = spec.served,
              .epilogue = ops::Epilogue::swiglu},
             room_, carver),
-        down_({.weight = {spec.down_format, spec.hidden, spec.inner}, .served = spec.served}, room_,
+        down_(machine.routines,
+              {.weight = {spec.down_format, spec.hidden, spec.inner}, .served = spec.served}, room_,
               carver),
         prepared_(carver.take<std::byte>(machine.pool.size() * up_.form.row_bytes())),
         next_places_(carver.take<int>(spec.experts)),
@@ -170,7 +172,8 @@ class GroupedProduct {
   int block_count_ = 0;
 };
 
-void run(Machine machine, const Experts::Spec& spec, const Experts::Args& args, void* scratch) {
+void run_experts(Machine machine, const Experts::Spec& spec, const Experts::Args& args,
+                 void* scratch) {
   Carver carver(scratch);
   GroupedProduct product(machine, spec, args.input.rows, carver);
   for (int first = 0; first < args.input.rows; first += kMaxRowsAtOnce) {
@@ -183,7 +186,7 @@ void run(Machine machine, const Experts::Spec& spec, const Experts::Args& args, 
 }  // namespace
 
 ops::Kernel<Experts> experts_kernel(Machine machine) {
-  return {.run = std::bind_front(run, machine),
+  return {.run = std::bind_front(run_experts, machine),
           .objection = [](const Experts::Spec& spec, ops::Lane) -> std::string_view {
             return spec.inner % ops::kGateRun != 0 ? "needs whole runs of gate and up rows" : "";
           },

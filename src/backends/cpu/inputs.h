@@ -9,12 +9,13 @@ namespace keel::cpu {
 // The form in which a weight's panels take their input rows.
 class InputForm {
  public:
-  InputForm(const ops::WeightShape& weight, DType served)
-      : quantized_(is_quantized(weight.format) && served != DType::f32),
-        tiles_(panel_tiles(weight)) {}
+  InputForm(const Routines& routines, const ops::Linear::Spec& spec)
+      : kind_(kind_for(routines, spec.weight.format, spec.served)),
+        tiles_(panel_tiles(spec.weight)) {}
 
   std::size_t row_bytes() const {
-    return tiles_ * (quantized_ ? sizeof(Int8Group) : sizeof(FloatGroup));
+    return tiles_ *
+           visit_group(kind_, []<class Group>(std::type_identity<Group>) { return sizeof(Group); });
   }
 
   // Cuts `rows` into blocks of about the same size.
@@ -26,17 +27,16 @@ class InputForm {
 
   // `groups` has row_bytes() for the rows of all blocks.
   InputBlock block(std::byte* groups, int first_row, int rows) const {
-    return {groups + first_row * row_bytes(), quantized_, first_row, rows};
+    return {groups + first_row * row_bytes(), kind_, first_row, rows};
   }
 
   // Fills in one row of `to` from a block of one row.
   void copy_row(const InputBlock& from, const InputBlock& to, int row) const {
-    const auto copy = [&]<class Group>(const Group* groups) {
+    visit_group(kind_, [&]<class Group>(std::type_identity<Group>) {
+      const auto* groups = static_cast<const Group*>(from.groups);
       for (int i = 0; i < tiles_; ++i)
         static_cast<Group*>(to.groups)[i * to.rows + row] = groups[i];
-    };
-    if (quantized_) return copy(static_cast<const Int8Group*>(from.groups));
-    copy(static_cast<const FloatGroup*>(from.groups));
+    });
   }
 
  private:
@@ -47,7 +47,13 @@ class InputForm {
   // With fewer rows in a block, fetching and unpacking the weights would show.
   static constexpr int kMinBlockRows = 36;
 
-  bool quantized_;
+  static GroupKind kind_for(const Routines& routines, WeightFormat format, DType served) {
+    if (is_quantized(format) && served != DType::f32) return GroupKind::int8;
+    const bool both_bf16 = format == WeightFormat::bf16 && served == DType::bf16;
+    return both_bf16 && routines.takes_bf16_groups ? GroupKind::bf16 : GroupKind::f32;
+  }
+
+  GroupKind kind_;
   int tiles_;
 };
 

@@ -40,6 +40,10 @@ struct FloatTile {
   Line<T> columns[kTileColumns];
 };
 
+struct Bf16Tile {  // a word holds two neighbouring columns, as bfloat16 dot products take them
+  BF16 pairs[kTileColumns / 2][kPanelRows][2];
+};
+
 struct Int8Tile {
   Line<F16> scales;
   std::int8_t codes[kTileQuads][kPanelRows][kQuad];
@@ -59,7 +63,7 @@ decltype(auto) visit_tile(WeightFormat format, const Visitor& visitor) {
   switch (format) {
     case WeightFormat::f32: return visitor(std::type_identity<FloatTile<float>>{});
     case WeightFormat::f16: return visitor(std::type_identity<FloatTile<F16>>{});
-    case WeightFormat::bf16: return visitor(std::type_identity<FloatTile<BF16>>{});
+    case WeightFormat::bf16: return visitor(std::type_identity<Bf16Tile>{});
     case WeightFormat::int8: return visitor(std::type_identity<Int8Tile>{});
     case WeightFormat::int4: break;
   }
@@ -87,11 +91,31 @@ struct FloatGroup {
   float values[kTileColumns];
 };
 
+struct Bf16Group {
+  BF16 values[kTileColumns];
+};
+
 struct Int8Group {
   std::int8_t codes[kTileColumns];  // never -128
   float scale;
   std::int32_t nibble_start;  // takes int4's zero point out of a dot product
 };
+
+template <class Group>
+concept FloatingGroup = std::is_same_v<Group, FloatGroup> || std::is_same_v<Group, Bf16Group>;
+
+enum class GroupKind { f32, bf16, int8 };
+
+// Calls `visitor` with a std::type_identity of the kind's group.
+template <class Visitor>
+decltype(auto) visit_group(GroupKind kind, const Visitor& visitor) {
+  switch (kind) {
+    case GroupKind::f32: return visitor(std::type_identity<FloatGroup>{});
+    case GroupKind::bf16: return visitor(std::type_identity<Bf16Group>{});
+    case GroupKind::int8: break;
+  }
+  return visitor(std::type_identity<Int8Group>{});
+}
 
 // One head's part of a cache page: its keys and then its values.
 template <class T>

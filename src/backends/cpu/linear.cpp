@@ -10,12 +10,12 @@ using ops::Linear;
 // A call's input rows, prepared in scratch memory.
 class Inputs {
  public:
-  Inputs(const Linear::Spec& spec, int rows, int threads, Carver& scratch)
-      : form_(spec.weight, spec.served),
+  Inputs(Machine machine, const Linear::Spec& spec, int rows, Carver& scratch)
+      : form_(machine.routines, spec),
         rows_(rows),
         block_rows_(form_.block_rows(rows)),
         normed_stride_(round_up(spec.weight.columns, kLineValues)),
-        normed_(scratch.take<float>(threads * normed_stride_)),
+        normed_(scratch.take<float>(machine.pool.size() * normed_stride_)),
         groups_(scratch.take<std::byte>(rows * form_.row_bytes())) {}
 
   int block_rows() const { return block_rows_; }
@@ -37,12 +37,13 @@ class Inputs {
   std::byte* groups_;
 };
 
-void run(Machine machine, const Linear::Spec& spec, const Linear::Args& args, void* scratch) {
+void run_linear(Machine machine, const Linear::Spec& spec, const Linear::Args& args,
+                void* scratch) {
   const int rows = args.input.rows;
   const int columns = spec.weight.columns;
   if (rows == 0) return;
   Carver carver(scratch);
-  const Inputs inputs(spec, rows, machine.pool.size(), carver);
+  const Inputs inputs(machine, spec, rows, carver);
 
   for_each_in_runs(machine.pool, rows, rows_worth_a_thread(columns), [&](int row, int worker) {
     const float* values = args.input.row<float>(row);
@@ -65,7 +66,7 @@ void run(Machine machine, const Linear::Spec& spec, const Linear::Args& args, vo
 }  // namespace
 
 ops::Kernel<Linear> linear_kernel(Machine machine) {
-  return {.run = std::bind_front(run, machine),
+  return {.run = std::bind_front(run_linear, machine),
           .objection = [](const Linear::Spec& spec, ops::Lane) -> std::string_view {
             if (spec.output != DType::f32) return "writes only float32";
             const bool ragged = spec.weight.rows % (2 * ops::kGateRun) != 0;
@@ -76,7 +77,7 @@ ops::Kernel<Linear> linear_kernel(Machine machine) {
           .scratch_bytes =
               [machine](const Linear::Spec& spec, int max_rows) {
                 Carver carver;
-                const Inputs inputs(spec, std::max(max_rows, 1), machine.pool.size(), carver);
+                const Inputs inputs(machine, spec, std::max(max_rows, 1), carver);
                 return carver.used();
               }};
 }

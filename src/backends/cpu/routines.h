@@ -10,13 +10,13 @@
 // the kernels in this folder divide an op's work and call them.
 namespace keel::cpu {
 
-// Some rows of a Linear's input, normed and perhaps quantized. Their groups are ordered by tile
+// Some rows of a Linear's input, normed and perhaps rounded. Their groups are ordered by tile
 // and then by row, which is the order in which a panel reads them.
 struct InputBlock {
   static constexpr int kMaxRows = 96;
 
-  void* groups;  // Int8Group if `quantized`, else FloatGroup
-  bool quantized;
+  void* groups;
+  GroupKind kind;
   int first_row;
   int rows;
 };
@@ -56,6 +56,7 @@ struct Routines {
   void (*normalize)(const ops::NormSpec&, const ops::NormWeights&, const float* input, int count,
                     float* output);
 
+  bool takes_bf16_groups;
   // Fills in one row of `block`.
   void (*prepare_input)(const float* values, int count, const InputBlock& block, int row);
   // Of a weight, that are taken together: one panel or two.
@@ -83,7 +84,9 @@ struct Routines {
                   float* weights);
 };
 
-extern const Routines kAvx512Routines;  // these two only on x86-64
+extern const Routines kAvx512Bf16Routines;  // these four only on x86-64
+extern const Routines kAvx512VnniRoutines;
+extern const Routines kAvx512Routines;
 extern const Routines kAvx2Routines;
 extern const Routines kNeonRoutines;  // only on aarch64
 extern const Routines kPortableRoutines;

@@ -136,7 +136,8 @@ std::size_t bytes_per_thread(Machine machine, const Sample::Spec& spec) {
   return carver.used();
 }
 
-void run(Machine machine, const Sample::Spec& spec, const Sample::Args& args, void* scratch) {
+void run_sample(Machine machine, const Sample::Spec& spec, const Sample::Args& args,
+                void* scratch) {
   machine.pool.for_each(args.logits.rows, [&](int row, int worker) {
     Carver carver(static_cast<std::byte*>(scratch) + worker * bytes_per_thread(machine, spec));
     Draw draw(machine.routines, spec.vocabulary, carver);
@@ -147,7 +148,7 @@ void run(Machine machine, const Sample::Spec& spec, const Sample::Args& args, vo
 }  // namespace
 
 ops::Kernel<Sample> sample_kernel(Machine machine) {
-  return {.run = std::bind_front(run, machine),
+  return {.run = std::bind_front(run_sample, machine),
           .scratch_bytes = [machine](const Sample::Spec& spec, int) {
             return machine.pool.size() * bytes_per_thread(machine, spec);
           }};

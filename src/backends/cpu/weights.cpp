@@ -28,6 +28,22 @@ void pack_panel(const std::byte* rows, int columns, FloatTile<T>* tiles) {
   }
 }
 
+void pack_panel(const std::byte* rows, int columns, Bf16Tile* tiles) {
+  const auto* values = reinterpret_cast<const BF16*>(rows);
+  if (columns % kTileColumns != 0) tiles[columns / kTileColumns] = {};
+  for (int column = 0; column < columns; column += 2) {
+    auto& pairs = tiles[column / kTileColumns].pairs[column % kTileColumns / 2];
+    if (column + 1 == columns) {
+      for (int row = 0; row < kPanelRows; ++row) pairs[row][0] = values[row * columns + column];
+      break;
+    }
+#pragma GCC unroll 16
+    for (int row = 0; row < kPanelRows; ++row) {
+      std::memcpy(pairs[row], values + row * columns + column, sizeof pairs[row]);
+    }
+  }
+}
+
 template <QuantizedTile Tile>
 void pack_panel(const std::byte* rows, int columns, Tile* tiles) {
   const int count = columns / kTileColumns;
@@ -46,6 +62,10 @@ void pack_panel(const std::byte* rows, int columns, Tile* tiles) {
 template <class T>
 float value_at(const FloatTile<T>& tile, int row, int column) {
   return to_float(tile.columns[column][row]);
+}
+
+float value_at(const Bf16Tile& tile, int row, int column) {
+  return to_float(tile.pairs[column / 2][row][column % 2]);
 }
 
 float value_at(const Int8Tile& tile, int row, int column) {

@@ -11,6 +11,7 @@ namespace {
 // The routines as the including file compiles them.
 inline constexpr Routines kRoutines{
     .normalize = normalize,
+    .takes_bf16_groups = kHasBf16Dots,
     .prepare_input = prepare_input,
     .band_rows = kPairValues,
     .multiply_band = multiply_band,

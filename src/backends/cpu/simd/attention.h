@@ -67,8 +67,8 @@ class SpanAttention {
   // As many as fill a Pair.
   void score_pages(int index) {
     const int last = std::min(index + kPairLines, end_page_) - 1;
-    const Halves<Line<T>> ahead{lines_ahead(index, 2, 0, head_size_),
-                                lines_ahead(last, 2, 0, head_size_)};
+    const Halves<Line<T>> ahead{lines_ahead(index, 6, 0, head_size_),
+                                lines_ahead(last, 6, 0, head_size_)};
     Pair scores[kRows] = {};
     add_line_products<kRows, T>({page(index).keys(), page(last).keys()}, 0, head_size_,
                                 span_.queries, scores, ahead);
@@ -95,7 +95,7 @@ class SpanAttention {
       for (int row = 0; row < kRows; ++row) factors[row] = weights_[row] + start;
       const Line<T>* lines = value_lines(index, first);
       const Line<T>* ahead =
-          lines_ahead(index, 8 / kPairLines, head_size_ + first, head_size_ + first + kPairValues);
+          lines_ahead(index, 16 / kPairLines, head_size_ + first, head_size_ + first + kPairValues);
       add_line_products<kRows, T>({lines, last == first ? lines : value_lines(index, last)},
                                   std::max(keys_.first - start, 0),
                                   std::min(keys_.end - start, ops::kPageTokens), factors, sums,

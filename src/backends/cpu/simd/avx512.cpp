@@ -5,67 +5,49 @@
 #include "backends/cpu/simd/prelude.h"
 
 #if defined(__clang__)
-#pragma clang attribute push(                                                          \
-    __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma,f16c"))), \
-    apply_to = function)
+#pragma clang attribute push( \
+    __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c"))), apply_to = function)
 #else
 #pragma GCC push_options
-#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma,f16c")
+#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c")
 #endif
 
-#define KEEL_SIMD_LANES 16
-#include "backends/cpu/simd/all.h"
+#include "backends/cpu/simd/avx512.h"
 
-// Intrinsics take their forms with a full mask where g++ 12 warns about its own plain ones.
 namespace keel::cpu {
 namespace {
 
-constexpr __mmask16 kAll = 0xffff;
-
+// Hides a sum from the compiler, as for AVX2.
 template <class Vector>
-inline __m512i raw(Vector vector) {
-  return reinterpret_cast<__m512i>(vector);
+inline Vector settled(__m512i sums) {
+  auto vector = reinterpret_cast<Vector>(sums);
+  asm("" : "+v"(vector));
+  return vector;
 }
 
-inline F32 multiply_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
-inline F32 widen(const F16* values) { return _mm512_maskz_cvtph_ps(kAll, load<__m256i>(values)); }
-
-inline F32 widen(const Line<BF16>& line, int) {
-  const __m512i twice = _mm512_maskz_broadcast_i32x8(kAll, load<__m256i>(line.values));
-  // Each word takes the two bytes of its own value on top of two zeros, which 0x80 stands for.
-  const I32 lane = lane_numbers();
-  const I32 picks = 0x01008080 + (lane % 4 * 4 + lane / 8 * 2) * 0x01010000;
-  return reinterpret_cast<F32>(_mm512_shuffle_epi8(twice, raw(picks)));
+inline __m512i add_neighbours(__m512i shorts) {
+  return _mm512_madd_epi16(shorts, _mm512_set1_epi16(1));
 }
 
-inline F16 narrow_to_half(float value) { return {_cvtss_sh(value, _MM_FROUND_TO_NEAREST_INT)}; }
+inline U32 byte_weights(U32 codes) { return codes; }
+inline I32 byte_start(U32) { return I32{}; }
 
-inline void store_bytes(const I32 (&lanes)[kGroupVectors], std::int8_t* bytes) {
-  for (int i = 0; i < kGroupVectors; ++i) {
-    const __m128i packed = _mm512_maskz_cvtepi32_epi8(kAll, raw(lanes[i]));
-    std::memcpy(bytes + i * sizeof packed, &packed, sizeof packed);
-  }
-}
-
-inline U32 splat_quad(const void* bytes) { return U32{} + load<std::uint32_t>(bytes); }
-
-inline std::int32_t nibble_start(int value) { return value; }
-
-// g++ 12 would copy the sums to another register and back around each intrinsic.
-inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
-  return sums;
-}
-
-inline I32 nibble_total(U32 sums) { return reinterpret_cast<I32>(sums); }
-
-// vpdpbusd wants unsigned weights, so they get a zero point of 128, which is 16 times int4's.
-inline U32 byte_weights(U32 codes) { return codes ^ 0x80808080U; }
-inline I32 byte_start(U32 nibble_starts) { return nibble_total(nibble_starts << 4); }
-
+// vpmaddubsw wants one side unsigned, so the weight's sign moves to the input.
 inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs) {
-  return nibble_total(add_nibble_products(reinterpret_cast<U32>(sums), weights, inputs));
+  const __mmask64 negative = _mm512_movepi8_mask(raw(weights));
+  const __m512i flipped = _mm512_mask_sub_epi8(raw(inputs), negative, __m512i{}, raw(inputs));
+  const __m512i products = _mm512_maddubs_epi16(_mm512_abs_epi8(raw(weights)), flipped);
+  return settled<I32>(_mm512_add_epi32(raw(sums), add_neighbours(products)));
 }
+
+// A lane is two 16-bit sums, of 16 products each.
+inline std::int32_t nibble_start(int value) { return value & 0xffff; }
+
+inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {
+  return settled<U32>(_mm512_add_epi16(raw(sums), _mm512_maddubs_epi16(raw(weights), raw(inputs))));
+}
+
+inline I32 nibble_total(U32 sums) { return reinterpret_cast<I32>(add_neighbours(raw(sums))); }
 
 }  // namespace
 

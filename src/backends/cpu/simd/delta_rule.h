@@ -72,7 +72,8 @@ inline void convolve(const ops::DeltaRule::Spec& spec, const float* taps, const 
     recalled = Pair{};
 #pragma GCC unroll 2
     for (std::ptrdiff_t i = 0; i < keys; ++i) {
-      prefetch(from + i * width, sizeof(float) * keys * width, sizeof(Pair));  // the next strip
+      prefetch<Cache::first>(from + i * width, sizeof(float) * keys * width,
+                             sizeof(Pair));  // the next strip
       Pair cells = load_pair(from + i * width, width);
       cells.low *= decay;
       cells.high *= decay;

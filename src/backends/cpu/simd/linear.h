@@ -29,19 +29,24 @@ inline void quantize(const float* values, Int8Group& group) {
 
 inline void prepare_input(const float* values, int count, const InputBlock& block, int row) {
   for (int first = 0, index = row; first < count; first += kTileColumns, index += block.rows) {
-    if (block.quantized) {
+    if (block.kind == GroupKind::int8) {
       quantize(values + first, static_cast<Int8Group*>(block.groups)[index]);
       continue;
     }
-    float* group = static_cast<FloatGroup*>(block.groups)[index].values;
-    for (int i = 0; i < kTileColumns; i += kLanes) {
-      store(load_first(values + first + i, count - first - i), group + i);
+    const auto part = [&](int i) { return load_first(values + first + i, count - first - i); };
+#if defined(KEEL_SIMD_BF16_DOTS)
+    if (block.kind == GroupKind::bf16) {
+      round_to_bf16({part(0), part(kLanes)}, static_cast<Bf16Group*>(block.groups)[index]);
+      continue;
     }
+#endif
+    float* group = static_cast<FloatGroup*>(block.groups)[index].values;
+    for (int i = 0; i < kTileColumns; i += kLanes) store(part(i), group + i);
   }
 }
 
 // How far ahead of the tile in use its panel is fetched from memory.
-inline constexpr std::size_t kPrefetchBytes = 2048;
+inline constexpr std::size_t kPrefetchBytes = 16384 / kPairLines;
 
 // The one or two panels that give a Pair of outputs.
 template <class Tile>
@@ -58,20 +63,24 @@ template <class Group, class Tile, class Body>
   const int rows = block.rows;
   const auto [first, count] = panels;
   constexpr auto kAhead = static_cast<std::ptrdiff_t>(ceil_div(kPrefetchBytes, sizeof(Tile)));
+  const std::ptrdiff_t whole_panels = kAhead / count;
+  const std::ptrdiff_t rest = kAhead % count;
   for (std::ptrdiff_t i = 0; i < count; ++i) {
     const Halves<Tile> tiles = first + i;
     // Past its end, each half's stream goes on in its own panel of the next Pair.
-    const std::size_t ahead =
-        sizeof(Tile) * (kAhead + (i + kAhead < count ? 0 : kPairLines - 1) * count);
-    for (int half = 0; half < kPairLines; ++half) prefetch(&tiles[half], ahead, sizeof(Tile));
+    const std::ptrdiff_t ends = whole_panels + (i + rest < count ? 0 : 1);
+    const std::size_t ahead = sizeof(Tile) * (kAhead + ends * (kPairLines - 1) * count);
+    for (int half = 0; half < kPairLines; ++half) {
+      prefetch<Cache::second>(&tiles[half], ahead, sizeof(Tile));
+    }
     body(tiles, inputs);
     inputs += rows;
   }
 }
 
-template <class T>
-[[gnu::noinline]] void add_tile_to_rows(Halves<FloatTile<T>> tiles, const FloatGroup* inputs,
-                                        int rows, Pair* sums) {
+template <class Tile, FloatingGroup Group>
+[[gnu::noinline]] void add_tile_to_rows(Halves<Tile> tiles, const Group* inputs, int rows,
+                                        Pair* sums) {
   for (int row = 0, count = 0; row < rows; row += count) {
     // The last two steps are even, since a step of one or two rows would wait on its own sums.
     const int left = rows - row;
@@ -81,18 +90,19 @@ template <class T>
   }
 }
 
-template <class Tile>
+template <FloatingGroup Group, class Tile>
 inline void sum_floats(const Panels<Tile>& panels, const InputBlock& block, Pair* sums) {
-  for_each_tile<FloatGroup>(
-      panels, block, [sums, rows = block.rows](Halves<Tile> tiles, const FloatGroup* inputs) {
-        if constexpr (QuantizedTile<Tile>) {
-          alignas(kCacheLineBytes) FloatTile<float> decoded[kPairLines];
-          decode(tiles, decoded);
-          add_tile_to_rows<float>({decoded, decoded + kPairLines - 1}, inputs, rows, sums);
-        } else {
-          add_tile_to_rows(tiles, inputs, rows, sums);
-        }
-      });
+  for_each_tile<Group>(panels, block,
+                       [sums, rows = block.rows](Halves<Tile> tiles, const Group* inputs) {
+                         if constexpr (QuantizedTile<Tile>) {
+                           alignas(kCacheLineBytes) FloatTile<float> decoded[kPairLines];
+                           decode(tiles, decoded);
+                           add_tile_to_rows<FloatTile<float>>({decoded, decoded + kPairLines - 1},
+                                                              inputs, rows, sums);
+                         } else {
+                           add_tile_to_rows(tiles, inputs, rows, sums);
+                         }
+                       });
 }
 
 // Only sets with wide vectors have the registers to hold an unpacked tile.
@@ -190,7 +200,7 @@ inline void multiply_band(const ops::Linear::Spec& spec, const ops::Linear::Args
     sums[row].low = bias.low;
     sums[row].high = bias.high;
     // Each row's outputs lie in a page of their own, where the processor foresees nothing.
-    prefetch(args.output.row<float>(block.first_row + row) + column, 0, sizeof(Pair));
+    prefetch<Cache::first>(args.output.row<float>(block.first_row + row) + column, 0, sizeof(Pair));
   }
 
   visit_tile(spec.weight.format, [&]<class Tile>(std::type_identity<Tile>) {
@@ -198,9 +208,11 @@ inline void multiply_band(const ops::Linear::Spec& spec, const ops::Linear::Args
     const Tile* high = low.data() + (count > kPanelRows ? low.size() : 0);
     const Panels<Tile> panels{{low.data(), high}, std::ssize(low)};
     if constexpr (QuantizedTile<Tile>) {
-      if (block.quantized) return sum_integers(panels, block, sums);
+      if (block.kind == GroupKind::int8) return sum_integers(panels, block, sums);
+    } else if constexpr (kHasBf16Dots && std::is_same_v<Tile, Bf16Tile>) {
+      if (block.kind == GroupKind::bf16) return sum_floats<Bf16Group>(panels, block, sums);
     }
-    sum_floats(panels, block, sums);
+    sum_floats<FloatGroup>(panels, block, sums);
   });
 
   for (int row = 0; row < block.rows; ++row) {

@@ -44,8 +44,35 @@ inline void store_lines(const Pair& pair, float* to, int count) {
   if (kPairLines == 1 || count > kLanes) store(pair.high, to + kLanes);
 }
 
+inline constexpr int kCacheLineBytes = 64;
+
+// __builtin_prefetch's localities. Misses of the first level hold up a core's loads once there are
+// a few, so a stream from memory goes to the second.
+enum class Cache { second = 2, first = 3 };
+
+// The address need not be valid.
+template <Cache kInto>
+inline void prefetch(const void* from, std::size_t offset, std::size_t bytes) {
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < bytes; i += kCacheLineBytes) {
+    __builtin_prefetch(static_cast<const std::byte*>(from) + offset + i, 0,
+                       static_cast<int>(kInto));
+  }
+}
+
 // Twelve sums, a line and a factor fill the sixteen registers of AVX2.
 inline constexpr int kFloatRows = 6;
+
+template <int kRows>
+[[gnu::always_inline]] inline void add_products(const Pair& line, const float* const* factors,
+                                                std::ptrdiff_t i, Pair* sums) {
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+    const F32 factor = splat(factors[row][i]);
+    sums[row].low = multiply_add(line.low, factor, sums[row].low);
+    sums[row].high = multiply_add(line.high, factor, sums[row].high);
+  }
+}
 
 // sums[row] += lines[i] * factors[row][i], for each i from `first` to `end` in order. Meanwhile it
 // fetches as many lines from `ahead`.
@@ -56,16 +83,10 @@ template <int kRows, class T, class Ahead = std::nullptr_t>
 #pragma GCC unroll 2
   for (std::ptrdiff_t i = first; i < end; ++i) {
     if constexpr (!std::is_null_pointer_v<Ahead>) {
-      __builtin_prefetch(ahead.low + i);
-      if constexpr (kPairLines > 1) __builtin_prefetch(ahead.high + i);
+      prefetch<Cache::second>(ahead.low + i, 0, 1);
+      if constexpr (kPairLines > 1) prefetch<Cache::second>(ahead.high + i, 0, 1);
     }
-    const Pair line = load_lines(lines + i);
-#pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) {
-      const F32 factor = splat(factors[row][i]);
-      sums[row].low = multiply_add(line.low, factor, sums[row].low);
-      sums[row].high = multiply_add(line.high, factor, sums[row].high);
-    }
+    add_products<kRows>(load_lines(lines + i), factors, i, sums);
   }
 }
 
@@ -74,16 +95,6 @@ template <int kMax, class Body>
 [[gnu::always_inline]] inline void with_constant(int count, const Body& body) {
   if (count == kMax) return body.template operator()<kMax>();
   if constexpr (kMax > 1) with_constant<kMax - 1>(count, body);
-}
-
-inline constexpr int kCacheLineBytes = 64;
-
-// The address need not be valid.
-inline void prefetch(const void* from, std::size_t offset, std::size_t bytes) {
-#pragma GCC unroll 16
-  for (std::size_t i = 0; i < bytes; i += kCacheLineBytes) {
-    __builtin_prefetch(static_cast<const std::byte*>(from) + offset + i);
-  }
 }
 
 }  // namespace

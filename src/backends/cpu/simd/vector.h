@@ -37,6 +37,16 @@ inline std::int32_t nibble_start(int value);
 inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs);
 inline I32 nibble_total(U32 sums);
 
+// Dot products of bfloat16, in which a lane holds two. Only a source file that sets
+// KEEL_SIMD_BF16_DOTS defines these.
+#if defined(KEEL_SIMD_BF16_DOTS)
+inline constexpr bool kHasBf16Dots = true;
+inline void round_to_bf16(const F32 (&values)[kGroupVectors], Bf16Group& group);
+inline F32 add_pair_products(F32 sums, U32 weights, U32 inputs);
+#else
+inline constexpr bool kHasBf16Dots = false;
+#endif
+
 // Subtracting zero changes no value, not even -0.
 inline F32 splat(float x) { return x - F32{}; }
 
