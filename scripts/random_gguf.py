@@ -65,7 +65,7 @@ def shapes_of(config: dict[str, Any]) -> dict[str, tuple[int, ...]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds config.json")
-    parser.add_argument("type", choices=("F16", "BF16", "Q8_0", "Q4_0"))
+    parser.add_argument("type", choices=("F32", "F16", "BF16", "Q8_0", "Q4_0"))
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
     config = json.loads((arguments.folder / "config.json").read_text())
