@@ -13,6 +13,7 @@ option(KEEL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer
 include(cmake/toolchain.cmake)
 include(cmake/gpu.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 include(cmake/layering.cmake)
 
 # A folder may use only those before it.

@@ -56,7 +56,7 @@ python:
 	@scripts/install-packages.sh python
 	@cmp -s tests/requirements.txt $(CACHE)/venv/requirements.txt || { \
 	  python3 -m venv $(CACHE)/venv && \
-	  $(PYTHON) -m pip install --quiet -r tests/requirements.txt && \
+	  $(PYTHON) -m pip install --quiet --no-compile -r tests/requirements.txt && \
 	  cp tests/requirements.txt $(CACHE)/venv/; }
 
 clean:

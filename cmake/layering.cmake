@@ -13,6 +13,7 @@ function(keel_library name)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
 
   add_library(keel_${name} STATIC ${arg_SOURCES})
+  keel_join_sources(keel_${name})
   target_include_directories(keel_${name} PUBLIC ${root})
   list(TRANSFORM arg_USES PREPEND keel_)
   target_link_libraries(keel_${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE})

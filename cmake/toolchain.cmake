@@ -17,6 +17,10 @@ endif()
 # Contraction differs between code paths, so fused multiply-adds are always written out.
 string(APPEND CMAKE_CXX_FLAGS " -ffp-contract=off -fno-math-errno -Wall -Wextra")
 string(APPEND CMAKE_CXX_FLAGS " -Wno-missing-field-initializers")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # It would take each source of a joined unit for a header.
+  string(APPEND CMAKE_CXX_FLAGS " -Wno-subobject-linkage")
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # g++ 12 reports overlaps inside std::string::operator+ that cannot happen.
   string(APPEND CMAKE_CXX_FLAGS " -Wno-restrict")

@@ -24,7 +24,7 @@ for group in "$@"; do
     proxy) [ -x /usr/sbin/nginx ] || packages+=(nginx-light) ;;
     python) python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv) ;;
     arm) packages+=(g++-aarch64-linux-gnu googletest qemu-user) ;;
-    lint) packages+=(clang-19 clang-format-19 clang-tidy-19) ;;
+    lint) packages+=(clang-19 clang-format-19 clang-tidy-22) ;;
     hip)
       [ -d "${ROCM_PATH:-/opt/rocm}" ] ||
         packages+=(clang-19 clang-tools-19 lld-19 llvm-19 libamdhip64-dev rocm-device-libs) ;;

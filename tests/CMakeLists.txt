@@ -17,6 +17,7 @@ add_custom_target(unit_tests)
 function(keel_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_test ${sources})
+  keel_join_sources(${name}_test)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                 ${PROJECT_BINARY_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock_main)

@@ -12,7 +12,7 @@ using ops::DeltaRule;
 using ops::Lane;
 using DeltaKernel = ops::Kernel<DeltaRule>;
 
-constexpr DeltaRuleCase kCases[] = {
+constexpr DeltaRuleCase kDeltaRuleCases[] = {
     {small, f16, 1, 1, 128, 128, 4, 2},    {small, bf16, 1, 3, 128, 128, 4, 8},
     {small, f32, 1, 2, 16, 32, 2, 8},      {small, bf16, 2, 2, 12, 10, 3, 0},
     {small, f16, 2, 6, 24, 40, 2, 2},      {small, f32, 1, 2, 20, 77, 1, 0},
@@ -63,7 +63,7 @@ class KernelPair {
 // Calls body(problem, kernels, lane) for each case, kernel and lane.
 template <class Body>
 void for_each_case(Rig& rig, const Body& body) {
-  for (const DeltaRuleCase& shape : kCases) {
+  for (const DeltaRuleCase& shape : kDeltaRuleCases) {
     if (shape.size > rig.size()) continue;
     SCOPED_TRACE(name_of(shape.served));
     DeltaRuleProblem problem(rig.backend(), shape);
@@ -101,7 +101,7 @@ Script mixed_script(int drafts, bool brief) {
 
 TEST(Twins, DeltaRuleMatchesItsUnrolledForm) {
   const auto backend = make_twin_backend();
-  for (const DeltaRuleCase& shape : kCases) {
+  for (const DeltaRuleCase& shape : kDeltaRuleCases) {
     if (shape.key_size * shape.value_size > 2048) continue;
     DeltaRuleProblem problem(*backend, shape);
     problem.check(problem.play(mixed_script(shape.max_drafts, false),

@@ -10,7 +10,7 @@ using ops::Experts;
 using ops::Lane;
 using ExpertsKernel = ops::Kernel<Experts>;
 
-constexpr ExpertsCase kCases[] = {
+constexpr ExpertsCase kExpertsCases[] = {
     {small, 3, 2, 64, 64, 4},     {small, 2, 2, 32, 32, 2, 5},  {small, 2, 1, 21, 8, 2},
     {small, 1, 3, 128, 64, 9, 8}, {medium, 9, 4, 192, 128, 12}, {medium, 4, 4, 96, 160, 5},
     {small, 70, 9, 64, 64, 3},    {medium, 5, 2, 137, 24, 15},  {large, 6, 3, 576, 320, 20, 2},
@@ -33,7 +33,7 @@ TEST_P(Kernels, ExpertsMatchTheTwin) {
   for (const WeightFormat format : kFormats) {
     for (const DType served : kDTypes) {
       real_specs.push_back({0, 257, 9, 2048, 512, format, format, served});
-      for (const ExpertsCase& shape : kCases) {
+      for (const ExpertsCase& shape : kExpertsCases) {
         if (shape.size > rig.size() || !fits(shape, format, format)) continue;
         ExpertsProblem problem(rig.backend(), shape, {format, served}, format);
         check_every_kernel(rig, problem);

@@ -15,7 +15,7 @@ using ops::Linear;
 using ops::NormKind;
 using LinearKernel = ops::Kernel<Linear>;
 
-constexpr LinearCase kCases[] = {
+constexpr LinearCase kLinearCases[] = {
     {small, 32, 64, 1},
     {small, 32, 128, 3, NormKind::rms, swiglu},
     {small, 16, 256, 9, NormKind::none, add, true},
@@ -63,7 +63,7 @@ TEST_P(Kernels, LinearMatchesTheTwin) {
   for (const WeightFormat format : kFormats) {
     for (const DType served : kDTypes) {
       real_specs.push_back({{format, 4096, 4096}, served});
-      for (const LinearCase& shape : kCases) {
+      for (const LinearCase& shape : kLinearCases) {
         if (shape.size > rig.size()) continue;
         if (is_quantized(format) && shape.inputs % kQuantGroup != 0) continue;
         LinearProblem problem(rig.backend(), shape, format, served);

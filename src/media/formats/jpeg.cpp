@@ -18,9 +18,9 @@ namespace {
 constexpr int kMostScans = 100;
 constexpr int kExifMarker = JPEG_APP0 + 1;
 
-class Reader {
+class JpegReader {
  public:
-  explicit Reader(std::string_view file) : Reader() {
+  explicit JpegReader(std::string_view file) : JpegReader() {
     guard([&] {
       jpeg_create_decompress(&jpeg_);
       jpeg_.progress = &progress_;
@@ -29,8 +29,8 @@ class Reader {
       jpeg_read_header(&jpeg_, TRUE);
     });
   }
-  Reader(const Reader&) = delete;
-  ~Reader() { jpeg_destroy_decompress(&jpeg_); }
+  JpegReader(const JpegReader&) = delete;
+  ~JpegReader() { jpeg_destroy_decompress(&jpeg_); }
 
   Header header() const {
     for (const auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
@@ -57,7 +57,7 @@ class Reader {
 
  private:
   // Once this has run, the destructor runs even if the other constructor throws.
-  Reader() {
+  JpegReader() {
     jpeg_.err = jpeg_std_error(&errors_);
     jpeg_.client_data = this;
     errors_.error_exit = on_error;
@@ -76,7 +76,7 @@ class Reader {
     work();
   }
 
-  static Reader& of(j_common_ptr jpeg) { return *static_cast<Reader*>(jpeg->client_data); }
+  static JpegReader& of(j_common_ptr jpeg) { return *static_cast<JpegReader*>(jpeg->client_data); }
 
   static void on_error(j_common_ptr jpeg) {
     jpeg->err->format_message(jpeg, of(jpeg).reason_.data());
@@ -92,7 +92,7 @@ class Reader {
   }
 
   static void on_progress(j_common_ptr jpeg) {
-    Reader& self = of(jpeg);
+    JpegReader& self = of(jpeg);
     if (self.jpeg_.input_scan_number <= kMostScans) return;
     std::snprintf(self.reason_.data(), self.reason_.size(), "it has over %d scans", kMostScans);
     std::longjmp(self.escape_, 1);
@@ -107,7 +107,7 @@ class Reader {
 
 }  // namespace
 
-const Format jpeg_format{[](std::string_view file) { return Reader(file).header(); },
-                         [](std::string_view file) { return Reader(file).decode(); }};
+const Format jpeg_format{[](std::string_view file) { return JpegReader(file).header(); },
+                         [](std::string_view file) { return JpegReader(file).decode(); }};
 
 }  // namespace keel::media

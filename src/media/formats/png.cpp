@@ -22,9 +22,9 @@ std::string_view find_exif(std::string_view file) {
   return {};
 }
 
-class Reader {
+class PngReader {
  public:
-  explicit Reader(std::string_view file) : Reader() {
+  explicit PngReader(std::string_view file) : PngReader() {
     if (info_ == nullptr) throw std::bad_alloc();
     unread_ = file;
     guard([&] {
@@ -34,8 +34,8 @@ class Reader {
       png_read_info(png_, info_);
     });
   }
-  Reader(const Reader&) = delete;
-  ~Reader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngReader(const PngReader&) = delete;
+  ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   Size size() const {
     return {static_cast<int>(png_get_image_width(png_, info_)),
@@ -62,7 +62,7 @@ class Reader {
 
  private:
   // Once this has run, the destructor runs even if the other constructor throws.
-  Reader()
+  PngReader()
       : png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, &reason_, on_error,
                                     [](png_structp, const char*) {})),
         info_(png_create_info_struct(png_)) {}
@@ -80,7 +80,7 @@ class Reader {
   }
 
   static void on_read(png_structp png, png_bytep into, std::size_t bytes) {
-    std::string_view& unread = static_cast<Reader*>(png_get_io_ptr(png))->unread_;
+    std::string_view& unread = static_cast<PngReader*>(png_get_io_ptr(png))->unread_;
     if (bytes > unread.size()) png_error(png, "it ends too soon");
     std::memcpy(into, unread.data(), bytes);
     unread.remove_prefix(bytes);
@@ -92,12 +92,13 @@ class Reader {
   png_infop info_;
 };
 
-Header read_header(std::string_view file) {
-  return {Reader(file).size(), Orientation::from_exif(find_exif(file))};
+Header read_png_header(std::string_view file) {
+  return {PngReader(file).size(), Orientation::from_exif(find_exif(file))};
 }
 
 }  // namespace
 
-const Format png_format{read_header, [](std::string_view file) { return Reader(file).decode(); }};
+const Format png_format{read_png_header,
+                        [](std::string_view file) { return PngReader(file).decode(); }};
 
 }  // namespace keel::media

@@ -24,7 +24,7 @@ WebPBitstreamFeatures features_of(const WebPData& data) {
   return features;
 }
 
-Header read_header(std::string_view file) {
+Header read_webp_header(std::string_view file) {
   const WebPData data = data_of(file);
   const WebPBitstreamFeatures features = features_of(data);
   Header header{{features.width, features.height}};
@@ -52,6 +52,6 @@ Picture decode(std::string_view file) {
 
 }  // namespace
 
-const Format webp_format{read_header, decode};
+const Format webp_format{read_webp_header, decode};
 
 }  // namespace keel::media

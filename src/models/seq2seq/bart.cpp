@@ -13,7 +13,7 @@ using namespace layers;
 
 constexpr int kTextsInPass = 64;
 
-Variant variant_of(const Config& config, const Loader& load) {
+Variant bart_variant(const Config& config, const Loader& load) {
   // These made older files into mBART, whose norms lie elsewhere.
   for (const char* key : {"normalize_before", "add_final_layer_norm"}) {
     if (config.flag(key, false)) config.reject(key, "which is not supported");
@@ -43,7 +43,7 @@ std::string find_embedding(Loader& load, const Blocks& blocks) {
   return names.empty() ? usual : names[0];
 }
 
-Vocabulary::Spec vocabulary_of(Loader& load, const Blocks& blocks) {
+Vocabulary::Spec biased_vocabulary(Loader& load, const Blocks& blocks) {
   Vocabulary::Spec spec = blocks.vocabulary(load, find_embedding(load, blocks), "lm_head.weight");
   if (load.tensors().contains("final_logits_bias")) spec.bias = "final_logits_bias";
   return spec;
@@ -52,7 +52,7 @@ Vocabulary::Spec vocabulary_of(Loader& load, const Blocks& blocks) {
 class Bart final : public Transformer {
  public:
   Bart(Loader& load, const Blocks& blocks)
-      : Transformer(load, blocks, vocabulary_of(load, blocks),
+      : Transformer(load, blocks, biased_vocabulary(load, blocks),
                     {std::max(blocks.encoder.positions, load.max_rows()), kTextsInPass}),
         tokens_(load.array<Token>("source tokens", pass().positions)) {}
 
@@ -91,7 +91,7 @@ class Bart final : public Transformer {
 }  // namespace seq2seq
 
 std::unique_ptr<LanguageModel> build_bart(const Config& config, layers::Loader& load) {
-  const seq2seq::Blocks blocks(config, load, seq2seq::variant_of(config, load));
+  const seq2seq::Blocks blocks(config, load, seq2seq::bart_variant(config, load));
   return std::make_unique<seq2seq::Bart>(load, blocks);
 }
 

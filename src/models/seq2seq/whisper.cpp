@@ -14,7 +14,7 @@ using namespace layers;
 
 constexpr int kFramesPerPosition = 2;
 
-Variant variant_of(const Config& config) {
+Variant whisper_variant(const Config& config) {
   return {.root = "model.",
           .source_positions = read_size_up_to(config, "max_source_positions", 1 << 16, 1500),
           .target_positions = config.size("max_target_positions", 448),
@@ -76,7 +76,7 @@ class Whisper final : public Transformer {
 }  // namespace seq2seq
 
 std::unique_ptr<LanguageModel> build_whisper(const Config& config, layers::Loader& load) {
-  const seq2seq::Blocks blocks(config, load, seq2seq::variant_of(config));
+  const seq2seq::Blocks blocks(config, load, seq2seq::whisper_variant(config));
   // No op takes more rows than a step, so a longer pass would gain nothing.
   const int windows = std::max(1, load.max_rows() / blocks.encoder.positions);
   return std::make_unique<seq2seq::Whisper>(

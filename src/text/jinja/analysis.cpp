@@ -8,7 +8,7 @@
 namespace keel::jinja {
 namespace {
 
-using Form = Statement::Kind;
+using Verb = Statement::Kind;
 
 // Jinja lets a missing filter pass until it is reached, if it is under a condition.
 void check_builtins(const Expression& expression) {
@@ -24,7 +24,7 @@ void check_builtins(const Expression& expression) {
 
 void check_builtins(const Block& block) {
   for (const Statement& statement : block.statements) {
-    if (statement.kind == Form::branch) continue;
+    if (statement.kind == Verb::branch) continue;
     for (const Expression& expression : statement.expressions) check_builtins(expression);
     for (const Block& inner : statement.blocks) check_builtins(inner);
   }
@@ -48,9 +48,9 @@ class Names {
   }
 
   void note_header(const Statement& statement, const Block& block) {
-    if (statement.kind == Form::capture || &block != statement.blocks.data()) return;
+    if (statement.kind == Verb::capture || &block != statement.blocks.data()) return;
     for (const Expression& target : statement.targets) store(target, nullptr);
-    if (statement.kind != Form::macro) return;
+    if (statement.kind != Verb::macro) return;
     for (const Expression& value : statement.expressions) load(value);
   }
 
@@ -91,15 +91,15 @@ class Names {
     for (const Statement& statement : block.statements) {
       const std::vector<Expression>& values = statement.expressions;
       switch (statement.kind) {
-        case Form::macro: store(statement.name, locals); break;
-        case Form::loop: load(values.front()); break;
-        case Form::call: load(values.back()); break;
+        case Verb::macro: store(statement.name, locals); break;
+        case Verb::loop: load(values.front()); break;
+        case Verb::call: load(values.back()); break;
         default:
           for (const Expression& value : values) load(value);
       }
-      if (statement.kind == Form::assignment || statement.kind == Form::capture) {
+      if (statement.kind == Verb::assignment || statement.kind == Verb::capture) {
         for (const Expression& target : statement.targets) store(target, locals);
-      } else if (statement.kind == Form::branch) {
+      } else if (statement.kind == Verb::branch) {
         for (const Block& arm : statement.blocks) note(arm, nullptr);
       }
     }
@@ -108,7 +108,7 @@ class Names {
   void settle_inner_scopes(Block& block) {
     for (Statement& statement : block.statements) {
       for (Block& inner : statement.blocks) {
-        if (statement.kind == Form::branch) {
+        if (statement.kind == Verb::branch) {
           settle_inner_scopes(inner);
         } else {
           Names(this, &statement).settle(inner);

@@ -29,7 +29,7 @@ struct Spec {
 bool is_one_of(char character, std::string_view set) { return set.find(character) != kNowhere; }
 
 // Removes and returns the first character if it is in `set`. Zero otherwise.
-char take(std::string_view& text, std::string_view set) {
+char take_any(std::string_view& text, std::string_view set) {
   if (text.empty() || !is_one_of(text[0], set)) return 0;
   return pop_character(text)[0];
 }
@@ -40,9 +40,9 @@ std::string_view take_until(std::string_view& text, std::string_view stops) {
   return taken;
 }
 
-int take_number(std::string_view& text) {
+int take_digits(std::string_view& text) {
   int number = 0;
-  while (const char digit = take(text, "0123456789")) {
+  while (const char digit = take_any(text, "0123456789")) {
     number = number * 10 + (digit - '0');
     check_text_size(number);
   }
@@ -95,14 +95,14 @@ std::string format_text(std::string_view text, const Spec& spec, char default_al
 Spec take_percent_spec(std::string_view& pattern) {
   Spec spec;
   bool zeros = false;
-  while (const char flag = take(pattern, "-+ 0")) {
+  while (const char flag = take_any(pattern, "-+ 0")) {
     if (flag == '-') spec.align = '<';
     if (flag == '+' || (flag == ' ' && !spec.sign)) spec.sign = flag;
     zeros |= flag == '0';
   }
-  spec.width = take_number(pattern);
-  if (take(pattern, ".")) spec.precision = take_number(pattern);
-  spec.type = take(pattern, "srdiuxXoeEfFgG");
+  spec.width = take_digits(pattern);
+  if (take_any(pattern, ".")) spec.precision = take_digits(pattern);
+  spec.type = take_any(pattern, "srdiuxXoeEfFgG");
   require(spec.type != 0, "the format '%{:.1}' is not supported", pattern);
   if (is_one_of(spec.type, "iu")) spec.type = 'd';
   if (zeros && !spec.align && !is_one_of(spec.type, "sr")) {
@@ -124,22 +124,22 @@ std::string brace_field(const Value& value, const std::string_view written) {
   Spec spec;
   std::string_view rest = written;
   const std::string_view first = pop_character(rest);
-  const bool has_fill = (spec.align = take(rest, "<>^=")) != 0;
+  const bool has_fill = (spec.align = take_any(rest, "<>^=")) != 0;
   if (has_fill) {
     spec.fill = first;
   } else {
     rest = written;
-    spec.align = take(rest, "<>^=");
+    spec.align = take_any(rest, "<>^=");
   }
-  spec.sign = take(rest, "+- ");
-  if (take(rest, "0") && !has_fill) {
+  spec.sign = take_any(rest, "+- ");
+  if (take_any(rest, "0") && !has_fill) {
     spec.fill = "0";
     if (!spec.align && value.is_number()) spec.align = '=';
   }
-  spec.width = take_number(rest);
-  spec.grouping = take(rest, ",_");
-  if (take(rest, ".")) spec.precision = take_number(rest);
-  spec.type = take(rest, value.is_number() ? "dxXobeEfFgG%" : "s");
+  spec.width = take_digits(rest);
+  spec.grouping = take_any(rest, ",_");
+  if (take_any(rest, ".")) spec.precision = take_digits(rest);
+  spec.type = take_any(rest, value.is_number() ? "dxXobeEfFgG%" : "s");
   if (!spec.type && value.is_integral()) spec.type = 'd';
   const bool fits = value.is_number() ? spec.precision < 0 || !is_one_of(spec.type, "dxXob")
                                       : !spec.sign && !spec.grouping && spec.align != '=';
@@ -150,7 +150,7 @@ std::string brace_field(const Value& value, const std::string_view written) {
 
 Value field_key(std::string_view name) {
   std::string_view rest = name;
-  const int number = take_number(rest);
+  const int number = take_digits(rest);
   return rest.empty() && !name.empty() ? Value(number) : Value(name);
 }
 
@@ -166,16 +166,16 @@ Value find_argument(const Arguments& arguments, const Value& key) {
 
 // What follows an argument's name in a field: `.attribute`, `[item]` and `!conversion`.
 Value follow_field(Value value, std::string_view& field) {
-  while (const char step = take(field, ".[")) {
+  while (const char step = take_any(field, ".[")) {
     if (step == '.') {
       value = get_attribute(value, take_until(field, ".[!:"));
     } else {
       value = get_item(value, field_key(take_until(field, "]")));
-      require(take(field, "]") != 0, "a format field lacks its ']'");
+      require(take_any(field, "]") != 0, "a format field lacks its ']'");
     }
   }
-  if (!take(field, "!")) return value;
-  const char conversion = take(field, "sr");
+  if (!take_any(field, "!")) return value;
+  const char conversion = take_any(field, "sr");
   require(conversion != 0, "the conversion '!{:.1}' is not supported", field);
   return conversion == 's' ? str(value) : repr(value);
 }
@@ -194,15 +194,15 @@ std::string percent_format(const Value& pattern, const Value& operand) {
   std::string out;
   for (std::string_view rest = pattern_of(pattern); !rest.empty();) {
     append(out, take_until(rest, "%"));
-    if (!take(rest, "%")) break;
-    if (take(rest, "%")) {
+    if (!take_any(rest, "%")) break;
+    if (take_any(rest, "%")) {
       out += '%';
       continue;
     }
     const Value* value = used < values.size() ? &values[used++] : nullptr;
-    if (take(rest, "(")) {
+    if (take_any(rest, "(")) {
       value = find_entry(operand.entries(), take_until(rest, ")"));
-      take(rest, ")");
+      take_any(rest, ")");
     }
     require(value != nullptr, "the format lacks an argument");
     append(out, percent_field(*value, take_percent_spec(rest)));
@@ -220,20 +220,20 @@ std::string brace_format(const Value& pattern, const Arguments& arguments) {
   std::string out;
   for (std::string_view rest = pattern_of(pattern); !rest.empty();) {
     append(out, take_until(rest, "{}"));
-    const char brace = take(rest, "{}");
+    const char brace = take_any(rest, "{}");
     if (!brace) break;
-    if (take(rest, {&brace, 1})) {
+    if (take_any(rest, {&brace, 1})) {
       out += brace;
       continue;
     }
     std::string_view field = take_until(rest, "{}");
-    require(brace == '{' && take(rest, "}"), "a format has an unmatched or nested brace");
+    require(brace == '{' && take_any(rest, "}"), "a format has an unmatched or nested brace");
     const std::string_view name = take_until(field, ".[!:");
     const Value key = name.empty() ? Value(automatic++) : field_key(name);
     numbered |= !name.empty() && key.is_integral();
     require(!numbered || automatic == 0, "a format mixes numbered and automatic fields");
     const Value value = follow_field(find_argument(arguments, key), field);
-    require(field.empty() || take(field, ":"), "a format field is malformed");
+    require(field.empty() || take_any(field, ":"), "a format field is malformed");
     append(out, brace_field(value, field));
   }
   return out;

@@ -28,7 +28,7 @@ Value partition(const Value& self, const Call& call) {
 }
 
 template <Case target>
-Value recase(const Value& self, const Call& /*call*/) {
+Value recase_text(const Value& self, const Call& /*call*/) {
   return change_case(self.text(), target);
 }
 
@@ -100,7 +100,7 @@ Value count_substrings(const Value& self, const Call& call) {
   return split(window->first.text(), call[0], -1, Side::left).size() - 1;
 }
 
-Value join(const Value& self, const Call& call) {
+Value join_with(const Value& self, const Call& call) {
   std::string out;
   const List parts = call[0].iterate();
   for (const Value& part : parts) {
@@ -157,15 +157,15 @@ constexpr Builtin kStringMethods[] = {
      [](const Value& self, const Call& call) -> Value {
        return replace(self.text(), call[0].text(), call[1].text(), call.get(2, -1).index());
      }},
-    {"join", "iterable", join},
+    {"join", "iterable", join_with},
     {"format", "*",
      [](const Value& self, const Call& call) -> Value {
        return brace_format(self, call.arguments);
      }},
-    {"lower", "", recase<Case::lower>},
-    {"upper", "", recase<Case::upper>},
-    {"capitalize", "", recase<Case::capitalized>},
-    {"title", "", recase<Case::title>},
+    {"lower", "", recase_text<Case::lower>},
+    {"upper", "", recase_text<Case::upper>},
+    {"capitalize", "", recase_text<Case::capitalized>},
+    {"title", "", recase_text<Case::title>},
     {"ljust", "width fillchar?", justify<Side::right>},
     {"rjust", "width fillchar?", justify<Side::left>},
     {"center", "width fillchar?", justify<Side::both>},

@@ -8,7 +8,7 @@
 namespace keel::jinja {
 namespace {
 
-using Form = Statement::Kind;
+using Verb = Statement::Kind;
 
 constexpr std::size_t kMaxSourceBytes = 1 << 20;
 
@@ -30,7 +30,7 @@ class Parser {
     const Descent descent(depth_, kMaxNesting);
     Block result;
     while (in_.peek().kind != Lexeme::Kind::end) {
-      Statement statement{.kind = Form::print, .line = in_.line()};
+      Statement statement{.kind = Verb::print, .line = in_.line()};
       if (in_.accept("{{")) {
         statement.expressions.push_back(in_.expression_list());
         in_.expect("}}");
@@ -75,17 +75,17 @@ class Parser {
     if (word == "call") return call(statement);
     if (word == "filter") return capture(statement, true, "endfilter");
     if (word == "generation") {
-      statement.kind = Form::with;
+      statement.kind = Verb::with;
       return add_function_body(statement, "endgeneration");
     }
     require(word == "break" || word == "continue", "the tag '{:.80}' is {}", word,
             word.starts_with("end") || word.starts_with("el") ? "out of place" : "not supported");
     require(in_loop_, "'{}' is outside a loop", word);
-    statement.kind = word == "break" ? Form::exit_loop : Form::resume_loop;
+    statement.kind = word == "break" ? Verb::exit_loop : Verb::resume_loop;
   }
 
   void branch(Statement& statement) {
-    statement.kind = Form::branch;
+    statement.kind = Verb::branch;
     do {
       statement.expressions.push_back(in_.expression_list(false));
       add_body(statement, {"endif", "elif", "else"});
@@ -95,7 +95,7 @@ class Parser {
   }
 
   void loop(Statement& statement) {
-    statement.kind = Form::loop;
+    statement.kind = Verb::loop;
     statement.targets.push_back(in_.target());
     in_.expect("in");
     statement.expressions.push_back(in_.expression_list(false));
@@ -111,19 +111,19 @@ class Parser {
   void assignment(Statement& statement) {
     statement.targets.push_back(in_.target());
     if (!in_.accept("=")) return capture(statement, in_.accept("|"), "endset");
-    statement.kind = Form::assignment;
+    statement.kind = Verb::assignment;
     statement.expressions.push_back(in_.expression_list());
   }
 
   void capture(Statement& statement, bool filtered, std::string_view ending) {
-    statement.kind = Form::capture;
+    statement.kind = Verb::capture;
     Expression text = in_.variable(std::string(kCapturedText));
     statement.expressions.push_back(filtered ? in_.filters(std::move(text)) : std::move(text));
     add_last_body(statement, ending);
   }
 
   void with(Statement& statement) {
-    statement.kind = Form::with;
+    statement.kind = Verb::with;
     while (!in_.at("%}")) {
       if (!statement.targets.empty()) in_.expect(",");
       statement.targets.push_back(in_.target());
@@ -147,14 +147,14 @@ class Parser {
   }
 
   void macro(Statement& statement) {
-    statement.kind = Form::macro;
+    statement.kind = Verb::macro;
     statement.name = in_.expect_word();
     parameters(statement);
     add_function_body(statement, "endmacro");
   }
 
   void call(Statement& statement) {
-    statement.kind = Form::call;
+    statement.kind = Verb::call;
     statement.name = "caller";
     if (in_.at("(")) parameters(statement);
     statement.expressions.push_back(in_.expression());

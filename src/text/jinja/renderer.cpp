@@ -10,7 +10,7 @@
 namespace keel::jinja {
 namespace {
 
-using Form = Statement::Kind;
+using Verb = Statement::Kind;
 
 enum class Flow { proceed, exit_loop, resume_loop };
 
@@ -63,18 +63,18 @@ class Renderer {
   Flow run(const Statement& statement, Scope& scope, Output& out) {
     const Descent descent = evaluator_.enter(statement.line);
     switch (statement.kind) {
-      case Form::print: out.print(evaluate(statement.expressions[0], scope)); break;
-      case Form::assignment:
+      case Verb::print: out.print(evaluate(statement.expressions[0], scope)); break;
+      case Verb::assignment:
         assign(statement.targets[0], evaluate(statement.expressions[0], scope), scope);
         break;
-      case Form::macro: scope.set(statement.name, define(statement, scope)); break;
-      case Form::call: out.print(call_with_body(statement, scope)); break;
-      case Form::branch: return branch(statement, scope, out);
-      case Form::loop: return loop(statement, scope, out);
-      case Form::capture: return capture(statement, scope, out);
-      case Form::with: return with(statement, scope, out);
-      case Form::exit_loop: return Flow::exit_loop;
-      case Form::resume_loop: return Flow::resume_loop;
+      case Verb::macro: scope.set(statement.name, define(statement, scope)); break;
+      case Verb::call: out.print(call_with_body(statement, scope)); break;
+      case Verb::branch: return branch(statement, scope, out);
+      case Verb::loop: return loop(statement, scope, out);
+      case Verb::capture: return capture(statement, scope, out);
+      case Verb::with: return with(statement, scope, out);
+      case Verb::exit_loop: return Flow::exit_loop;
+      case Verb::resume_loop: return Flow::resume_loop;
     }
     return Flow::proceed;
   }
@@ -205,7 +205,7 @@ class Renderer {
     const std::vector<Expression>& parameters = macro.targets;
     const std::size_t given = std::min(parameters.size(), arguments.positional.size());
     const std::size_t required =
-        parameters.size() - (macro.expressions.size() - (macro.kind == Form::call));
+        parameters.size() - (macro.expressions.size() - (macro.kind == Verb::call));
     Dict named(arguments.named.begin(), arguments.named.end());
     std::vector<std::size_t> defaulted;
     for (std::size_t i = 0; i < parameters.size(); ++i) {

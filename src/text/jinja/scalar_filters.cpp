@@ -183,7 +183,7 @@ Value absolute(const Value& self, const Call& /*call*/) {
   return arithmetic(self.integer() < 0 ? "-" : "+", 0, self);
 }
 
-constexpr Builtin kTable[] = {
+constexpr Builtin kScalarFilters[] = {
     {"default", "default_value? boolean?", or_default},
     {"d", "default_value? boolean?", or_default},
     {"tojson", "ensure_ascii? indent? separators? sort_keys?", tojson},
@@ -220,6 +220,6 @@ constexpr Builtin kTable[] = {
 
 }  // namespace
 
-Builtins scalar_filters() { return kTable; }
+Builtins scalar_filters() { return kScalarFilters; }
 
 }  // namespace keel::jinja

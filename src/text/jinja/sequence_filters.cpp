@@ -182,7 +182,7 @@ Value batch(const Value& self, const Call& call) {
   return generator_of(std::move(rows));
 }
 
-constexpr Builtin kTable[] = {
+constexpr Builtin kSequenceFilters[] = {
     {"length", "", length},
     {"count", "", length},
     {"list", "", [](const Value& self, const Call&) -> Value { return self.iterate(); }},
@@ -207,6 +207,6 @@ constexpr Builtin kTable[] = {
 
 }  // namespace
 
-Builtins sequence_filters() { return kTable; }
+Builtins sequence_filters() { return kSequenceFilters; }
 
 }  // namespace keel::jinja

@@ -53,7 +53,7 @@ Value call_on_text(const Value& self, std::string_view method) {
   return find_method(stringify(self), method)->object().call({});
 }
 
-constexpr Builtin kTable[] = {
+constexpr Builtin kTests[] = {
     {"defined", "",
      [](const Value& self, const Call&) -> Value { return !self.is(Kind::undefined); }},
     {"undefined", "", is_kind<Kind::undefined>},
@@ -99,6 +99,6 @@ constexpr Builtin kTable[] = {
 
 }  // namespace
 
-Builtins tests() { return kTable; }
+Builtins tests() { return kTests; }
 
 }  // namespace keel::jinja

@@ -101,9 +101,9 @@ class Replace final : public DecodeStep {
   bool started_ = false;
 };
 
-class WordPiece final : public DecodeStep {
+class JoinPieces final : public DecodeStep {
  public:
-  explicit WordPiece(std::string prefix) : prefix_(std::move(prefix)) {}
+  explicit JoinPieces(std::string prefix) : prefix_(std::move(prefix)) {}
 
   void push(std::string_view piece, TextSink next) override {
     next(std::exchange(started_, true) ? bytes_of(piece) : std::string(piece));
@@ -203,7 +203,7 @@ void Decoder::add_metaspace(const std::string& replacement, bool drop_in_first) 
 
 void Decoder::add_word_piece(const std::string& prefix, bool clean_up) {
   require(!fused_, "a WordPiece decoder after the tokens are fused is not supported");
-  add(WordPiece(prefix));
+  add(JoinPieces(prefix));
   if (!clean_up) return;
   static constexpr std::pair<const char*, const char*> kCleanUps[] = {
       {" .", "."},   {" ?", "?"},     {" !", "!"},    {" ,", ","},

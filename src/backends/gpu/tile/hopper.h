@@ -59,6 +59,7 @@ __device__ void wgmma(float (*c)[4], const Words4& a, std::uint64_t b) {
                : KEEL_TILE(0), KEEL_TILE(1), KEEL_TILE(2), KEEL_TILE(3), KEEL_TILE(4),        \
                  KEEL_TILE(5), KEEL_TILE(6), KEEL_TILE(7)                                     \
                : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "l"(b))
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare assembly.
   if constexpr (std::is_same_v<T, F16>) {
     KEEL_WGMMA("f16");
   } else {

@@ -26,6 +26,7 @@ __device__ void mma(float (&c)[4], const Words4& a, std::uint32_t b0, std::uint3
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                       \
       : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b0), "r"(b1))
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare assembly.
   if constexpr (std::is_same_v<T, F16>) {
     KEEL_MMA("f16");
   } else {
@@ -73,6 +74,7 @@ __device__ void await_copies() {
 template <class T>
 __device__ std::uint32_t round_pair(float low, float high) {
   std::uint32_t pair;
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare assembly.
   if constexpr (std::is_same_v<T, F16>) {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   } else {
@@ -83,6 +85,7 @@ __device__ std::uint32_t round_pair(float low, float high) {
 
 template <class T>
 __device__ std::uint32_t fma_pair(std::uint32_t a, std::uint32_t b, std::uint32_t c) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare assembly.
   if constexpr (std::is_same_v<T, F16>) {
     asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
   } else {

@@ -72,6 +72,7 @@ class PhaseBarrier {
 __device__ inline void copy_bulk(void* to, const void* from, int bytes, PhaseBarrier& done,
                                  Reuse reuse) {
   std::uint64_t policy;
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare assembly.
   if (reuse == Reuse::never) {
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
   } else {

@@ -10,7 +10,8 @@ template <class S>
 class Ring {
  public:
   // The whole block makes the ring together.
-  __device__ Ring(std::byte* stages, int filling_arrivals, int draining_arrivals) : stages_(stages) {
+  __device__ Ring(std::byte* stages, int filling_arrivals, int draining_arrivals)
+      : stages_(stages) {
     if (threadIdx.x < S::kStages) {
       barriers()[threadIdx.x].filled.init(filling_arrivals);
       barriers()[threadIdx.x].drained.init(draining_arrivals);
