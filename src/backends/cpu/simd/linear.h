@@ -70,7 +70,8 @@ template <class Group, class Tile, class Body>
     // Past its end, each half's stream goes on in its own panel of the next Pair.
     const std::ptrdiff_t ends = whole_panels + (i + rest < count ? 0 : 1);
     const std::size_t ahead = sizeof(Tile) * (kAhead + ends * (kPairLines - 1) * count);
-    for (int half = 0; half < kPairLines; ++half) {
+    // A tile of fp32 is so long a burst that the processor's own prefetcher does better.
+    for (int half = 0; half < kPairLines && !std::is_same_v<Tile, FloatTile<float>>; ++half) {
       prefetch<Cache::second>(&tiles[half], ahead, sizeof(Tile));
     }
     body(tiles, inputs);

@@ -50,9 +50,10 @@ inline constexpr int kCacheLineBytes = 64;
 // a few, so a stream from memory goes to the second.
 enum class Cache { second = 2, first = 3 };
 
-// The address need not be valid.
+// The address need not be valid. Unless it is inlined early, g++ drops it for having no effect.
 template <Cache kInto>
-inline void prefetch(const void* from, std::size_t offset, std::size_t bytes) {
+[[gnu::always_inline]] inline void prefetch(const void* from, std::size_t offset,
+                                            std::size_t bytes) {
 #pragma GCC unroll 16
   for (std::size_t i = 0; i < bytes; i += kCacheLineBytes) {
     __builtin_prefetch(static_cast<const std::byte*>(from) + offset + i, 0,
