@@ -57,8 +57,9 @@ def test_logit_bias_forces_and_bans_but_leaves_logprobs_alone(smol):
 @pytest.mark.parametrize("field", ["presence_penalty", "frequency_penalty"])
 def test_a_penalty_picks_what_its_formula_picks(smol, field):
     prompt = "The cat and the dog"
-    reply = smol.complete(prompt, logprobs=20, **{field: 2})["choices"][0]
-    assert reply["text"] != smol.complete(prompt)["choices"][0]["text"]
+    # Long enough to repeat words, whichever way a processor's rounding breaks the first near ties.
+    reply = smol.complete(prompt, max_tokens=48, logprobs=20, **{field: 2})["choices"][0]
+    assert reply["text"] != smol.complete(prompt, max_tokens=48)["choices"][0]["text"]
     tokens = reply["logprobs"]["tokens"]
     for position, top in enumerate(reply["logprobs"]["top_logprobs"]):
         most = 1 if field == "presence_penalty" else position
