@@ -4,15 +4,11 @@
 
 #include "backends/cpu/simd/prelude.h"
 
-#if defined(__clang__)
-#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
-#else
-#pragma GCC push_options
-#pragma GCC target("avx2,fma,f16c")
-#endif
+KEEL_BEGIN_TARGET("avx2,fma,f16c")
 
 #define KEEL_SIMD_LANES 8
 #include "backends/cpu/simd/all.h"
+#include "backends/cpu/simd/short_sums.h"
 
 namespace keel::cpu {
 namespace {
@@ -20,19 +16,6 @@ namespace {
 template <class Vector>
 inline __m256i raw(Vector vector) {
   return reinterpret_cast<__m256i>(vector);
-}
-
-// Hides a sum from the compiler, which would otherwise regroup a chain of integer additions into
-// a tree and spill its terms.
-template <class Vector>
-inline Vector settled(__m256i sums) {
-  auto vector = reinterpret_cast<Vector>(sums);
-  asm("" : "+x"(vector));
-  return vector;
-}
-
-inline __m256i add_neighbours(__m256i shorts) {
-  return _mm256_madd_epi16(shorts, _mm256_set1_epi16(1));
 }
 
 inline F32 multiply_add(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
@@ -58,24 +41,18 @@ inline U32 splat_quad(const void* bytes) {
   return reinterpret_cast<U32>(_mm256_broadcast_ss(static_cast<const float*>(bytes)));
 }
 
-inline U32 byte_weights(U32 codes) { return codes; }
-inline I32 byte_start(U32) { return I32{}; }
-
-// vpmaddubsw wants one side unsigned, so the weight's sign moves to the input.
-inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs) {
-  const __m256i products = _mm256_maddubs_epi16(_mm256_abs_epi8(raw(weights)),
-                                                _mm256_sign_epi8(raw(inputs), raw(weights)));
-  return settled<I32>(_mm256_add_epi32(raw(sums), add_neighbours(products)));
+inline U16 multiply_unsigned(U32 weights, U32 inputs) {
+  return bits_as<U16>(_mm256_maddubs_epi16(raw(weights), raw(inputs)));
 }
 
-// A lane is two 16-bit sums, of 16 products each.
-inline std::int32_t nibble_start(int value) { return value & 0xffff; }
-
-inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {
-  return settled<U32>(_mm256_add_epi16(raw(sums), _mm256_maddubs_epi16(raw(weights), raw(inputs))));
+inline U16 multiply_signed(U32 weights, U32 inputs) {
+  return bits_as<U16>(_mm256_maddubs_epi16(_mm256_abs_epi8(raw(weights)),
+                                           _mm256_sign_epi8(raw(inputs), raw(weights))));
 }
 
-inline I32 nibble_total(U32 sums) { return reinterpret_cast<I32>(add_neighbours(raw(sums))); }
+inline I32 add_neighbours(U16 shorts) {
+  return bits_as<I32>(_mm256_madd_epi16(raw(shorts), _mm256_set1_epi16(1)));
+}
 
 }  // namespace
 
@@ -83,10 +60,6 @@ constinit const Routines kAvx2Routines = kRoutines;
 
 }  // namespace keel::cpu
 
-#if defined(__clang__)
-#pragma clang attribute pop
-#else
-#pragma GCC pop_options
-#endif
+KEEL_END_TARGET
 
 #endif

@@ -4,14 +4,7 @@
 
 #include "backends/cpu/simd/prelude.h"
 
-#if defined(__clang__)
-#pragma clang attribute push(                                                                     \
-    __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx512bf16,fma,f16c"))), \
-    apply_to = function)
-#else
-#pragma GCC push_options
-#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx512bf16,fma,f16c")
-#endif
+KEEL_BEGIN_TARGET("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx512bf16,fma,f16c")
 
 #define KEEL_SIMD_BF16_DOTS
 #include "backends/cpu/simd/avx512_vnni.h"
@@ -35,10 +28,6 @@ constinit const Routines kAvx512Bf16Routines = kRoutines;
 
 }  // namespace keel::cpu
 
-#if defined(__clang__)
-#pragma clang attribute pop
-#else
-#pragma GCC pop_options
-#endif
+KEEL_END_TARGET
 
 #endif

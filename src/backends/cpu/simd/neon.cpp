@@ -6,10 +6,9 @@
 #include "backends/cpu/simd/split_vector.h"
 
 #if defined(__clang__)
-#pragma clang attribute push(__attribute__((target("dotprod"))), apply_to = function)
+KEEL_BEGIN_TARGET("dotprod")
 #else
-#pragma GCC push_options
-#pragma GCC target("arch=armv8.2-a+dotprod")
+KEEL_BEGIN_TARGET("arch=armv8.2-a+dotprod")
 #endif
 
 #define KEEL_SIMD_LANES 8
@@ -72,10 +71,6 @@ constinit const Routines kNeonRoutines = kRoutines;
 
 }  // namespace keel::cpu
 
-#if defined(__clang__)
-#pragma clang attribute pop
-#else
-#pragma GCC pop_options
-#endif
+KEEL_END_TARGET
 
 #endif

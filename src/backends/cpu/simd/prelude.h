@@ -13,3 +13,15 @@
 #include <type_traits>
 
 #include "backends/cpu/routines.h"
+
+// The functions between these two may use the instructions of `features`.
+#define KEEL_SIMD_PRAGMA(words) _Pragma(#words)
+#if defined(__clang__)
+#define KEEL_BEGIN_TARGET(features) \
+  KEEL_SIMD_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define KEEL_END_TARGET _Pragma("clang attribute pop")
+#else
+#define KEEL_BEGIN_TARGET(features) \
+  _Pragma("GCC push_options") KEEL_SIMD_PRAGMA(GCC target(features))
+#define KEEL_END_TARGET _Pragma("GCC pop_options")
+#endif
