@@ -1,15 +1,12 @@
 keel_test(kernels test_backends)
 
 if(CMAKE_CROSSCOMPILING)
-  option(KEEL_SMALL_CASES "Leave out the larger cases, which take QEMU minutes" ON)
-  if(KEEL_SMALL_CASES)
-    set_source_files_properties(rig.cpp PROPERTIES COMPILE_DEFINITIONS KEEL_SMALL_CASES)
-  endif()
+  set(KEEL_ARM_CASES small CACHE STRING "small, or medium, which takes QEMU minutes")
 
   function(test_on processor filter)
     add_test(NAME kernels_on_${processor}
              COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu ${processor} $<TARGET_FILE:kernels_test>
-                     --gtest_brief=1 --gtest_filter=${filter})
+                     --gtest_brief=1 --gtest_filter=${filter} --cases=${KEEL_ARM_CASES})
     # A skip would mean that the processor is not what the filter takes it for.
     set_tests_properties(kernels_on_${processor} PROPERTIES FAIL_REGULAR_EXPRESSION SKIPPED)
   endfunction()

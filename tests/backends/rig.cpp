@@ -38,10 +38,9 @@ void Memory::fetch(Table& table, const Matrix& from) {
 
 Rig::Rig(Target target, int threads)
     : pool_(threads), backend_(open_target(target, pool_)), size_(Size::small) {
-#if !defined(KEEL_SMALL_CASES)
   if (target == Target::cpu) size_ = Size::medium;
-#endif
   if (target == Target::gpu) size_ = Size::large;
+  size_ = std::min(size_, largest_size);
 }
 
 std::vector<int> Rig::crowds() const {

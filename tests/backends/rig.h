@@ -16,6 +16,9 @@ namespace keel::test {
 // A case names the least class of target that runs it: an emulator, a CPU or a GPU.
 enum class Size { small, medium, large };
 
+// Set by --cases, for runs under QEMU or a race checker.
+inline Size largest_size = Size::large;
+
 // Device memory for one case, all freed together. Every transfer has ended when its call returns.
 class Memory {
  public:
