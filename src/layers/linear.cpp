@@ -57,7 +57,7 @@ WeightSpec bias_of(const Linear::Spec& spec) {
 
 Linear::Linear(Loader& load, const Spec& spec)
     : norm_(spec.norm),
-      weight_(&load.matrix(weight_of(spec))),
+      weight_(&load.projection(weight_of(spec))),
       bias_(spec.bias ? load.vector(bias_of(spec)) : Vector()),
       op_(load.select<ops::Linear>({
           .weight = weight_->shape,
@@ -75,10 +75,13 @@ WeightFormat Linear::format_for(const Loader& load, const Spec& spec) {
   return load.format_for(weight_of(spec));
 }
 
-void Linear::operator()(const Step& step, Matrix input, Matrix output) const {
+void Linear::operator()(const Step& step, Matrix input, Matrix output, Matrix normed) const {
   const ops::Batch& batch = step.batch;
+  const Weight* next = weight_->next;
   op_({weight_->data, bias_.data(), norm_.weights(), input.top(batch.rows), output.top(batch.rows),
-       batch.decode_rows});
+       batch.decode_rows,
+       next != nullptr ? ops::NextWeight{next->data, next->shape} : ops::NextWeight{},
+       normed.top(std::min(normed.rows, batch.rows))});
 }
 
 }  // namespace keel::layers

@@ -43,8 +43,8 @@ class Linear {
   // With swiglu, this may end in a few columns of zeros.
   int outputs() const { return op_.spec().output_columns(); }
 
-  // Takes the step's rows from the top of each matrix.
-  void operator()(const Step& step, Matrix input, Matrix output) const;
+  // Takes the step's rows from the top of each matrix. `normed` is as for the op.
+  void operator()(const Step& step, Matrix input, Matrix output, Matrix normed = {}) const;
 
  private:
   Norm norm_;

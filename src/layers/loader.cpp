@@ -55,12 +55,18 @@ WeightFormat Loader::format_for(const WeightSpec& spec) const {
   return format.value();
 }
 
-const Weight& Loader::matrix(const WeightSpec& spec) {
+Weight& Loader::matrix(const WeightSpec& spec) {
   const WeightFormat format = format_for(spec);
   if (precision_.quantization && !is_quantized(format)) {
     for (const TensorSpec& part : spec.parts) left_as_float_.push_back(part.name);
   }
   return resources_->weights.add_matrix(join(spec, format));
+}
+
+const Weight& Loader::projection(const WeightSpec& spec) {
+  Weight& weight = matrix(spec);
+  if (last_projection_ != nullptr) last_projection_->next = &weight;
+  return *(last_projection_ = &weight);
 }
 
 Vector Loader::vector(const WeightSpec& spec) {

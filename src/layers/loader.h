@@ -66,7 +66,9 @@ class Loader {
   // The format that matrix() would give it.
   WeightFormat format_for(const WeightSpec& spec) const;
 
-  const Weight& matrix(const WeightSpec& spec);
+  Weight& matrix(const WeightSpec& spec);
+  // The same for a linear. Layers are built in the order in which they run.
+  const Weight& projection(const WeightSpec& spec);
   Vector vector(const WeightSpec& spec);
   Vector constants(std::vector<float> values);
   // Reads a small tensor at once, for constants that are made from it.
@@ -110,6 +112,7 @@ class Loader {
   Precision precision_;
   Features features_;
   std::unique_ptr<Resources> resources_;
+  Weight* last_projection_ = nullptr;
   std::set<std::string> used_;
   std::vector<std::string> left_as_float_;
 };

@@ -69,7 +69,8 @@ std::vector<Group> groups_of(const Loader& load, const Moe::Spec& spec) {
 
 // Rounding the router would change which experts run, so it is never quantized.
 Linear::Spec router_of(const Moe::Spec& spec) {
-  Linear::Spec router{.inputs = spec.hidden,
+  Linear::Spec router{.norm = spec.norm,
+                      .inputs = spec.hidden,
                       .parts = {{spec.prefix + "gate", spec.shape.experts}},
                       .stays_float = true,
                       .float_output = true};
@@ -80,9 +81,7 @@ Linear::Spec router_of(const Moe::Spec& spec) {
 }  // namespace
 
 Moe::Moe(Loader& load, const Spec& spec)
-    : norm_(spec.norm),
-      normalize_(load.select<ops::Norm>({norm_.spec(), spec.hidden})),
-      router_(load, router_of(spec)),
+    : router_(load, router_of(spec)),
       route_(load.select<ops::Route>({spec.shape.experts, spec.shape.top_k, spec.shape.renormalize,
                                       spec.shape.shared_inner > 0})),
       normed_(load.rows("normed", spec.hidden, load.activation_dtype())),
@@ -117,8 +116,7 @@ void Moe::operator()(const Step& step, Matrix residual) const {
   residual = residual.top(step.batch.rows);
   const Matrix normed = normed_.top(residual.rows);
   const Matrix logits = logits_.top(residual.rows);
-  normalize_({norm_.weights(), residual, normed});
-  router_(step, normed, logits);
+  router_(step, residual, logits, normed);
   route_({logits, step.batch.row_segments, choices_});
   for (const auto& [up, down, op] : stacks_) op({up->data, down->data, choices_, normed, residual});
 }

@@ -38,8 +38,6 @@ class Moe {
     ops::Planned<ops::Experts> op;
   };
 
-  Norm norm_;
-  ops::Planned<ops::Norm> normalize_;
   Linear router_;
   ops::Planned<ops::Route> route_;
   std::vector<Stack> stacks_;

@@ -18,7 +18,7 @@ Weights::Pending Weights::reserve(WeightSource source, std::size_t bytes, std::s
   return {std::move(source), &weight, std::exchange(total, end)};
 }
 
-const Weight& Weights::add_matrix(WeightSource source) {
+Weight& Weights::add_matrix(WeightSource source) {
   const std::size_t bytes = backend_.packed_bytes({source.format, source.rows, source.columns});
   return *matrices_.emplace_back(reserve(std::move(source), bytes, matrix_bytes_)).weight;
 }

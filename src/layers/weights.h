@@ -11,6 +11,7 @@ namespace keel::layers {
 struct Weight {
   ops::WeightShape shape;
   const void* data = nullptr;
+  const Weight* next = nullptr;  // of a projection, the one that was asked for after it
 };
 
 // fp32 values on the device, or none.
@@ -33,7 +34,7 @@ class Weights {
  public:
   explicit Weights(ops::Backend& backend) : backend_(backend) {}
 
-  const Weight& add_matrix(WeightSource source);
+  Weight& add_matrix(WeightSource source);
   Vector add_vector(WeightSource source);  // one fp32 column
 
   std::size_t bytes() const { return vector_bytes_ + matrix_bytes_; }

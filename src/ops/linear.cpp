@@ -51,6 +51,7 @@ void Linear::twin(const Spec& spec, const Args& args) {
     for (int k = 0; k < inputs; ++k) rows[row][k] = get(args.input, row, k);
     normalize(spec.norm, args.norm, rows[row]);
     if (spec.keeps_norm) std::ranges::copy(rows[row], args.input.row<float>(row));
+    for (int k = 0; k < args.normed.columns; ++k) set(args.normed, row, k, rows[row][k]);
   }
 
   std::vector<std::vector<double>> sums(rows.size(), std::vector<double>(outputs));
@@ -83,6 +84,7 @@ Linear::Args Linear::only(const Args& args, Lane lane) {
   Args part = args;
   part.input = args.input.slice_rows(first, rows);
   part.output = args.output.slice_rows(first, rows);
+  if (args.normed.rows > 0) part.normed = args.normed.slice_rows(first, rows);
   part.decode_rows = lane == Lane::decode ? rows : 0;
   return part;
 }

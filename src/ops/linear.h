@@ -21,6 +21,12 @@ enum class Epilogue {
 // both halves of an output in one kernel tile.
 inline constexpr int kGateRun = 8;
 
+// The weight that a model multiplies by next, which a kernel may start to fetch.
+struct NextWeight {
+  const void* data = nullptr;
+  WeightShape shape;
+};
+
 // output = epilogue(weight * norm(input) + bias)
 struct Linear {
   static constexpr std::string_view kName = "linear";
@@ -49,6 +55,8 @@ struct Linear {
     Matrix input;
     Matrix output;
     int decode_rows = 0;
+    NextWeight next;
+    Matrix normed;  // if it has rows, it gets the normed input, in the backend's activation type
   };
 
   static std::string describe(const Spec& spec);

@@ -32,6 +32,7 @@ constexpr LinearCase kLinearCases[] = {
     {medium, 40, 3, 2, NormKind::none, gelu_tanh},
     {small, 300, 576, 3, NormKind::none, add},
     {small, 1168, 192, 2, NormKind::rms, swiglu},
+    {small, 192, 320, 18, NormKind::none, none, true},
     {medium, 128, 128, 9, NormKind::none, gelu_erf, true},
     {large, 512, 256, 150, NormKind::layer, gelu_erf, true},
     {large, 960, 576, 20, NormKind::rms, none, true},
@@ -148,6 +149,33 @@ TEST_P(Kernels, LinearKeepsItsNorm) {
         };
         problem.check(problem.run(launch, 0, shape.rows, lane == Lane::decode ? shape.rows : 0));
         expect_same_bits(kept, normed, 0);
+      });
+    }
+  }
+}
+
+TEST_P(Kernels, LinearSharesItsNorm) {
+  // A GPU norms the first inside the multiply.
+  for (const int rows : {2, 5}) {
+    const LinearCase shape{small, 16, 512, rows, NormKind::rms};
+    for (const auto [format, served] : kUsualTypes) {
+      LinearProblem problem(rig.backend(), shape, format, served);
+      rig.for_each_kernel<Linear>(problem.spec, [&](const LinearKernel& kernel, Lane lane) {
+        const auto norm =
+            rig.launch(norm_beside(rig, kernel), {problem.spec.norm, shape.inputs}, rows);
+        Memory memory(rig.backend());
+        Table shared(rig.backend().activation_dtype(served), rows, shape.inputs);
+        Table normed = shared;
+        const auto launch = [&](Linear::Args args) {
+          const Matrix apart = memory.put(normed);
+          norm({args.norm, args.input, apart});
+          memory.fetch(normed, apart);
+          args.normed = memory.put(shared);
+          rig.launch(kernel, problem.spec, rows)(args);
+          memory.fetch(shared, args.normed);
+        };
+        problem.check(problem.run(launch, 0, rows, lane == Lane::decode ? rows : 0));
+        expect_same_bits(shared, normed, 0);
       });
     }
   }

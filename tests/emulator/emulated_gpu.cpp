@@ -29,7 +29,6 @@ class EmulatedGpu final : public gpu::Gpu {
   std::string name() const override { return host_.name(); }
   MemoryInfo memory() const override { return host_.memory(); }
   const gpu::Features& features() const override { return features_; }
-  int* arrival_counters() override { return counters_.data(); }
 
   Buffer allocate(std::size_t bytes) override { return host_.allocate(bytes); }
   Buffer allocate_staging(std::size_t bytes) override { return host_.allocate(bytes); }
@@ -70,7 +69,6 @@ class EmulatedGpu final : public gpu::Gpu {
   int wave_size_;
   gpu::Features features_;
   HostDevice host_{"emulator"};
-  std::vector<int> counters_ = std::vector<int>(gpu::kArrivalCounters);
   std::unique_ptr<Recording> recording_;
 };
 

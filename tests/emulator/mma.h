@@ -31,6 +31,10 @@ std::uint32_t fma_pair(std::uint32_t a, std::uint32_t b, std::uint32_t c) {
   return round_pair<T>(std::fma(x[0], y[0], z[0]), std::fma(x[1], y[1], z[1]));
 }
 
+inline std::uint32_t both_as(std::uint32_t pair, bool high) {
+  return (high ? pair >> 16 : pair & 0xffff) * 0x10001;
+}
+
 inline std::uint32_t mask_and_set(std::uint32_t word, std::uint32_t mask, std::uint32_t bits) {
   return (word & mask) | bits;
 }

@@ -18,6 +18,7 @@
 #define __shared__ static  // blocks run one at a time
 #define KEEL_UNROLL
 #define KEEL_UNROLL_8
+#define KEEL_NO_UNROLL
 
 namespace keel::gpu {
 
@@ -38,7 +39,6 @@ void launch(Gpu& gpu, void (*kernel)(Parameter), const Grid& grid, const Paramet
 
 inline void __syncthreads() { emulator::sync_block(); }
 inline void __syncwarp() { emulator::sync_wave(); }
-inline void __threadfence() {}
 
 inline int atomicAdd(int* target, int value) {
   *target += value;
@@ -53,6 +53,8 @@ inline void let_next_kernel_start() {}
 inline void await_inputs() { emulator::note_inputs_awaited(); }
 inline void prefetch(const void*, int) {}
 inline void prefetch_line(const void*) {}
+
+inline void add_to(float* target, float value) { *target += value; }
 
 inline float fast_exp2(float value) { return std::exp2(value); }
 inline float fast_reciprocal(float value) { return 1 / value; }

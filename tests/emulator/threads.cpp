@@ -132,8 +132,9 @@ void run_grid(const Kernel& kernel, const gpu::Grid& grid, int lanes_per_wave) {
   gridDim = {static_cast<unsigned>(grid.x), static_cast<unsigned>(grid.y),
              static_cast<unsigned>(grid.z)};
   const unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
-  // Backwards, since no kernel may count on the order.
-  for (unsigned block = blocks; block-- > 0;) {
+  for (unsigned i = 0; i < blocks; ++i) {
+    // Backwards, to catch a kernel that counts on the order without saying so.
+    const unsigned block = grid.in_order ? i : blocks - 1 - i;
     blockIdx = {block % gridDim.x, block / gridDim.x % gridDim.y, block / gridDim.x / gridDim.y};
     run_block(std::span(machine.threads).first(grid.threads));
   }

@@ -90,8 +90,8 @@ TEST_P(KernelPlan, HasTheTunedKernelsWithAPortableOneBehind) {
     EXPECT_THAT(hot,
                 testing::AllOf(testing::SizeIs(6), Each(StartsWith(widest_instruction_set()))));
   } else {
-    EXPECT_THAT(hot, ElementsAre("mma mma", "wgmma mma", "mma_flash mma_split", "wgmma mma",
-                                 "wgmma mma", "wgmma mma"));
+    EXPECT_THAT(hot, ElementsAre("wgmma wgmma", "wgmma wgmma", "wgmma mma_split", "wgmma wgmma",
+                                 "wgmma wgmma", "wgmma wgmma"));
   }
   EXPECT_EQ(loaded.plan.has_two_lanes(), !on_cpu);
 }
@@ -107,8 +107,8 @@ TEST_P(HybridKernelPlan, HasTheTunedKernels) {
   const LoadedSubject loaded(subject, 2, 257);
   if (!has_plan_on_record(subject, loaded)) GTEST_SKIP() << "no plan is on record for this device";
   EXPECT_THAT(kernels_of<ops::DeltaRule>(loaded.plan), ElementsAre("mma_chunked portable"));
-  EXPECT_THAT(kernels_of<ops::Attention>(loaded.plan), Each("mma_flash mma_split"));
-  EXPECT_THAT(kernels_of<ops::Linear>(loaded.plan), Each(testing::AnyOf("wgmma mma", "mma mma")));
+  EXPECT_THAT(kernels_of<ops::Attention>(loaded.plan), Each("wgmma mma_split"));
+  EXPECT_THAT(kernels_of<ops::Linear>(loaded.plan), Each("wgmma wgmma"));
   const bool has_experts = subject.config.find("_moe") != std::string::npos;
   EXPECT_EQ(kernels_of<ops::Experts>(loaded.plan),
             std::vector<std::string>(has_experts ? 1 : 0, "mma mma"));

@@ -75,7 +75,7 @@ TEST(Experts, TheSharedOneJoinsTheStackIfItCanAndTheRouterStaysFloat) {
   const ModelOptions int4{.quantization = WeightFormat::int4};
   const Model joined(kMoe, int4);
   EXPECT_THAT(joined.specs_of("experts"), ElementsAre("5 of 32x64 int4"));
-  EXPECT_THAT(joined.specs_of("linear"), Contains("5x64 bfloat16"));
+  EXPECT_THAT(joined.specs_of("linear"), Contains("5x64 bfloat16 +rmsnorm"));
   EXPECT_THAT(Model(moe_with(R"("shared_expert_intermediate_size": 44)"), int4).specs_of("experts"),
               ElementsAre("4 of 32x64 int4", "1 of 48x64 int4/bfloat16"));
 }

@@ -51,6 +51,7 @@ void run_linear(Machine machine, const Linear::Spec& spec, const Linear::Args& a
       float* normed = spec.keeps_norm ? args.input.row<float>(row) : inputs.normed_row(worker);
       machine.routines.normalize(spec.norm, args.norm, values, columns, normed);
       values = normed;
+      if (args.normed.rows > 0) std::copy_n(normed, columns, args.normed.row<float>(row));
     }
     const InputBlock block = inputs.block(row / inputs.block_rows());
     machine.routines.prepare_input(values, columns, block, row - block.first_row);

@@ -17,14 +17,17 @@ constexpr std::size_t kSliceBytes = 32 * kMiB;
 class GpuBackend final : public ops::Backend {
  public:
   GpuBackend(std::unique_ptr<Gpu> gpu, ThreadPool& pool) : gpu_(std::move(gpu)), pool_(pool) {
+#if defined(KEEL_TENSOR_CORE_KERNELS)
+    mailbox_ = nvidia::make_mailbox(*gpu_);
 #if defined(KEEL_HOPPER_KERNELS)
     kernels().add(nvidia::wgmma_linear(*gpu_));
+    kernels().add(nvidia::wgmma_split_linear(*gpu_, mailbox_.get()));
+    kernels().add(nvidia::wgmma_attention(*gpu_));
 #endif
-#if defined(KEEL_TENSOR_CORE_KERNELS)
-    kernels().add(nvidia::split_linear(*gpu_));
+    kernels().add(nvidia::split_linear(*gpu_, mailbox_.get()));
     kernels().add(nvidia::whole_linear(*gpu_));
     kernels().add(nvidia::flash_attention(*gpu_));
-    kernels().add(nvidia::split_attention(*gpu_));
+    kernels().add(nvidia::split_attention(*gpu_, mailbox_.get()));
     kernels().add(nvidia::chunked_delta_rule(*gpu_));
     kernels().add(nvidia::grouped_experts(*gpu_));
 #endif
@@ -90,6 +93,7 @@ class GpuBackend final : public ops::Backend {
   Buffer filling_;
   Buffer sending_;
   Buffer arrived_;
+  Buffer mailbox_;
 };
 
 }  // namespace

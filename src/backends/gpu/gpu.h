@@ -20,11 +20,10 @@ struct Grid {
   int x = 1;
   int y = 1;
   int z = 1;
-  int threads = 0;               // whole waves, so a multiple of 64 in a portable kernel
-  std::size_t shared_bytes = 0;  // the same at every launch of a kernel
+  int threads = 0;  // whole waves, so a multiple of 64 in a portable kernel
+  std::size_t shared_bytes = 0;
+  bool in_order = false;  // a block may wait for those before it, which cards start first
 };
-
-inline constexpr int kArrivalCounters = 1 << 16;
 
 class Gpu : public Device {
  public:
@@ -33,9 +32,6 @@ class Gpu : public Device {
   virtual const Features& features() const = 0;
   // Kernels take one parameter. Call this through the tile layer's typed launch().
   virtual void launch(const void* kernel, const Grid& grid, const void* parameter) = 0;
-
-  // kArrivalCounters integers on the device that are zero between kernels.
-  virtual int* arrival_counters() = 0;
 };
 
 // Binds a launcher to its device, as ops::Kernel::run.

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "backends/gpu/vendor_api.h"
 #include "base/error.h"
@@ -37,8 +37,6 @@ class VendorGpu final : public Gpu {
     check(KEEL_VENDOR(StreamCreateWithFlags)(&stream_, KEEL_VENDOR(StreamNonBlocking)),
           "creating a stream");
 
-    counters_ = allocate(kArrivalCounters * sizeof(int));
-    fill(counters_.get(), std::byte{0}, kArrivalCounters * sizeof(int));
     const Buffer reported = allocate(sizeof features_);
     const void* report = reported.get();
     fill(reported.get(), std::byte{0}, sizeof features_);
@@ -57,7 +55,6 @@ class VendorGpu final : public Gpu {
 
   std::string name() const override { return name_; }
   const Features& features() const override { return features_; }
-  int* arrival_counters() override { return reinterpret_cast<int*>(counters_.get()); }
 
   MemoryInfo memory() const override {
     bind();
@@ -104,7 +101,11 @@ class VendorGpu final : public Gpu {
   void launch(const void* kernel, const Grid& grid, const void* parameter) override {
     if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
     Stream queue = stream();
-    if (prepared_.insert(kernel).second) check(prepare_kernel(kernel, grid), "loading a kernel");
+    if (const auto found = prepared_.find(kernel);
+        found == prepared_.end() || found->second < grid.shared_bytes) {
+      check(prepare_kernel(kernel, grid), "loading a kernel");
+      prepared_[kernel] = grid.shared_bytes;
+    }
     void* arguments[] = {const_cast<void*>(parameter)};
     check(launch_kernel(kernel, grid, arguments, queue, features_.dependent_launch),
           "launching a kernel");
@@ -197,8 +198,7 @@ class VendorGpu final : public Gpu {
   std::string name_;
   Features features_;
   Stream stream_ = nullptr;
-  Buffer counters_;
-  std::unordered_set<const void*> prepared_;
+  std::unordered_map<const void*, std::size_t> prepared_;  // for this much shared memory
 };
 
 }  // namespace

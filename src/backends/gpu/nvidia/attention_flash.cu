@@ -80,14 +80,7 @@ __global__ void __launch_bounds__(kWarps * 32, 2) attend_rows(const Call<Attenti
 
   KEEL_UNROLL
   for (int held = 0; held < 2 * S::kWarpTiles; ++held) {
-    const float scale = 1 / tile.total(held);
-    if (row_of(held) >= rows) continue;
-    T* output = args.output.row<T>(first_row + row_of(held)) + blockIdx.x * kHeadSize;
-    if (spec.gated) {
-      const T* gates = args.gates.row<T>(first_row + row_of(held)) + blockIdx.x * kHeadSize;
-      tile.for_sums(held, [&](int column, float& sum) { sum *= sigmoid(widen(gates[column])); });
-    }
-    tile.for_sums(held, [&](int column, float& sum) { output[column] = round_to<T>(sum * scale); });
+    tile.write(held, spec, args, row_of(held) < rows ? first_row + row_of(held) : -1, blockIdx.x);
   }
 }
 

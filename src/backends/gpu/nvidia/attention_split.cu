@@ -1,239 +1,258 @@
-// Attention for generated rows. A thread block takes one split of one row's keys, for all the
-// query heads that share them, and its warps take turns over the pages. The splits follow from the
-// row's position alone, and are merged in order.
+// Attention for generated rows. A row's keys are cut into splits that follow from its position
+// and the heads' shape alone. Resident thread blocks take the splits of all rows, each for the
+// query heads that share its keys, and a second kernel merges a row's splits in order.
+//
+// A tile is four pages. Each warp scores one of them, and then sums all four for its own columns.
 
 #include <algorithm>
+#include <functional>
 
-#include "backends/gpu/nvidia/flash_tile.h"
 #include "backends/gpu/nvidia/kernels.h"
+#include "backends/gpu/nvidia/merge_splits.h"
 
 namespace keel::gpu::nvidia {
 namespace {
 
 using ops::Attention;
 
-constexpr int kWarps = 4;
-constexpr int kTileHeads = 16;
-// A split is a multiple of this many pages: the least that keeps the splits within their limit.
-constexpr int kSplitPages = 16;
-constexpr int kMaxSplits = 64;
-constexpr int kPrefetchPages = 8;
-// Rows in one launch, which bounds the memory for partial results.
-constexpr int kSlabRows = 128;
+constexpr int kThreads = 32 * kTilePages;
+constexpr int kFewRows = 8;
 
-struct alignas(16) Columns4 {
-  float at[4];
-};
-
-// One head's attention over some of the keys.
-template <int kHeadSize>
-struct Partial {
-  Columns4 sums[kHeadSize / 4];
-  float largest;
-  float total;
-};
-
-struct Merged {
-  Columns4 sums;
-  float largest;
-  float total;
-};
+static_assert(kThreads == kAttentionSlabRows);
 
 template <int kHeadSize>
 struct Shape {
-  // Two stages of wide heads would not fit a consumer card, nor leave room for a second block.
   static constexpr int kStages = kHeadSize <= 128 ? 2 : 1;
-  static constexpr int kStageBytes = 2 * PageCopy<kHeadSize>::kSharedBytes;
+  static constexpr int kResident = kHeadSize <= 64 ? 4 : 2;  // on a multiprocessor
+  static constexpr int kPageBytes = PageCopy<kHeadSize>::kSharedBytes;
+  // Queries, keys and values.
   static constexpr int kQueryBytes = kTileHeads * kSharedRowBytes<kHeadSize>;
-  static constexpr int kSharedBytes = kQueryBytes + kWarps * kStages * kStageBytes;
+  static constexpr int kStageBytes = kQueryBytes + 2 * kTilePages * kPageBytes;
+  static constexpr int kSharedBytes = kStages * kStageBytes;
 };
 
-struct SplitCall {
-  Attention::Spec spec;
-  Attention::Args args;
-  void* partials;  // by row, head and split
-  int* counters;
+// The padding spreads the heads over the banks.
+struct alignas(8) TileScores {
+  float at[kTileHeads][kTileKeys + 8];
 };
 
-// Merges four columns of `count` partial results, of which the first is not empty.
-template <int kHeadSize>
-__device__ Merged merge(const Partial<kHeadSize>* parts, int count, int quad,
-                        float exponent_scale) {
-  constexpr int kInFlight = 8;
-  Merged merged{{}, -INFINITY, 0};
-  for (int first = 0; first < count; first += kInFlight) {
-    Merged loaded[kInFlight];
-    KEEL_UNROLL
-    for (int i = 0; i < kInFlight; ++i) {
-      const Partial<kHeadSize>& part = parts[min(first + i, count - 1)];
-      loaded[i] = {part.sums[quad], part.largest, part.total};
-    }
-    KEEL_UNROLL
-    for (int i = 0; i < kInFlight; ++i) {
-      if (first + i >= count) break;
-      const float largest = fmaxf(merged.largest, loaded[i].largest);
-      const float kept = fast_exp2((merged.largest - largest) * exponent_scale);
-      const float added = fast_exp2((loaded[i].largest - largest) * exponent_scale);
-      KEEL_UNROLL
-      for (int j = 0; j < 4; ++j) {
-        merged.sums.at[j] = fmaf(loaded[i].sums.at[j], added, merged.sums.at[j] * kept);
-      }
-      merged.total = fmaf(loaded[i].total, added, merged.total * kept);
-      merged.largest = largest;
-    }
+// This warp's page against all heads. Keys are the multiply's rows, which halves its work.
+template <class T, int kHeadSize>
+__device__ __forceinline__ void score_page(const std::byte* stage, const SplitCursor& at,
+                                           TileScores& scores) {
+  using S = Shape<kHeadSize>;
+  const unsigned warp = threadIdx.x / 32;
+  const unsigned lane = threadIdx.x % 32;
+  const std::byte* queries = stage + lane % 8 * kSharedRowBytes<kHeadSize> + lane / 8 * 16;
+  const std::byte* keys = stage + S::kQueryBytes + warp * S::kPageBytes +
+                          lane % 16 * kSharedRowBytes<kHeadSize> + lane / 16 * 16;
+  float sums[2][4] = {};
+  KEEL_UNROLL
+  for (int column = 0; column < kHeadSize; column += 32) {
+    const Words4 query =
+        load_tiles(queries + (column + 16 < kHeadSize || lane < 16 ? 2 * column : 0));
+    mma<T>(sums[0], load_tiles(keys + 2 * column), query.at[0], query.at[1]);
+    if (column + 16 == kHeadSize) break;
+    mma<T>(sums[1], load_tiles(keys + 2 * column + 32), query.at[2], query.at[3]);
   }
-  return merged;
+  KEEL_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const int key = static_cast<int>(warp * ops::kPageTokens + i / 2 * 8 + lane / 4);
+    const int position = at.page() * ops::kPageTokens + key;
+    const bool seen = position >= at.keys().first && position < at.keys().end;
+    scores.at[lane % 4 * 2 + i % 2][key] = seen ? sums[0][i] + sums[1][i] : -INFINITY;
+  }
 }
 
-// Runs this warp's pages of [first_page, end_page), and leaves a result for each head and warp in
-// `results`, which lies over the stages.
+// A warp's online softmax of one split. Four lanes hold a head, for every fourth run of 16 columns.
 template <class T, int kHeadSize>
-__device__ __forceinline__ void attend_pages(const HeadPages& pages, ops::KeyRange keys,
-                                             int first_page, int end_page, int heads,
-                                             float exponent_scale, Partial<kHeadSize>* results) {
-  using S = Shape<kHeadSize>;
-  using Copy = PageCopy<kHeadSize>;
-  constexpr int kStages = S::kStages;
-  const int warp = threadIdx.x / 32;
-  const auto stage = [&](unsigned turn) {
-    return shared_memory() + S::kQueryBytes + (warp * kStages + turn % kStages) * S::kStageBytes;
-  };
-  const auto page_of = [&](int turn) { return first_page + turn * kWarps + warp; };
-  const auto start = [&](int turn, const Copy& copy) {
-    if (page_of(turn) < end_page) {
-      copy.start_keys(stage(turn));
-      copy.start_values(stage(turn) + Copy::kSharedBytes);
+class SplitSums {
+ public:
+  // A tile always has a key that the row sees.
+  __device__ __forceinline__ void absorb(const std::byte* stage, const TileScores& scores,
+                                         float exponent_scale) {
+    using S = Shape<kHeadSize>;
+    const unsigned lane = threadIdx.x % 32;
+    Run<float, 2> pairs[kTileKeys / 8];
+    float peak = largest_;
+    KEEL_UNROLL
+    for (int i = 0; i < kTileKeys / 8; ++i) {
+      pairs[i] = load_run<2>(&scores.at[lane / 4][i * 8 + lane % 4 * 2]);
+      peak = fmaxf(peak, fmaxf(pairs[i].at[0], pairs[i].at[1]));
+    }
+    peak = reduce_lanes(peak, 4, Max());
+    const float shrink = fast_exp2((largest_ - peak) * exponent_scale);
+    largest_ = peak;
+    total_ *= shrink;
+    for (auto& tile : sums_) {
+      tile[0] *= shrink;
+      tile[1] *= shrink;
+    }
+
+    const std::byte* values = stage + S::kQueryBytes + kTilePages * S::kPageBytes +
+                              lane % 16 * kSharedRowBytes<kHeadSize> + lane / 16 * 16;
+    KEEL_UNROLL
+    for (int page = 0; page < kTilePages; ++page) {
+      Words4 weights{};
+      KEEL_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        float(&pair)[2] = pairs[2 * page + half].at;
+        for (float& value : pair) value = fast_exp2((value - peak) * exponent_scale);
+        total_ += pair[0] + pair[1];
+        weights.at[2 * half] = round_pair<T>(pair[0], pair[1]);
+      }
+      KEEL_UNROLL
+      for (int run = 0; run < kRuns; ++run) {
+        if (!is_real(run)) break;
+        const Words4 both =
+            load_tiles_transposed(values + page * S::kPageBytes + 2 * column_of(run));
+        mma<T>(sums_[2 * run], weights, both.at[0], both.at[1]);
+        mma<T>(sums_[2 * run + 1], weights, both.at[2], both.at[3]);
+      }
+    }
+  }
+
+  // `first` is that of the tile's first head.
+  __device__ __forceinline__ void store(Partial<kHeadSize>* first, int heads) const {
+    const float total = reduce_lanes(total_, 4, Sum());
+    const int head = threadIdx.x % 32 / 4;
+    if (head >= heads) return;
+    Partial<kHeadSize>& result = first[head * kMaxSplits];
+    KEEL_UNROLL
+    for (int i = 0; i < 2 * kRuns; ++i) {
+      if (!is_real(i / 2)) break;
+      store_run(result.sums + column_of(i / 2) + i % 2 * 8 + threadIdx.x % 4 * 2,
+                Run<float, 2>{{sums_[i][0], sums_[i][1]}});
+    }
+    if (thread_index() == 4 * head) result.softmax = {largest_, total};
+  }
+
+ private:
+  static constexpr int kRuns = ceil_div(kHeadSize, 16 * kTilePages);
+
+  __device__ static int column_of(int run) { return (run * kTilePages + thread_index() / 32) * 16; }
+  __device__ static bool is_real(int run) {
+    return kHeadSize % (16 * kTilePages) == 0 || column_of(run) < kHeadSize;
+  }
+
+  float sums_[2 * kRuns][4] = {};
+  float largest_ = -INFINITY;
+  float total_ = 0;  // this lane's share
+};
+
+// Runs ahead of the sums. A page's number is asked for a tile early, and before that tile's copies,
+// behind which it would queue.
+template <class T, int kHeadSize>
+class TileFetcher {
+ public:
+  __device__ TileFetcher(const SplitsCall& call, const SplitCursor& at)
+      : call_(call), at_(at), page_(own_page(at)) {}
+
+  // Starts moving this warp's pages of the first two tiles to the L2 cache.
+  __device__ void prefetch_first() const {
+    SplitCursor next = at_;
+    next.advance();
+    const PageId second = own_page(next);
+    prefetch_page(page_, at_.kv_head());
+    prefetch_page(second, next.kv_head());
+  }
+
+  __device__ __forceinline__ void start(std::byte* stage) {
+    using S = Shape<kHeadSize>;
+    if (!at_.is_done()) {
+      const Copy copy(page_ == PageId::none ? call_.args.cache.base : keys_in(page_, at_.kv_head()),
+                      at_.page() + thread_index() / 32, at_.keys());
+      const T* queries = call_.args.queries.row<T>(call_.args.first_row + at_.row()) +
+                         at_.first_head() * kHeadSize;
+      const int heads = at_.heads();
+      // Asking for a whole page at once suits a busy memory better than the copies' small pieces.
+      if (call_.rows > kFewRows) prefetch_page(page_, at_.kv_head());
+      at_.advance();
+      page_ = own_page(at_);
+      if (!at_.is_done()) queue_.claim_after(call_, at_.turn());
+      start_queries<kHeadSize>(stage, queries, kHeadSize, heads, kTileHeads);
+      std::byte* keys = stage + S::kQueryBytes + threadIdx.x / 32 * S::kPageBytes;
+      copy.start_keys(keys);
+      copy.start_values(keys + kTilePages * S::kPageBytes);
     }
     commit_copies();
-  };
-
-  KEEL_UNROLL
-  for (int turn = 0; turn < kStages; ++turn) start(turn, Copy(pages, page_of(turn), keys));
-  await_copies<kStages>();
-  __syncthreads();  // the queries are in
-  FlashTile<T, kHeadSize, 1, ops::kPageTokens> tile(exponent_scale);
-  for (int turn = 0; page_of(turn) < end_page; ++turn) {
-    const Copy next(pages, page_of(turn + kStages), keys);
-    await_copies<kStages - 1>();
-    __syncwarp();
-    tile.score(shared_memory(), stage(turn));
-    tile.mask(page_of(turn) * ops::kPageTokens, [&](int) { return keys; });
-    tile.absorb(stage(turn) + Copy::kSharedBytes);
-    __syncwarp();
-    start(turn + kStages, next);
   }
 
-  __syncthreads();
-  KEEL_UNROLL
-  for (int held = 0; held < 2; ++held) {
-    const float total = tile.total(held);
-    const int head = held * 8 + threadIdx.x % 32 / 4;
-    if (head >= heads) continue;
-    Partial<kHeadSize>& result = results[head * kWarps + warp];
-    tile.for_sums(held,
-                  [&](int column, float& sum) { result.sums[column / 4].at[column % 4] = sum; });
-    if (threadIdx.x % 4 == 0) {
-      result.largest = tile.largest[held];
-      result.total = total;
+  __device__ void publish_claim() { queue_.publish(); }
+
+ private:
+  using Copy = PageCopy<kHeadSize>;
+
+  __device__ void prefetch_page(PageId page, int kv_head) const {
+    if (page != PageId::none && threadIdx.x % 32 == 0) {
+      prefetch(keys_in(page, kv_head), 2 * Copy::kBytes);
     }
   }
-  __syncthreads();
-}
 
-// The grid is tiles of heads, by rows, by splits; a thread block takes further splits in turn.
+  __device__ PageId own_page(const SplitCursor& at) const {
+    const int page = at.page() + thread_index() / 32;
+    if (at.is_done() || page * ops::kPageTokens >= at.keys().end) return PageId::none;
+    return call_.args.batch.pages[at.first_entry() + page];
+  }
+
+  __device__ const std::byte* keys_in(PageId page, int kv_head) const {
+    return call_.args.cache.page<std::byte>(page) + kv_head * 2 * Copy::kBytes;
+  }
+
+  const SplitsCall& call_;
+  SplitCursor at_;
+  PageId page_;
+  ItemQueue queue_;
+};
+
 template <class T, int kHeadSize>
-__global__ void __launch_bounds__(kWarps * 32) attend_splits(const SplitCall call) {
-  using Part = Partial<kHeadSize>;
-  constexpr int kQuads = kHeadSize / 4;
+__global__ void __launch_bounds__(kThreads, Shape<kHeadSize>::kResident)
+    attend_splits(const __grid_constant__ SplitsCall call) {
+  using S = Shape<kHeadSize>;
+  __shared__ SlabSplits rows;
+  __shared__ TileScores scores;
   let_next_kernel_start();
-  const Attention::Spec& spec = call.spec;
-  const Attention::Args& args = call.args;
-  const int row = args.first_row + blockIdx.y;
-  const int segment = args.batch.row_segments[row];
-  if (segment == ops::kPaddingRow) return await_inputs();
-
-  const ops::PageList list = spec.pages_of(args.batch.segments[segment]);
-  const ops::KeyRange keys = spec.keys_of(list, args.batch.positions[row]);
-  const int first_page = keys.first / ops::kPageTokens;
-  const int end_page = ceil_div(keys.end, ops::kPageTokens);
-  const int split_pages = round_up(ceil_div(end_page - first_page, kMaxSplits), kSplitPages);
-  const int splits = ceil_div(end_page - first_page, split_pages);
-  if (static_cast<int>(blockIdx.z) >= splits) return;
-
-  const int group = spec.heads.query_heads / spec.heads.kv_heads;
-  const int kv_head = blockIdx.x % spec.heads.kv_heads;
-  const int skipped = blockIdx.x / spec.heads.kv_heads * kTileHeads;
-  const int first_head = kv_head * group + skipped;
-  const int heads = min(group - skipped, kTileHeads);
-  const HeadPages pages(spec.heads, args.cache, args.batch, list, kv_head);
-  if (const int page = first_page + blockIdx.z * split_pages + threadIdx.x;
-      threadIdx.x < kPrefetchPages && page < end_page) {
-    PageCopy<kHeadSize>(pages, page, keys).prefetch_all();
-  }
+  rows.fill(call);
+  SplitCursor at(call, rows);
+  if (at.is_done()) return blockIdx.x == 0 ? await_inputs() : void();
+  TileFetcher<T, kHeadSize> fetcher(call, at);
+  fetcher.prefetch_first();
   await_inputs();
-  start_queries<kHeadSize>(shared_memory(), args.queries.row<T>(row) + first_head * kHeadSize,
-                           kHeadSize, heads, kTileHeads);
-  commit_copies();
 
-  auto* by_warp = reinterpret_cast<Part*>(shared_memory() + Shape<kHeadSize>::kQueryBytes);
-  Part* by_split = static_cast<Part*>(call.partials) +
-                   (blockIdx.y * spec.heads.query_heads + first_head) * kMaxSplits;
-  const auto finish = [&](int i, const Merged& merged) {
-    T* output = args.output.row<T>(row) + first_head * kHeadSize + 4 * i;
-    float gates[4] = {1, 1, 1, 1};
-    KEEL_UNROLL
-    for (int j = 0; j < 4 && spec.gated; ++j) {
-      gates[j] = sigmoid(widen(args.gates.row<T>(row)[first_head * kHeadSize + 4 * i + j]));
-    }
-    KEEL_UNROLL
-    for (int j = 0; j < 4; ++j)
-      output[j] = round_to<T>(merged.sums.at[j] / merged.total * gates[j]);
-  };
-  const float exponent_scale = exponent_scale_of(spec);
-  for (int split = blockIdx.z; split < splits; split += gridDim.z) {
-    const int page = first_page + split * split_pages;
-    attend_pages<T, kHeadSize>(pages, keys, page, min(page + split_pages, end_page), heads,
-                               exponent_scale, by_warp);
-    for (int i = thread_index(); i < heads * kQuads; i += block_threads()) {
-      const Merged merged =
-          merge(by_warp + i / kQuads * kWarps, kWarps, i % kQuads, exponent_scale);
-      if (splits == 1) {
-        finish(i, merged);
-        continue;
-      }
-      Part& part = by_split[i / kQuads * kMaxSplits + split];
-      part.sums[i % kQuads] = merged.sums;
-      if (i % kQuads == 0) {
-        part.largest = merged.largest;
-        part.total = merged.total;
-      }
-    }
+  KEEL_NO_UNROLL
+  for (int i = 0; i < S::kStages; ++i) fetcher.start(shared_memory() + i * S::kStageBytes);
+  SplitSums<T, kHeadSize> sums;
+  for (unsigned turn = 0; !at.is_done(); ++turn, at.advance()) {
+    std::byte* stage = shared_memory() + turn % S::kStages * S::kStageBytes;
+    await_copies<S::kStages - 1>();
     __syncthreads();
-  }
-
-  int* counter = call.counters + blockIdx.y * gridDim.x + blockIdx.x;
-  if (splits == 1 || !arrives_last(counter, min(splits, static_cast<int>(gridDim.z)))) return;
-  for (int i = thread_index(); i < heads * kQuads; i += block_threads()) {
-    finish(i, merge(by_split + i / kQuads * kMaxSplits, splits, i % kQuads, exponent_scale));
+    score_page<T, kHeadSize>(stage, at, scores);
+    __syncthreads();
+    sums.absorb(stage, scores, exponent_scale_of(call.spec));
+    fetcher.publish_claim();
+    __syncthreads();
+    fetcher.start(stage);
+    if (!at.ends_split()) continue;
+    sums.store(call.partials_of<kHeadSize>(at.row(), at.first_head()) + at.split(), at.heads());
+    sums = {};
   }
 }
 
-int head_tiles(const ops::HeadShape& heads) {
-  return heads.kv_heads * ceil_div(heads.query_heads / heads.kv_heads, kTileHeads);
-}
-
-void run(Gpu& gpu, const Attention::Spec& spec, const Attention::Args& args, void* scratch) {
-  SplitCall call{spec, args, scratch, gpu.arrival_counters()};
-  for (; call.args.first_row < args.batch.rows; call.args.first_row += kSlabRows) {
-    Grid grid{.x = head_tiles(spec.heads),
-              .y = std::min(args.batch.rows - call.args.first_row, kSlabRows),
-              .threads = kWarps * 32};
-    // A graph does not know how long its rows will be, so this only aims to fill the card.
-    grid.z =
-        std::clamp(ceil_div(3 * gpu.features().multiprocessors, grid.x * grid.y), 4, kMaxSplits);
+void run(Gpu& gpu, int* claims, const Attention::Spec& spec, const Attention::Args& args,
+         void* scratch) {
+  // With few heads, only short splits give one row enough thread blocks.
+  SplitsCall call{spec, args, 0, scratch, std::clamp(head_tiles(spec.heads) / 2, 1, 4), claims};
+  for (; call.args.first_row < args.batch.rows; call.args.first_row += kAttentionSlabRows) {
+    call.rows = std::min(args.batch.rows - call.args.first_row, kAttentionSlabRows);
     visit_head_types(spec, [&](auto served, auto size) {
-      grid.shared_bytes = Shape<decltype(size)::value>::kSharedBytes;
-      launch(gpu, attend_splits<decltype(served), decltype(size)::value>, grid, call);
+      constexpr int kHeadSize = decltype(size)::value;
+      launch(gpu, attend_splits<decltype(served), kHeadSize>,
+             {.x = std::min(Shape<kHeadSize>::kResident * gpu.features().multiprocessors,
+                            call.rows * head_tiles(spec.heads) * kMaxSplits),
+              .threads = kThreads,
+              .shared_bytes = Shape<kHeadSize>::kSharedBytes},
+             call);
+      launch_merge<decltype(served), kHeadSize>(gpu, call);
     });
   }
 }
@@ -241,16 +260,15 @@ void run(Gpu& gpu, const Attention::Spec& spec, const Attention::Args& args, voi
 std::size_t scratch_bytes(const Attention::Spec& spec, int max_rows) {
   std::size_t bytes = 0;
   visit_head_types(spec, [&](auto, auto size) { bytes = sizeof(Partial<decltype(size)::value>); });
-  return bytes * std::min(max_rows, kSlabRows) * spec.heads.query_heads * kMaxSplits;
+  return bytes * std::min(max_rows, kAttentionSlabRows) * spec.heads.query_heads * kMaxSplits;
 }
 
 }  // namespace
 
-ops::Kernel<Attention> split_attention(Gpu& gpu) {
-  return {"mma_split", on(gpu, run),
-          [&gpu](const Attention::Spec& spec, ops::Lane lane) -> std::string_view {
+ops::Kernel<Attention> split_attention(Gpu& gpu, void* mailbox) {
+  return {"mma_split", std::bind_front(run, std::ref(gpu), static_cast<int*>(mailbox)),
+          [&gpu](const Attention::Spec& spec, ops::Lane lane) {
             if (lane != ops::Lane::decode) return ops::kOtherLane;
-            if (head_tiles(spec.heads) * kSlabRows > kArrivalCounters) return "too many heads";
             return attention_objection<Shape>(gpu, spec);
           },
           scratch_bytes};

@@ -6,7 +6,6 @@
 #include "backends/gpu/expert_groups.h"
 #include "backends/gpu/nvidia/kernels.h"
 #include "backends/gpu/nvidia/stage.h"
-#include "backends/gpu/tile/ring.h"
 
 namespace keel::gpu::nvidia {
 namespace {
@@ -17,40 +16,55 @@ using ops::Experts;
 constexpr int kRingBytes = 72 * 1024;
 
 // Few picks make few thread blocks, which then want many warps.
-template <WeightFormat kFormat, int kTiles>
-using Shape = Stage<kFormat, kTiles, kRingBytes, kTiles == 1 ? 1 : 2>;
+template <WeightFormat kFormat, int kTokens>
+using Shape =
+    WarpStage<kFormat, kTokens, depth_for(kFormat, kTokens, 64), kTokens == kTileTokens ? 1 : 2>;
 
 template <class S>
-__device__ void feed(const ExpertProjection& call, const ExpertTile& tile, Ring<S> ring) {
+constexpr int kStages = S::count_in(kRingBytes);
+
+template <class S>
+__device__ void feed(const ExpertProjection& call, const ExpertTile& tile, Ring<S::kBytes> ring) {
+  constexpr int kRingBlocks = kStages<S> * S::kDepth;
   const std::byte* blocks = call.weight(tile).block(blockIdx.y, 0);
   const int count = call.first_weight.blocks_across();
-  const auto fetch_weights = [&](const Ring<S>& at, int i) {
-    copy_run(at.stage() + S::kInputBytes, blocks + i * S::kWeightBytes, S::kWeightBytes,
-             at.filled(), S::kTokens == kTileTokens ? Reuse::never : Reuse::soon);
+  const int lane = threadIdx.x % 32;
+  const auto fetch_weights = [&](const Ring<S::kBytes>& at, int first) {
+    copy_run(at.stage() + S::kInputBytes, blocks + first * S::kBlockBytes,
+             min(count - first, S::kDepth) * S::kBlockBytes, at.filled(),
+             S::kTiles == 1 ? Reuse::never : Reuse::soon);
   };
-  Ring<S> ahead = ring;
-  for (int i = 0; i < min(count, S::kStages); ++i, ahead.advance()) fetch_weights(ahead, i);
+  Ring<S::kBytes> ahead = ring;
+  for (int i = 0; i < min(count, kRingBlocks); i += S::kDepth, ahead.advance()) {
+    fetch_weights(ahead, i);
+  }
+  // So few thread blocks cannot keep the memory busy with their rings alone.
+  for (int i = kRingBlocks + lane; i < count && call.tiles == nullptr; i += 32) {
+    prefetch(blocks + i * S::kBlockBytes, S::kBlockBytes);
+  }
   await_inputs();
 
-  // Eight lanes copy one token's share of a stage.
-  const int lane = threadIdx.x % 32;
-  int rows[S::kTokens / 4];
+  // Eight lanes copy one token's share of a block.
+  const F16* rows[S::kTokens / 4];
   KEEL_UNROLL
   for (int pass = 0; pass < S::kTokens / 4; ++pass) {
     const int token = pass * 4 + lane / 8;
-    rows[pass] = token < tile.picks ? call.input_row(tile.first + token) : -1;
+    rows[pass] = token < tile.picks
+                     ? call.input.row<F16>(call.input_row(tile.first + token)) + lane % 8 * 8
+                     : nullptr;
   }
-  for (int i = 0; i < count; ++i, ring.advance()) {
-    if (i >= S::kStages) {
+  for (int first = 0; first < count; first += S::kDepth, ring.advance()) {
+    if (first >= kRingBlocks) {
       ring.await_drained();
       __syncwarp();  // a lane that fell a whole turn behind would wait for the wrong phase
-      fetch_weights(ring, i);
+      fetch_weights(ring, first);
     }
     KEEL_UNROLL
-    for (int pass = 0; pass < S::kTokens / 4; ++pass) {
-      if (rows[pass] < 0) continue;
-      copy_async(ring.stage() + swizzled(pass * 4 + lane / 8, lane % 8),
-                 call.input.row<F16>(rows[pass]) + i * kBlockColumns + lane % 8 * 8);
+    for (int i = 0; i < S::kDepth * S::kTokens / 4; ++i) {
+      const int block = first + i / (S::kTokens / 4);
+      const F16* row = rows[i % (S::kTokens / 4)];
+      if (row == nullptr || block >= count) continue;
+      copy_async(ring.stage() + swizzled(i * 4 + lane / 8, lane % 8), row + block * kBlockColumns);
     }
     ring.filled().arrive_after_copies();
   }
@@ -59,11 +73,10 @@ __device__ void feed(const ExpertProjection& call, const ExpertTile& tile, Ring<
 }
 
 // The grid is tiles, by blocks down an expert's weight.
-template <WeightFormat kFormat, class T, int kTiles>
-__global__ void __launch_bounds__(Shape<kFormat, kTiles>::kThreads, 3)
+template <class S, class T>
+__global__ void __launch_bounds__(S::kThreads, 3)
     experts_mma(const __grid_constant__ ExpertProjection call) {
-  using S = Shape<kFormat, kTiles>;
-  Ring<S> ring(shared_memory_for_tokens(), 1 + 32, 32 * S::kWarps);
+  Ring<S::kBytes> ring(swizzled_memory(), kStages<S>, kRunArrivals + 32, 32 * S::kWarps);
   call.await_tiles();
   const ExpertTile tile = call.tile(blockIdx.x);
   if (tile.picks == 0) return blockIdx.x == 0 ? await_inputs() : void();
@@ -71,10 +84,9 @@ __global__ void __launch_bounds__(Shape<kFormat, kTiles>::kThreads, 3)
 
   await_inputs();
   typename S::Sums sums = {};
-  for (int i = 0; i < call.first_weight.blocks_across(); ++i, ring.advance()) {
+  for (int left = call.first_weight.blocks_across(); left > 0; left -= S::kDepth, ring.advance()) {
     ring.await_filled();
-    S::template multiply<T>(ring.stage(), sums);
-    ring.drain_lane();
+    S::template multiply<T>(ring, left, sums, {ring.stage(), S::kTokens});
   }
   S::template write<T>(call.output_of(tile), sums, blockIdx.y, tile.first);
 }
@@ -87,12 +99,12 @@ template <int kTiles>
 void run_tiles(Gpu& gpu, const Experts::Spec& spec, const Experts::Args& args, void* scratch) {
   run_experts(gpu, spec, args, scratch, kTiles * kTileTokens, [&](const ExpertProjection& call) {
     visit_operand_types(as_linear(spec, call.first_weight.shape), [&](auto format, auto served) {
-      using S = Shape<decltype(format)::value, kTiles>;
-      launch(gpu, experts_mma<decltype(format)::value, decltype(served), kTiles>,
+      using S = Shape<decltype(format)::value, kTiles * kTileTokens>;
+      launch(gpu, experts_mma<S, decltype(served)>,
              {.x = call.tile_count,
               .y = call.first_weight.blocks_down(),
               .threads = S::kThreads,
-              .shared_bytes = S::kSharedBytes},
+              .shared_bytes = kStages<S> * S::kBytes + kSwizzleBytes},
              call);
     });
   });

@@ -3,6 +3,7 @@
 #include "backends/gpu/page_layout.h"
 #include "backends/gpu/tile/mma.h"
 #include "backends/gpu/tile/reduce.h"
+#include "backends/gpu/tile/runs.h"
 #include "ops/attention.h"
 
 // One warp's online softmax over keys and values in shared memory. Keys that a row may not see
@@ -26,14 +27,19 @@ class PageCopy {
   static constexpr int kBytes = ops::kPageTokens * 2 * kHeadSize;
   static constexpr int kSharedBytes = ops::kPageTokens * kSharedRowBytes<kHeadSize>;
 
+  // `keys` may be any address if the page lies outside the range.
+  __device__ PageCopy(const std::byte* keys, int page, ops::KeyRange range)
+      : keys_(keys),
+        first_(range.first - page * ops::kPageTokens),
+        end_(range.end - page * ops::kPageTokens) {}
+
   __device__ PageCopy(const HeadPages& pages, int page, ops::KeyRange range)
-      : first_(range.first - page * ops::kPageTokens), end_(range.end - page * ops::kPageTokens) {
-    keys_ = first_ < ops::kPageTokens && end_ > 0 ? pages.keys(page) : pages.cache.base;
+      : PageCopy(pages.cache.base, page, range) {
+    if (first_ < ops::kPageTokens && end_ > 0) keys_ = pages.keys(page);
   }
 
   __device__ void start_keys(std::byte* to) const { start(to, keys_); }
   __device__ void start_values(std::byte* to) const { start(to, keys_ + kBytes); }
-  __device__ void prefetch_all() const { prefetch(keys_, 2 * kBytes); }
 
  private:
   __device__ void start(std::byte* to, const std::byte* from) const {
@@ -78,6 +84,7 @@ struct FlashTile {
   float sums[kTiles][kHeadSize / 8][4] = {};
   float largest[2 * kTiles];
   float totals[2 * kTiles] = {};  // this lane's share
+  float shrinks[2 * kTiles];      // what the sums still owe to a new maximum
   float exponent_scale;
 
   __device__ explicit FlashTile(float scale) : exponent_scale(scale) {
@@ -120,16 +127,14 @@ struct FlashTile {
 
   __device__ __forceinline__ void absorb(const std::byte* values) {
     soften();
+    shrink_sums();
     const unsigned lane = threadIdx.x % 32;
     values += lane % 16 * kRowBytes + lane / 16 * 16;
     KEEL_UNROLL
     for (int key = 0; key < kKeys; key += 16) {
       Words4 weights[kTiles];
       KEEL_UNROLL
-      for (int i = 0; i < 4 * kTiles; ++i) {
-        const float* pair = scores[i / 4][key / 8 + i / 2 % 2] + i % 2 * 2;
-        weights[i / 4].at[i % 4] = round_pair<T>(pair[0], pair[1]);
-      }
+      for (int tile = 0; tile < kTiles; ++tile) weights[tile] = weights_of(tile, key);
       KEEL_UNROLL
       for (int column = 0; column < kHeadSize; column += 16) {
         const Words4 pair = load_tiles_transposed(values + key * kRowBytes + column * 2);
@@ -142,16 +147,75 @@ struct FlashTile {
     }
   }
 
-  // The whole warp calls this.
-  __device__ float total(int row) const { return reduce_lanes(totals[row], 4, Sum()); }
-
-  // Calls body(column, sum) for this lane's share of one of its rows.
-  template <class Body>
-  __device__ __forceinline__ void for_sums(int row, Body body) {
+  // Turns scores into weights.
+  __device__ __forceinline__ void soften() {
+    float peaks[2 * kTiles];
     KEEL_UNROLL
-    for (int i = 0; i < kHeadSize / 4; ++i) {
-      body(i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2, sums[row / 2][i / 2][row % 2 * 2 + i % 2]);
+    for (int row = 0; row < 2 * kTiles; ++row) peaks[row] = largest[row];
+    for_scores([&](int row, int, float& value) { peaks[row] = fmaxf(peaks[row], value); });
+    float offsets[2 * kTiles];
+    KEEL_UNROLL
+    for (int row = 0; row < 2 * kTiles; ++row) {
+      const float peak = reduce_lanes(peaks[row], 4, Max());
+      const float finite_peak = peak == -INFINITY ? 0 : peak;
+      shrinks[row] = fast_exp2((largest[row] - finite_peak) * exponent_scale);
+      largest[row] = peak;
+      offsets[row] = -finite_peak * exponent_scale;
+      totals[row] *= shrinks[row];
     }
+    for_scores([&](int row, int, float& value) {
+      value = fast_exp2(fmaf(value, exponent_scale, offsets[row]));
+      totals[row] += value;
+    });
+  }
+
+  __device__ __forceinline__ void shrink_sums() {
+    KEEL_UNROLL
+    for (int i = 0; i < kTiles * kHeadSize / 2; ++i) {
+      const int tile = i / (kHeadSize / 2);
+      sums[tile][i % (kHeadSize / 2) / 4][i % 4] *= shrinks[2 * tile + i % 4 / 2];
+    }
+  }
+
+  // Those of 16 keys, as an A operand.
+  __device__ __forceinline__ Words4 weights_of(int tile, int key) const {
+    Words4 weights;
+    KEEL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const float* pair = scores[tile][key / 8 + i / 2] + i % 2 * 2;
+      weights.at[i] = round_pair<T>(pair[0], pair[1]);
+    }
+    return weights;
+  }
+
+  // The whole warp calls this for one of each lane's rows, with its place in the batch or -1.
+  __device__ __forceinline__ void write(int row, const ops::Attention::Spec& spec,
+                                        const ops::Attention::Args& args, int place, int head) {
+    const float scale = 1 / reduce_lanes(totals[row], 4, Sum());
+    if (place < 0) return;
+    const int first = head * kHeadSize + thread_index() % 4 * 2;
+    const auto for_pairs = [&](auto body) {
+      KEEL_UNROLL
+      for (int i = 0; i < kHeadSize / 8; ++i) body(first + 8 * i, sums[row / 2][i] + row % 2 * 2);
+    };
+    if (spec.gated) {
+      const T* gates = args.gates.row<T>(place);
+      for_pairs([&](int column, float* pair) {
+        pair[0] *= sigmoid(widen(gates[column]));
+        pair[1] *= sigmoid(widen(gates[column + 1]));
+      });
+    }
+    T* output = args.output.row<T>(place);
+    const bool aligned = has_runs_of(2, args.output);
+    for_pairs([&](int column, const float* pair) {
+      const std::uint32_t both = round_pair<T>(pair[0] * scale, pair[1] * scale);
+      if (aligned) {
+        *reinterpret_cast<std::uint32_t*>(output + column) = both;
+      } else {
+        output[column].bits = both & 0xffff;
+        output[column + 1].bits = both >> 16;
+      }
+    });
   }
 
  private:
@@ -164,29 +228,6 @@ struct FlashTile {
       const int held = i % (kKeys / 4);
       body(row, held / 2 * 8 + held % 2, scores[row / 2][held / 2][row % 2 * 2 + held % 2]);
     }
-  }
-
-  // Turns scores into weights, and shrinks what was summed under a smaller maximum.
-  __device__ __forceinline__ void soften() {
-    float peaks[2 * kTiles];
-    KEEL_UNROLL
-    for (int row = 0; row < 2 * kTiles; ++row) peaks[row] = largest[row];
-    for_scores([&](int row, int, float& value) { peaks[row] = fmaxf(peaks[row], value); });
-    float offsets[2 * kTiles];
-    KEEL_UNROLL
-    for (int row = 0; row < 2 * kTiles; ++row) {
-      const float peak = reduce_lanes(peaks[row], 4, Max());
-      const float finite_peak = peak == -INFINITY ? 0 : peak;
-      const float shrink = fast_exp2((largest[row] - finite_peak) * exponent_scale);
-      largest[row] = peak;
-      offsets[row] = -finite_peak * exponent_scale;
-      totals[row] *= shrink;
-      for_sums(row, [&](int, float& sum) { sum *= shrink; });
-    }
-    for_scores([&](int row, int, float& value) {
-      value = fast_exp2(fmaf(value, exponent_scale, offsets[row]));
-      totals[row] += value;
-    });
   }
 };
 
@@ -213,18 +254,23 @@ void visit_head_types(const ops::Attention::Spec& spec, const Visitor& visitor) 
   }
 }
 
-// For a kernel that needs Shape<head size>::kSharedBytes.
-template <template <int> class Shape>
-std::string_view attention_objection(const Gpu& gpu, const ops::Attention::Spec& spec) {
+inline std::string_view attention_objection(const Gpu& gpu, const ops::Attention::Spec& spec) {
   if (!gpu.features().tensor_cores) return "no tensor cores";
   if (spec.served == DType::f32) return "needs a 16-bit dtype";
   if (spec.heads.cache != spec.served) return "cache and activations differ in type";
   if (spec.kind == ops::AttentionKind::indexed) return "no indexed attention";
-  std::string_view objection;
+  bool known = false;
+  visit_head_types(spec, [&](auto, auto size) { known = size == spec.heads.head_size; });
+  return known ? "" : "needs heads of 32, 64, 80, 128 or 256";
+}
+
+// For a kernel that needs Shape<head size>::kSharedBytes.
+template <template <int> class Shape>
+std::string_view attention_objection(const Gpu& gpu, const ops::Attention::Spec& spec) {
+  std::string_view objection = attention_objection(gpu, spec);
   visit_head_types(spec, [&](auto, auto size) {
-    if (size != spec.heads.head_size) {
-      objection = "needs heads of 32, 64, 80, 128 or 256";
-    } else if (Shape<decltype(size)::value>::kSharedBytes > gpu.features().shared_bytes) {
+    if (objection.empty() &&
+        Shape<decltype(size)::value>::kSharedBytes > gpu.features().shared_bytes) {
       objection = "needs more shared memory";
     }
   });

@@ -1,186 +1,133 @@
-// A linear for few rows, which is bound by memory. A weight's blocks lie in one run, and each
-// thread block takes an equal share of it, whatever the weight's height. One warp streams the share
-// into a ring of stages, and fills the ring before the input exists. The other warps multiply.
-//
-// A sum goes left to right within each share, and then over the shares in order. The shares follow
-// from the weight's shape and the card alone, so the tile shapes below cannot change a bit.
+// The split linear on Ampere's tensor-core instructions, and how a weight is dealt out for it.
 
 #include <algorithm>
 
 #include "backends/gpu/nvidia/kernels.h"
-#include "backends/gpu/nvidia/shares.h"
+#include "backends/gpu/nvidia/split_linear.h"
 #include "backends/gpu/portable/kernels.h"
-#include "backends/gpu/tile/reduce.h"
-#include "backends/gpu/tile/ring.h"
+#include "base/units.h"
 
 namespace keel::gpu::nvidia {
 namespace {
 
 using ops::Linear;
 
-constexpr int kMaxTiles = 8;
-// Two thread blocks fit on an H100's multiprocessor. With room for three they pile up unevenly,
-// which costs a fifth of the speed.
+// Fits a consumer card, and leaves a larger one room for a second thread block.
 constexpr int kRingBytes = 97 * 1024;
-// Rows in one launch of a split weight, which bounds the memory for partial sums.
-constexpr int kSlabRows = 256;
+// The most shares for each band.
+constexpr int kMaxSplits = 8;
+// What a kernel asks the L2 cache for as it ends, and at most while it waits for its input.
+constexpr std::size_t kEndingBytes = 3 * kMiB;
+constexpr std::size_t kWaitingBytes = 32 * kMiB;
 
-template <WeightFormat kFormat, int kTiles>
-using Shape = Stage<kFormat, kTiles, kRingBytes, 2>;
-
-template <class S>
-__device__ void feed(const MmaCall& call, Ring<S> ring, int first, int count) {
-  const std::byte* blocks = call.weight + std::ptrdiff_t{first} * S::kWeightBytes;
-  const auto fetch_weights = [&](const Ring<S>& at, int i) {
-    copy_run(at.stage() + S::kInputBytes, blocks + i * S::kWeightBytes, S::kWeightBytes,
-             at.filled(), Reuse::never);
-  };
-  Ring<S> ahead = ring;
-  for (int i = 0; i < min(count, S::kStages); ++i, ahead.advance()) fetch_weights(ahead, i);
-  call.input.warm_up();
-  int across = first % call.shares.band_blocks;
-  await_inputs();
-
-  for (int i = 0; i < count; ++i, ring.advance()) {
-    if (i >= S::kStages) {
-      ring.await_drained();
-      __syncwarp();  // a lane that fell a whole turn behind would wait for the wrong phase
-      fetch_weights(ring, i);
-    }
-    call.input.copy<S::kTokens>(ring.stage(), blockIdx.x * S::kTokens, across, ring.filled());
-    if (++across == call.shares.band_blocks) across = 0;
-  }
-  commit_copies();
-  await_copies<0>();
+template <class S, class T>
+__global__ void __launch_bounds__(S::kThreads, 2)
+    linear_mma(const __grid_constant__ SplitCall call) {
+  run_share<S, T>(call);
 }
 
-template <WeightFormat kFormat, class T, int kTiles>
-__global__ void __launch_bounds__(Shape<kFormat, kTiles>::kThreads, 2)
-    linear_mma(const __grid_constant__ MmaCall call) {
-  using S = Shape<kFormat, kTiles>;
-  const int first = call.shares.first_block(blockIdx.y);
-  const int end = call.shares.first_block(blockIdx.y + 1);
-  let_next_kernel_start();
-  Ring<S> ring(shared_memory_for_tokens(), 1 + TokenRows::kArrivals, S::kWarps);
-  if (threadIdx.x / 32 == S::kWarps) return feed<S>(call, ring, first, end - first);
-
-  const int band_blocks = call.shares.band_blocks;
-  const int first_band = first / band_blocks;
-  const int last_band = (end - 1) / band_blocks;
-  const SplitBand<S> head(call, first_band);
-  const SplitBand<S> tail(call, last_band);
-  await_inputs();
-  for (int band = first_band; band <= last_band; ++band) {
-    const int count = min(end, (band + 1) * band_blocks) - max(first, band * band_blocks);
-    typename S::Sums sums = {};
-    for (int i = 0; i < count; ++i, ring.advance()) {
-      ring.await_filled();
-      S::template multiply<T>(ring.stage(), sums);
-      ring.drain();
-    }
-    if (count == band_blocks) {
-      S::template write<T>(call.output, sums, band, blockIdx.x * S::kTokens);
-    } else {
-      SplitBand<S>(band == first_band ? head : tail).store(sums);
-    }
+template <WeightFormat kFormat, class T, int kTokens = kTileTokens>
+void start_fewest_tiles(SplitLaunch& slab) {
+  if constexpr (kTokens < 64) {
+    if (slab.input.rows > kTokens) return start_fewest_tiles<kFormat, T, 2 * kTokens>(slab);
   }
-  if (!head.is_split() && !tail.is_split()) return;
-
-  __threadfence();
-  __syncwarp();
-  const int lane = threadIdx.x % 32;
-  const SplitBand<S> own = lane == 0 ? head : tail;
-  const bool arrives = lane < (first_band == last_band ? 1 : 2) && own.is_split();
-  const int completed = reduce_lanes(arrives && own.arrive() ? 1 << lane : 0, 32, Sum());
-  if (completed != 0) __threadfence();
-  for (int left = completed; left != 0; left &= left - 1) {
-    typename S::Sums sums = {};
-    SplitBand<S>(left % 2 != 0 ? head : tail).add_parts(sums);
-    S::template write<T>(call.output, sums, left % 2 != 0 ? first_band : last_band,
-                         blockIdx.x * S::kTokens);
-  }
-}
-
-// Calls `visitor` with the fewest tiles that hold these rows, or the most there are, as a type.
-template <int kTiles = 1, class Visitor>
-void visit_tiles(int rows, const Visitor& visitor) {
-  if constexpr (kTiles < kMaxTiles) {
-    if (rows > kTiles * kTileTokens) return visit_tiles<2 * kTiles>(rows, visitor);
-  }
-  visitor(std::integral_constant<int, kTiles>{});
+  using S = WarpStage<kFormat, kTokens, depth_for(kFormat, kTokens, 64), (kTokens < 32 ? 1 : 2)>;
+  slab.with<S>(linear_mma<S, T>);
 }
 
 // Enough to fill the card, each with a few blocks to multiply. Shares that end with their bands
-// leave less to join, so they win unless they load the card unevenly.
-int count_shares(const Gpu& gpu, const ops::WeightShape& shape) {
-  const PackedWeight weight{nullptr, shape};
-  const int room = 2 * gpu.features().multiprocessors;
+// leave less to join, so they win unless they leave much of the card idle.
+Shares deal(const PackedWeight& weight, int room) {
+  if (room == 0) return {weight, weight.blocks_down()};
   const int most_splits = std::clamp(weight.blocks_across() / 4, 1, kMaxSplits);
   const int splits = std::min(room / weight.blocks_down(), most_splits);
-  const int aligned = std::max(splits, 1) * weight.blocks_down();
-  const bool even = 10 * aligned >= 7 * round_up(aligned, aligned > room ? room : room / 2);
-  return even || splits == most_splits ? aligned : room;
+  const int aligned = splits * weight.blocks_down();
+  return {weight, splits == most_splits || 10 * aligned >= 7 * room ? aligned : room};
 }
 
-std::size_t partial_bytes(const ops::WeightShape& shape, int shares) {
-  const bool whole = shares == PackedWeight{nullptr, shape}.blocks_down();
-  return whole ? 0 : sizeof(float) * 2 * shares * kBlockRows * kSlabRows;
+// The kernel before this one has asked for the start of its weight.
+void look_ahead(SplitCall& call, int room, const PackedWeight& own, const PackedWeight& next) {
+  call.waiting[0] = {own, call.shares, kEndingBytes, kWaitingBytes};
+  if (next.data == nullptr) return;
+  const Shares shares = deal(next, room);
+  const std::size_t left = kWaitingBytes - std::min(own.bytes(), kWaitingBytes);
+  call.waiting[1] = {next, shares, kEndingBytes, kEndingBytes + left};
+  call.ending = {next, shares, 0, kEndingBytes};
 }
 
-void run(Gpu& gpu, const Linear::Spec& spec, const Linear::Args& args, void* scratch, int count) {
-  const std::size_t partial = partial_bytes(spec.weight, count);
-  const Matrix input =
-      portable::prepare_input(gpu, spec, args, static_cast<std::byte*>(scratch) + partial);
-  const PackedWeight weight{static_cast<const std::byte*>(args.weight), spec.weight};
-  const Shares shares{count, weight.blocks_across(), weight.blocks_across() * weight.blocks_down()};
-  LinearOutput output(spec, args);
-  const int slab = partial > 0 ? kSlabRows : input.rows;
-  for (int first = 0; first < input.rows; first += slab) {
-    const int rows = std::min(slab, input.rows - first);
-    output.matrix = args.output.slice_rows(first, rows);
-    visit_operand_types(spec, [&](auto format, auto served) {
-      visit_tiles(rows, [&](auto tiles) {
-        constexpr WeightFormat kFormat = decltype(format)::value;
-        using S = Shape<kFormat, decltype(tiles)::value>;
-        launch(gpu, linear_mma<kFormat, decltype(served), decltype(tiles)::value>,
-               {.x = ceil_div(rows, S::kTokens),
-                .y = count,
-                .threads = S::kThreads,
-                .shared_bytes = S::kSharedBytes},
-               {{gpu, input.slice_rows(first, rows), S::kTokens},
-                weight.data,
-                shares,
-                output,
-                static_cast<TileSums*>(scratch),
-                gpu.arrival_counters()});
-      });
-    });
-  }
+// Each thread block repeats the work, a row at a time, which pays only for very few.
+bool norms_in_kernel(const Splitting& splitting, const Linear::Spec& spec, const NormInput& input,
+                     const Linear::Args& args) {
+  return spec.norm.kind != ops::NormKind::none && !spec.keeps_norm && splitting.room > 0 &&
+         input.rows.rows <= 2 && input.is_in_quads() && input.rows.data != args.output.data &&
+         has_runs_of(4, args.normed) &&
+         size_of(spec.served) * input.rows.rows * input.rows.columns <= splitting.ring_bytes / 3;
 }
 
-void run_split(Gpu& gpu, const Linear::Spec& spec, const Linear::Args& args, void* scratch) {
-  run(gpu, spec, args, scratch, count_shares(gpu, spec.weight));
-}
-
-void run_whole(Gpu& gpu, const Linear::Spec& spec, const Linear::Args& args, void* scratch) {
-  run(gpu, spec, args, scratch, PackedWeight{nullptr, spec.weight}.blocks_down());
+auto runner(const Splitting& splitting) {
+  return [splitting](const Linear::Spec& spec, const Linear::Args& args, void* scratch) {
+    run_split(splitting, spec, args, scratch, start_warps);
+  };
 }
 
 }  // namespace
 
-ops::Kernel<Linear> split_linear(Gpu& gpu) {
-  return {"mma", on(gpu, run_split),
-          [&gpu](const Linear::Spec& spec, ops::Lane lane) {
-            return lane == ops::Lane::decode ? tensor_core_objection(gpu, spec) : ops::kOtherLane;
-          },
-          [&gpu](const Linear::Spec& spec, int max_rows) {
-            return partial_bytes(spec.weight, count_shares(gpu, spec.weight)) +
-                   portable::prepared_bytes(spec, max_rows);
-          }};
+void start_warps(SplitLaunch& slab) {
+  visit_operand_types(slab.spec, [&](auto format, auto served) {
+    start_fewest_tiles<decltype(format)::value, decltype(served)>(slab);
+  });
+}
+
+void run_split(const Splitting& splitting, const Linear::Spec& spec, const Linear::Args& args,
+               void* scratch, void (*start)(SplitLaunch&)) {
+  const NormInput unnormed{spec.norm, args.norm, args.input};
+  const bool norms = norms_in_kernel(splitting, spec, unnormed, args);
+  const Matrix input =
+      norms ? args.input : portable::prepare_input(splitting.gpu, spec, args, scratch);
+  const PackedWeight weight{static_cast<const std::byte*>(args.weight), spec.weight};
+  SplitLaunch slab{splitting,
+                   spec,
+                   input,
+                   {.unnormed = norms ? unnormed : NormInput{},
+                    .normed = args.normed,
+                    .weight = weight.data,
+                    .shares = deal(weight, splitting.room),
+                    .output = {spec, args},
+                    .mailbox = splitting.mailbox}};
+  const int most = splitting.room > 0 ? kSlabRows : input.rows;
+  for (int first = 0; first < input.rows; first += most) {
+    const int rows = std::min(most, input.rows - first);
+    slab.input = input.slice_rows(first, rows);
+    slab.call.output.matrix = args.output.slice_rows(first, rows);
+    if (splitting.room > 0 && first + rows == input.rows) {
+      look_ahead(slab.call, splitting.room, weight,
+                 {static_cast<const std::byte*>(args.next.data), args.next.shape});
+    }
+    start(slab);
+  }
+}
+
+Buffer make_mailbox(Gpu& gpu) {
+  if (!gpu.features().tensor_cores) return {};
+  const std::size_t bytes =
+      sizeof(float) * kBlockRows * kSlabRows * 2 * gpu.features().multiprocessors;
+  Buffer mailbox = gpu.allocate(bytes);
+  gpu.fill(mailbox.get(), std::byte{0xff}, bytes);
+  return mailbox;
+}
+
+ops::Kernel<Linear> split_linear(Gpu& gpu, void* mailbox) {
+  return {
+      "mma",
+      runner({gpu, static_cast<Words4*>(mailbox), 2 * gpu.features().multiprocessors, kRingBytes}),
+      [&gpu](const Linear::Spec& spec, ops::Lane lane) {
+        return lane == ops::Lane::decode ? tensor_core_objection(gpu, spec) : ops::kOtherLane;
+      },
+      portable::prepared_bytes};
 }
 
 ops::Kernel<Linear> whole_linear(Gpu& gpu) {
-  return {"mma_whole", on(gpu, run_whole),
+  return {"mma_whole", runner({gpu, nullptr, 0, kRingBytes}),
           [&gpu](const Linear::Spec& spec, ops::Lane lane) {
             return lane == ops::Lane::prompt ? tensor_core_objection(gpu, spec) : ops::kOtherLane;
           },

@@ -6,137 +6,132 @@
 
 #include <algorithm>
 
+#include "backends/gpu/nvidia/group_stage.h"
 #include "backends/gpu/nvidia/kernels.h"
-#include "backends/gpu/nvidia/operands.h"
+#include "backends/gpu/nvidia/tile_writer.h"
 #include "backends/gpu/portable/kernels.h"
-#include "backends/gpu/tile/epilogue.h"
-#include "backends/gpu/tile/hopper.h"
-#include "backends/gpu/tile/ring.h"
-#include "backends/gpu/tile/token_rows.h"
 
 namespace keel::gpu::nvidia {
 namespace {
 
 using ops::Linear;
 
-constexpr int kMultiplyThreads = kBlockStrips * 32;
-constexpr int kThreads = kMultiplyThreads + 128;
+constexpr int kMultiplyThreads = 2 * kGroupThreads;
+constexpr int kThreads = kMultiplyThreads + kGroupThreads;
+constexpr int kRingBytes = 192 * 1024;
 
 struct WgmmaCall {
   TokenRows input;
   PackedWeight weight;
   LinearOutput output;
+  TileWriter writer;
 };
 
+// A narrow tile takes several blocks at a time, or a warpgroup would end before the other is ready.
 template <WeightFormat kFormat, int kTokens>
-struct Shape {
-  static constexpr int kInputBytes = kTokens * kTokenBytes;
-  static constexpr int kWeightBytes = block_bytes(kFormat);
-  static constexpr int kStageBytes = round_up(kInputBytes + kWeightBytes, kSwizzleBytes);
-  static constexpr int kStages = std::min(8, 208 * 1024 / kStageBytes);
-};
+using Shape = GroupStage<kFormat, kTokens,
+                         std::max(depth_for(kFormat, kTokens, 320), kTokens <= 128 ? 2 : 1)>;
+
+template <class S>
+constexpr int kStages = S::count_in(kRingBytes);
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 
+// The whole weight passes over this many groups of tokens at a time, which stay in the L2 cache.
+constexpr int kSpanGroups = 8;
+
 // Calls body(down, first_token) for this thread block's tiles. Neighbours share their weights.
-template <int kTokens, class Body>
+template <class S, class Body>
 __device__ __forceinline__ void for_tiles(const WgmmaCall& call, Body body) {
-  const int groups = ceil_div(call.output.matrix.rows, kTokens);
+  const int groups = ceil_div(call.output.matrix.rows, S::kTokens);
+  const int span_tiles = kSpanGroups * call.weight.blocks_down();
   for (int tile = blockIdx.x; tile < groups * call.weight.blocks_down(); tile += gridDim.x) {
-    body(tile / groups, tile % groups * kTokens);
+    const int first = tile / span_tiles * kSpanGroups;
+    const int width = min(groups - first, kSpanGroups);
+    body(tile % span_tiles / width, (first + tile % span_tiles % width) * S::kTokens);
   }
 }
 
-template <class S, int kTokens>
-__device__ void feed(const WgmmaCall& call, Ring<S> ring) {
-  for_tiles<kTokens>(call, [&](int down, int first_token) {
-    const std::byte* block = call.weight.block(down, 0);
-    for (int across = 0; across < call.weight.blocks_across(); ++across, ring.advance()) {
+template <class S>
+__device__ void feed(const WgmmaCall& call, Ring<S::kBytes> ring) {
+  const int blocks = call.weight.blocks_across();
+  for_tiles<S>(call, [&](int down, int first_token) {
+    const std::byte* band = call.weight.block(down, 0);
+    for (int across = 0; across < blocks; across += S::kDepth, ring.advance()) {
       ring.await_drained();
-      copy_run(ring.stage() + S::kInputBytes, block + across * S::kWeightBytes, S::kWeightBytes,
-               ring.filled(), Reuse::soon);
-      call.input.copy<kTokens>(ring.stage(), first_token, across, ring.filled());
+      copy_run(ring.stage() + S::kInputBytes, band + across * S::kBlockBytes,
+               min(blocks - across, S::kDepth) * S::kBlockBytes, ring.filled(), Reuse::soon);
+      call.input.copy<S::kTokens, S::kDepth>(ring.stage(), first_token, across, ring.filled());
     }
   });
 }
 
-// While one warpgroup expands its weights, the other has the tensor cores.
-template <class S, WeightFormat kFormat, class T, int kTokens>
-__device__ __forceinline__ void multiply(const WgmmaCall& call, Ring<S> ring) {
-  const int strip = threadIdx.x / 32;
-  const int lane = threadIdx.x % 32;
-  for_tiles<kTokens>(call, [&](int down, int first_token) {
-    float sums[kTokens / kTileTokens][4] = {};
-    for (int across = 0; across < call.weight.blocks_across(); ++across, ring.advance()) {
+template <class S, class T>
+__device__ __forceinline__ void multiply(const WgmmaCall& call, Ring<S::kBytes> ring) {
+  unsigned chunks = 0;
+  for_tiles<S>(call, [&](int down, int first_token) {
+    typename S::Sums sums = {};
+    for (int left = call.weight.blocks_across(); left > 0; left -= S::kDepth, ring.advance()) {
       ring.await_filled();
-      Operands weights =
-          operands_of<T>(StripLane<kFormat>(ring.stage() + S::kInputBytes, strip, lane));
-      const std::uint64_t tokens = describe_rows(ring.stage());
-      pin(weights.steps);
-      pin(sums);
-      begin_wgmma();
-      KEEL_UNROLL
-      for (int step = 0; step < kBlockSteps; ++step) {
-        KEEL_UNROLL
-        for (int token = 0; token < kTokens; token += 64) {
-          wgmma<T>(sums + token / kTileTokens, weights.steps[step], tokens + token * 8 + step * 2);
-        }
-      }
-      finish_wgmma();
-      pin(sums);
-      ring.drain();
+      S::template multiply<T>(ring, left, sums, {ring.stage(), S::kTokens});
     }
-    call.output.write<T>(sums, down * kBlockStrips + strip, first_token, lane);
+    if (!call.writer.is_usable()) return S::template write<T>(call.output, sums, down, first_token);
+    S::template restore_scale<T>(sums);
+    call.writer.write<T>(call.output, sums[0], down, first_token,
+                         swizzled_memory() + kStages<S> * S::kBytes, chunks);
   });
+  TileWriter::finish();
 }
 
 #endif
 
-template <WeightFormat kFormat, class T, int kTokens>
+template <class S, class T>
 __global__ void __launch_bounds__(kThreads, 1)
     linear_wgmma([[maybe_unused]] const __grid_constant__ WgmmaCall call) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-  using S = Shape<kFormat, kTokens>;
-  const Ring<S> ring(shared_memory_for_tokens(), 1 + TokenRows::kArrivals, kBlockStrips);
-  call.input.warm_up();
+  const Ring<S::kBytes> ring(swizzled_memory(), kStages<S>, kRunArrivals + TokenRows::kArrivals,
+                             kMultiplyThreads);
+  call.input.map().warm_up();
   begin_kernel();
-  if (threadIdx.x >= kMultiplyThreads) {
+  if (group_index() == 2) {
     keep_registers<40>();
-    if (threadIdx.x == kMultiplyThreads) feed<S, kTokens>(call, ring);
+    if (threadIdx.x == kMultiplyThreads) feed<S>(call, ring);
   } else {
     claim_registers<232>();
-    multiply<S, kFormat, T, kTokens>(call, ring);
+    multiply<S, T>(call, ring);
   }
 #endif
 }
 
-// Rounds of tiles, times a tile's cost: its width, and about 48 tokens' worth of overhead.
+// Rounds of tiles, times a tile's cost: its width, and some tokens' worth of overhead.
 int cost_of(const Gpu& gpu, const PackedWeight& weight, int rows, int tokens) {
   const int tiles = ceil_div(rows, tokens) * weight.blocks_down();
-  return ceil_div(tiles, gpu.features().multiprocessors) * (tokens + 48);
+  return ceil_div(tiles, gpu.features().multiprocessors) *
+         (tokens + (is_quantized(weight.shape.format) ? 48 : 128));
 }
 
-template <WeightFormat kFormat, class T, int kTokens = 256>
+template <WeightFormat kFormat, class T, int kTokens, int... kNarrower>
 void launch_tiles(Gpu& gpu, const PackedWeight& weight, const Matrix& input,
                   const LinearOutput& output) {
   using S = Shape<kFormat, kTokens>;
-  if constexpr (kTokens > 64) {
-    if (cost_of(gpu, weight, input.rows, kTokens / 2) < cost_of(gpu, weight, input.rows, kTokens)) {
-      return launch_tiles<kFormat, T, kTokens / 2>(gpu, weight, input, output);
+  if constexpr (sizeof...(kNarrower) > 0) {
+    const auto cost = [&](int tokens) { return cost_of(gpu, weight, input.rows, tokens); };
+    if (std::min({cost(kNarrower)...}) < cost(kTokens)) {
+      return launch_tiles<kFormat, T, kNarrower...>(gpu, weight, input, output);
     }
   }
   const int tiles = ceil_div(input.rows, kTokens) * weight.blocks_down();
-  launch(gpu, linear_wgmma<kFormat, T, kTokens>,
+  launch(gpu, linear_wgmma<S, T>,
          {.x = std::min(tiles, gpu.features().multiprocessors),
           .threads = kThreads,
-          .shared_bytes = S::kStages * S::kStageBytes + kSwizzleBytes},
-         {{gpu, input, kTokens}, weight, output});
+          .shared_bytes = kStages<S> * S::kBytes + TileWriter::kSharedBytes + kSwizzleBytes},
+         {{gpu, input, kTokens, S::kDepth}, weight, output, TileWriter(output)});
 }
 
 void run(Gpu& gpu, const Linear::Spec& spec, const Linear::Args& args, void* scratch) {
   const Matrix input = portable::prepare_input(gpu, spec, args, scratch);
   visit_operand_types(spec, [&](auto format, auto served) {
-    launch_tiles<decltype(format)::value, decltype(served)>(
+    launch_tiles<decltype(format)::value, decltype(served), 256, 192, 160, 128, 64>(
         gpu, {static_cast<const std::byte*>(args.weight), spec.weight}, input, {spec, args});
   });
 }
@@ -145,10 +140,8 @@ void run(Gpu& gpu, const Linear::Spec& spec, const Linear::Args& args, void* scr
 
 ops::Kernel<Linear> wgmma_linear(Gpu& gpu) {
   return {"wgmma", on(gpu, run),
-          [&gpu](const Linear::Spec& spec, ops::Lane lane) -> std::string_view {
-            if (lane != ops::Lane::prompt) return ops::kOtherLane;
-            return gpu.features().warpgroup_mma ? tensor_core_objection(gpu, spec)
-                                                : "no warpgroup multiply";
+          [&gpu](const Linear::Spec& spec, ops::Lane lane) {
+            return lane == ops::Lane::prompt ? warpgroup_objection(gpu, spec) : ops::kOtherLane;
           },
           portable::prepared_bytes};
 }

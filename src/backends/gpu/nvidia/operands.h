@@ -14,22 +14,43 @@ struct Operands {
   Words4 steps[kBlockSteps];
 };
 
-template <class T>
-__device__ Words4 expand_int4(std::uint32_t codes, const std::uint32_t* scale_pairs) {
-  constexpr bool kHalf = std::is_same_v<T, F16>;
-  // A code set into the mantissa of 1024 (128 in bfloat16) is a number with no conversion.
-  constexpr std::uint32_t kBase = kHalf ? 0x64006400 : 0x43004300;
-  constexpr std::uint32_t kMinusBaseAndEight = kBase | 0x80088008;
-  constexpr std::uint32_t kOne = kHalf ? 0x3c003c00 : 0x3f803f80;
-  constexpr std::uint32_t kMinusZero = 0x80008000;
-  Words4 operand;
+// What turns the sums of such operands into the true ones. It is a power of two, so no bit moves.
+template <class T, WeightFormat kFormat>
+inline constexpr float kSumScale =
+    kFormat == WeightFormat::int4 && std::is_same_v<T, BF16> ? 0x1p24F : 1;
+
+inline constexpr std::uint32_t kMinusZeros = 0x80008000;
+
+// Expands two words of codes, which share the scales of an upper and a lower row. A code set into
+// the mantissa of 1,024 is a number with no conversion.
+__device__ __forceinline__ void expand_int4(Words4* steps, const std::uint32_t* codes,
+                                            const F16* scales, F16 /*served*/) {
+  const std::uint32_t both = scales[0].bits | std::uint32_t{scales[1].bits} << 16;
   KEEL_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    const std::uint32_t biased = mask_and_set(codes >> 4 * i, 0x000f000f, kBase);
-    const std::uint32_t centred = fma_pair<T>(biased, kOne, kMinusBaseAndEight);
-    operand.at[i] = fma_pair<T>(centred, scale_pairs[i % 2], kMinusZero);
+  for (int i = 0; i < 8; ++i) {
+    const bool lower = i % 2 == 1;
+    const std::uint32_t biased =
+        mask_and_set(codes[i / 4] >> i / 2 % 2 * 8, lower ? 0x00f000f0 : 0x000f000f, 0x6400'6400);
+    // 1,024 + 16 q over 16, less 72; or 1,024 + q, less 1,032.
+    const std::uint32_t centred = lower ? fma_pair<F16>(biased, 0x2c00'2c00, 0xd480'd480)
+                                        : fma_pair<F16>(biased, 0x3c00'3c00, 0xe408'e408);
+    steps[i / 4].at[i % 4] = fma_pair<F16>(centred, both_as(both, lower), kMinusZeros);
   }
-  return operand;
+}
+
+// In bfloat16 a bare code q is the number q * 2^-133, or 16 times that. One multiply-add then
+// centres and scales it, with a single rounding, and leaves it kSumScale times too small.
+__device__ __forceinline__ void expand_int4(Words4* steps, const std::uint32_t* codes,
+                                            const F16* scales, BF16 /*served*/) {
+  const std::uint32_t both = round_pair<BF16>(widen(scales[0]), widen(scales[1]));
+  const std::uint32_t factors = fma_pair<BF16>(both, 0x7400'7600, kMinusZeros);  // 2^105, 2^109
+  const std::uint32_t offsets = fma_pair<BF16>(both, 0xb500'b500, kMinusZeros);  // -8 * 2^-24
+  KEEL_UNROLL
+  for (int i = 0; i < 8; ++i) {
+    const bool lower = i % 2 == 1;
+    const std::uint32_t bare = codes[i / 4] >> i / 2 % 2 * 8 & (lower ? 0x00f000f0 : 0x000f000f);
+    steps[i / 4].at[i % 4] = fma_pair<BF16>(bare, both_as(factors, lower), both_as(offsets, lower));
+  }
 }
 
 template <class T, WeightFormat kFormat>
@@ -38,14 +59,8 @@ __device__ __forceinline__ Operands operands_of(const StripLane<kFormat>& lane) 
   KEEL_UNROLL
   for (int step = 0; step < kBlockSteps; ++step) {
     if constexpr (kFormat == WeightFormat::int4) {
-      std::uint32_t scale_pairs[2];
-      KEEL_UNROLL
-      for (int half = 0; half < 2; ++half) {
-        const F16 scale = lane.scales.at[scale_of(8 * step + 2 * half)];
-        scale_pairs[half] = std::is_same_v<T, F16> ? scale.bits * 0x10001U
-                                                   : round_pair<T>(widen(scale), widen(scale));
-      }
-      operands.steps[step] = expand_int4<T>(lane.word_of(8 * step), scale_pairs);
+      if (step % 2 == 1) continue;
+      expand_int4(operands.steps + step, lane.pieces[0].at + step, lane.scales.at + step, T{});
     } else if constexpr (kFormat == WeightFormat::int8) {
       KEEL_UNROLL
       for (int i = 0; i < 4; ++i) {
@@ -66,6 +81,10 @@ inline std::string_view tensor_core_objection(const Gpu& gpu, const ops::Linear:
     return "weights and activations differ in type";
   }
   return spec.weight.columns % kBlockColumns != 0 ? "needs columns in multiples of 64" : "";
+}
+
+inline std::string_view warpgroup_objection(const Gpu& gpu, const ops::Linear::Spec& spec) {
+  return gpu.features().warpgroup_mma ? tensor_core_objection(gpu, spec) : "no warpgroup multiply";
 }
 
 // Calls visitor(format, served) with both as types, for a spec that the tensor cores can serve.

@@ -1,107 +1,95 @@
 #pragma once
 
 #include "backends/gpu/nvidia/stage.h"
+#include "backends/gpu/tile/mailbox.h"
 
-// How thread blocks share a weight, and join their sums. Their grid is groups of tokens by shares.
+// How thread blocks share a weight, and join their sums. A band is the blocks of 128 rows of the
+// weight. The share that holds a band's first block leads it. Any other share of that band starts
+// in it, and mails the leader its sums, which have thus mostly arrived by the time they are wanted.
 namespace keel::gpu::nvidia {
 
-// The most shares that hold parts of one band.
-inline constexpr int kMaxSplits = 8;
+// Rows in one launch of a split weight, which bounds the mailbox.
+inline constexpr int kSlabRows = 256;
 
-struct alignas(16) TileSums {
-  float at[4];
-};
-
-// A band is the blocks of 128 rows of the weight.
 struct Shares {
-  int count;
-  int band_blocks;
-  int blocks;
+  int count = 0;
+  int band_blocks = 0;
+  int least = 0;  // blocks in a share
+  int spare = 0;  // shares with one more
 
-  __device__ int first_block(int share) const {
-    return static_cast<int>(std::int64_t{share} * blocks / count);
-  }
-  __device__ int holder(int block) const {
-    return static_cast<int>((std::int64_t{block + 1} * count - 1) / blocks);
-  }
+  Shares() = default;
+  Shares(const PackedWeight& weight, int shares)
+      : count(shares),
+        band_blocks(weight.blocks_across()),
+        least(band_blocks * weight.blocks_down() / count),
+        spare(band_blocks * weight.blocks_down() % count) {}
+
+  __device__ int first_block(int share) const { return share * least + share * spare / count; }
 };
 
-struct MmaCall {
-  TokenRows input;
-  const std::byte* weight;
-  Shares shares;
-  LinearOutput output;
-  TileSums* partial_sums;
-  int* counters;
-};
+// The grid is groups of tokens by shares. A leader comes after those that it waits for.
+__device__ inline int own_share() { return static_cast<int>(gridDim.y - 1 - blockIdx.y); }
 
-// One warp's view of a band that several shares hold. A share has at most two such, at its ends.
+// One thread's slots in the mailbox, which has a place for each thread block.
 template <class S>
-class SplitBand {
+class Mail {
  public:
-  __device__ SplitBand(const MmaCall& call, int band)
-      : call_(call),
-        first_(call.shares.holder(band * call.shares.band_blocks)),
-        holders_(call.shares.holder((band + 1) * call.shares.band_blocks - 1) - first_ + 1),
-        starts_late_(call.shares.first_block(first_) < band * call.shares.band_blocks) {}
+  __device__ Mail(Words4* mailbox, const Shares& shares, int rows)
+      : slots_(mailbox + (blockIdx.x * gridDim.y + own_share()) * kPlaceSlots + threadIdx.x),
+        tokens_(rows - static_cast<int>(blockIdx.x * S::kTokens + threadIdx.x % 4 * 2)) {
+    const int band_end = round_up(shares.first_block(own_share() + 1), shares.band_blocks);
+    while (shares.first_block(own_share() + senders_ + 1) < band_end) ++senders_;
+  }
 
-  __device__ bool is_split() const { return holders_ > 1; }
-
-  __device__ __forceinline__ void store(const typename S::Sums& sums) const {
+  __device__ __forceinline__ void send(const typename S::Sums& sums) const {
     KEEL_UNROLL
     for (int i = 0; i < kHeld; ++i) {
-      const float* sum = sums[i / kTiles][i % kTiles];
-      if (is_real(i)) part(blockIdx.y - first_, i) = {{sum[0], sum[1], sum[2], sum[3]}};
+      if (is_real(i)) post(slot(0, i), sums[i / S::kTiles][i % S::kTiles]);
     }
   }
 
-  // One lane calls this. It is true in the warp that comes last.
-  __device__ bool arrive() const {
-    int* counter =
-        call_.counters + (blockIdx.x * gridDim.y + first_) * S::kWarps + threadIdx.x / 32;
-    const bool last = atomicAdd(counter, 1) == holders_ - 1;
-    if (last) *counter = 0;
-    return last;
-  }
-
-  // Adds the parts to `sums` in order, loading as many at once as the registers hold.
-  __device__ __forceinline__ void add_parts(typename S::Sums& sums) const {
-    constexpr int kTogether = kHeld > 4 ? 16 / kHeld : kMaxSplits;
-    for (int first = 0; first < holders_; first += kTogether) {
-      TileSums loaded[kTogether][kHeld];
-      KEEL_UNROLL
-      for (int n = 0; n < kTogether * kHeld; ++n) {
-        const int holder = first + n / kHeld;
-        const int i = n % kHeld;
-        loaded[n / kHeld][i] = holder < holders_ && is_real(i) ? part(holder, i) : TileSums{};
+  // Adds the senders' sums in order, loading as many at once as the registers hold.
+  __device__ __forceinline__ void collect(typename S::Sums& sums) const {
+    constexpr int kTogether = kHeld <= 2 ? 8 / kHeld : kHeld == 16 ? 1 : 3;
+    for (int first = 1; first <= senders_; first += kTogether) {
+      const auto is_sent = [&](int n) {
+        return first + n / kHeld <= senders_ && is_real(n % kHeld);
+      };
+      Words4 loaded[kTogether * kHeld];
+      for (bool complete = false; !complete;) {
+        KEEL_UNROLL
+        for (int n = 0; n < kTogether * kHeld; ++n) {
+          loaded[n] = is_sent(n) ? look_into(slot(first + n / kHeld, n % kHeld)) : Words4{};
+        }
+        complete = true;
+        for (const Words4& words : loaded) complete &= has_arrived(words);
       }
       KEEL_UNROLL
       for (int n = 0; n < kTogether * kHeld; ++n) {
+        if (!is_sent(n)) continue;
         const int i = n % kHeld;
+        empty(slot(first + n / kHeld, i));
         KEEL_UNROLL
-        for (int j = 0; j < 4; ++j) sums[i / kTiles][i % kTiles][j] += loaded[n / kHeld][i].at[j];
+        for (int j = 0; j < 4; ++j) {
+          sums[i / S::kTiles][i % S::kTiles][j] += reinterpret_bits<float>(loaded[n].at[j]);
+        }
       }
     }
   }
 
  private:
-  static constexpr int kTiles = S::kTokens / kTileTokens;
-  static constexpr int kHeld = S::kWarpStrips * kTiles;
+  static constexpr int kHeld = S::kWarpStrips * S::kTiles;
+  static constexpr int kPlaceSlots = kHeld * 32 * S::kWarps;
 
-  __device__ bool is_real(int i) const {
-    const int token = blockIdx.x * S::kTokens + i % kTiles * kTileTokens + threadIdx.x % 4 * 2;
-    return token < call_.output.matrix.rows;
+  __device__ bool is_real(int i) const { return i % S::kTiles * kTileTokens < tokens_; }
+
+  __device__ Words4* slot(int shares_on, int i) const {
+    return slots_ + shares_on * kPlaceSlots + i * 32 * S::kWarps;
   }
 
-  __device__ TileSums& part(int holder, int i) const {
-    const int end = 2 * (blockIdx.x * gridDim.y + first_ + holder) + (holder == 0 && starts_late_);
-    return call_.partial_sums[(end * kHeld + i) * 32 * S::kWarps + threadIdx.x];
-  }
-
-  const MmaCall& call_;
-  int first_;
-  int holders_;
-  bool starts_late_;  // the first holder has another band before this one
+  Words4* slots_;
+  int tokens_;       // from this thread's first
+  int senders_ = 0;  // the later shares of its last band
 };
 
 }  // namespace keel::gpu::nvidia

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/gpu/tile/reduce.h"
+#include "backends/gpu/tile/runs.h"
 #include "ops/delta_rule.h"
 
 namespace keel::gpu::portable {
@@ -11,10 +12,6 @@ inline constexpr int kWholeDeltaSize = 128;
 // This many neighbouring lanes share this many values, and take turns at runs of four keys.
 inline constexpr int kValueLanes = 8;
 inline constexpr int kHeldValues = 4;
-
-struct alignas(16) Quad {
-  float at[4];
-};
 
 // A thread's share of one head's state, in registers.
 template <bool kWhole>

@@ -83,16 +83,19 @@ template <class T>
 __global__ void __launch_bounds__(256) add_results(const GroupCall call) {
   __shared__ float weights[ops::Route::kMaxTopK + 1];
   __shared__ const T* results[ops::Route::kMaxTopK + 1];
-  begin_kernel();
+  let_next_kernel_start();
   const Experts::Spec& spec = call.spec;
+  // Like the down projection, this starts only when the picks are complete, hence volatile.
   if (thread_index() < spec.choices) {
     const int pick = blockIdx.x * spec.choices + thread_index();
-    const ops::Choice choice = call.args.choices[pick];
-    const int place = call.places != nullptr ? call.places[pick] : pick;
+    const volatile ops::Choice& choice = call.args.choices[pick];
+    const volatile int* places = call.places;
+    const int place = places != nullptr ? places[pick] : pick;
     weights[thread_index()] = choice.weight;
     results[thread_index()] = spec.holds(choice.expert) ? call.results.row<T>(place) : nullptr;
   }
   __syncthreads();
+  await_inputs();
   auto* output = call.args.output.row<float>(blockIdx.x);
   for (int column = blockIdx.y * block_threads() + thread_index(); column < spec.hidden;
        column += gridDim.y * block_threads()) {

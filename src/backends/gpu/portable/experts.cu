@@ -10,7 +10,8 @@ using ops::Experts;
 // The grid is tiles by strips.
 template <WeightFormat kFormat, class T>
 __global__ void __launch_bounds__(kStripThreads) expert_strip(const ExpertProjection call) {
-  begin_kernel();
+  call.await_tiles();
+  await_inputs();
   const ExpertTile tile = call.tile(blockIdx.x);
   if (tile.picks == 0) return;
   const T* tokens[kTileTokens];

@@ -9,6 +9,7 @@
 
 #define KEEL_UNROLL _Pragma("unroll")
 #define KEEL_UNROLL_8 _Pragma("unroll 8")
+#define KEEL_NO_UNROLL _Pragma("unroll 1")
 
 namespace keel::gpu {
 
@@ -41,6 +42,13 @@ __device__ inline void prefetch([[maybe_unused]] const void* address, [[maybe_un
 // The same for the line that holds one address, on any card.
 __device__ inline void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+__device__ inline unsigned clock_cycles() { return static_cast<unsigned>(clock()); }
+
+// For a target that no other thread touches. The cache does the sum, so nothing waits for a load.
+__device__ inline void add_to(float* target, float value) {
+  asm volatile("red.global.add.f32 [%0], %1;" ::"l"(target), "f"(value));
 }
 
 __device__ inline float fast_exp2(float value) {

@@ -10,6 +10,8 @@ inline constexpr int kTileTokens = 8;
 
 static_assert(2 * ops::kGateRun == kStripRows, "a lane must hold both halves of a gated output");
 
+__device__ inline float swiglu(float gate, float up) { return gate * sigmoid(gate) * up; }
+
 // The end of every linear kernel. A lane holds sums as the tensor cores leave them: in each tile,
 // weight rows g and g + 8 of one strip, for tokens 2t and 2t + 1.
 struct LinearOutput {
@@ -32,19 +34,29 @@ struct LinearOutput {
     const int row = strip * kStripRows + lane / 4;
     if (token >= matrix.rows || row >= weight_rows) return;
     const bool has_lower = row + 8 < weight_rows;
+    activate(sums, row);
+    if (epilogue == ops::Epilogue::add) {
+      for_tokens<float>(sums, token, row, [&](float* at, bool real, float upper, float lower) {
+        if (real) add_to(at, upper);
+        if (real && has_lower) add_to(at + 8, lower);
+      });
+    } else if (matrix.dtype == DType::f32) {
+      store<float>(sums, token, row, has_lower);
+    } else {
+      store<T>(sums, token, row, has_lower);
+    }
+  }
+
+  // The bias, and an activation that takes one sum. `row` is the lane's upper one.
+  template <int kTiles>
+  __device__ __forceinline__ void activate(float (&sums)[kTiles][4], int row) const {
     if (bias != nullptr) {
-      const float upper = bias[row];
-      const float lower = has_lower ? bias[row + 8] : 0;
+      const float upper = row < weight_rows ? bias[row] : 0;
+      const float lower = row + 8 < weight_rows ? bias[row + 8] : 0;
       KEEL_UNROLL
       for (int i = 0; i < 4 * kTiles; ++i) sums[i / 4][i % 4] += i % 4 < 2 ? upper : lower;
     }
-    if (epilogue == ops::Epilogue::add) {
-      // The loads get a pass of their own, so that they all fly together.
-      for_tokens<float>(sums, token, row, [&](const float* at, bool real, float& up, float& low) {
-        up += real ? at[0] : 0;
-        low += real && has_lower ? at[8] : 0;
-      });
-    } else if (epilogue == ops::Epilogue::gelu_tanh) {
+    if (epilogue == ops::Epilogue::gelu_tanh) {
       KEEL_UNROLL
       for (int i = 0; i < 4 * kTiles; ++i) {
         float& x = sums[i / 4][i % 4];
@@ -53,11 +65,6 @@ struct LinearOutput {
     } else if (epilogue == ops::Epilogue::gelu_erf) {
       KEEL_UNROLL
       for (int i = 0; i < 4 * kTiles; ++i) sums[i / 4][i % 4] *= normal_share(sums[i / 4][i % 4]);
-    }
-    if (matrix.dtype == DType::f32) {
-      store<float>(sums, token, row, has_lower);
-    } else {
-      store<T>(sums, token, row, has_lower);
     }
   }
 
@@ -92,7 +99,7 @@ struct LinearOutput {
     if (epilogue == ops::Epilogue::swiglu) {
       const int column = row / kStripRows * ops::kGateRun + row % ops::kGateRun;
       for_tokens<T>(sums, token, column, [&](T* at, bool real, float gate, float up) {
-        const T value = round_to<T>(gate * sigmoid(gate) * up);
+        const T value = round_to<T>(swiglu(gate, up));
         if (real) *at = value;
       });
     } else {

@@ -12,6 +12,7 @@
 #endif
 #define KEEL_UNROLL _Pragma("unroll")
 #define KEEL_UNROLL_8 _Pragma("unroll 8")
+#define KEEL_NO_UNROLL _Pragma("unroll 1")
 
 namespace keel::gpu {
 
@@ -25,6 +26,8 @@ __device__ inline std::uint32_t shuffle_word_xor(std::uint32_t word, int mask) {
 __device__ inline void let_next_kernel_start() {}
 __device__ inline void await_inputs() {}
 __device__ inline void prefetch(const void*, int) {}
+
+__device__ inline void add_to(float* target, float value) { *target += value; }
 
 __device__ inline float fast_exp2(float value) { return __builtin_amdgcn_exp2f(value); }
 __device__ inline float fast_reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }

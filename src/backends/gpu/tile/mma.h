@@ -94,6 +94,14 @@ __device__ std::uint32_t fma_pair(std::uint32_t a, std::uint32_t b, std::uint32_
   return a;
 }
 
+// One half of a pair, twice. fma_pair() takes that for nothing.
+__device__ inline std::uint32_t both_as(std::uint32_t pair, bool high) {
+  std::uint16_t halves[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(pair));
+  asm("mov.b32 %0, {%1, %1};" : "=r"(pair) : "h"(halves[high ? 1 : 0]));
+  return pair;
+}
+
 // (word & mask) | bits in one instruction; the compiler would spend two.
 __device__ inline std::uint32_t mask_and_set(std::uint32_t word, std::uint32_t mask,
                                              std::uint32_t bits) {

@@ -61,6 +61,18 @@ class PhaseBarrier {
         : "memory");
   }
 
+  // Whether await() would return at once.
+  __device__ bool has_ended(int parity) const {
+    int ended;
+    asm volatile(
+        "{\n.reg .pred done;\nmbarrier.test_wait.parity.shared.b64 done, [%1], %2;\n"
+        "selp.b32 %0, 1, 0, done;\n}"
+        : "=r"(ended)
+        : "r"(address()), "r"(parity)
+        : "memory");
+    return ended != 0;
+  }
+
   __device__ std::uint32_t address() const { return shared_address(&state_); }
 
  private:
@@ -68,9 +80,7 @@ class PhaseBarrier {
 };
 
 #if __CUDA_ARCH__ >= 900
-// One thread has the copy engine move a multiple of 16 bytes to shared memory.
-__device__ inline void copy_bulk(void* to, const void* from, int bytes, PhaseBarrier& done,
-                                 Reuse reuse) {
+__device__ inline std::uint64_t policy_for(Reuse reuse) {
   std::uint64_t policy;
   // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare assembly.
   if (reuse == Reuse::never) {
@@ -78,10 +88,16 @@ __device__ inline void copy_bulk(void* to, const void* from, int bytes, PhaseBar
   } else {
     asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
   }
+  return policy;
+}
+
+// One thread has the copy engine move a multiple of 16 bytes to shared memory.
+__device__ inline void copy_bulk(void* to, const void* from, int bytes, PhaseBarrier& done,
+                                 Reuse reuse) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
       " [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
-      "l"(from), "r"(bytes), "r"(done.address()), "l"(policy)
+      "l"(from), "r"(bytes), "r"(done.address()), "l"(policy_for(reuse))
       : "memory");
 }
 #endif

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/gpu/tile/reduce.h"
+#include "backends/gpu/tile/runs.h"
 #include "base/ids.h"
 #include "ops/allowed_tokens.h"
 
@@ -28,23 +29,28 @@ __device__ inline Ranked ranked(float score, Token token) {
 __device__ inline float score_of(Ranked entry) { return from_sort_key(entry >> 32); }
 __device__ inline Token token_of(Ranked entry) { return static_cast<Token>(~entry); }
 
-// Calls body(token, logit) for this thread's share of the row.
-template <class Body>
-__device__ __forceinline__ void for_tokens(const float* logits, int count, Body body) {
-  constexpr int kInFlight = 16;
+// Calls body(index, value) for this thread's share of an array, in order.
+template <int kInFlight, class T, class Body>
+__device__ __forceinline__ void for_each_loaded(const T* values, int count, Body body) {
   for (int first = thread_index(); first < count; first += kInFlight * block_threads()) {
-    float loaded[kInFlight];
+    T loaded[kInFlight];
     KEEL_UNROLL
     for (int i = 0; i < kInFlight; ++i) {
-      const int token = first + i * block_threads();
-      loaded[i] = token < count ? logits[token] : 0;
+      const int index = first + i * block_threads();
+      loaded[i] = index < count ? values[index] : T{};
     }
     KEEL_UNROLL
     for (int i = 0; i < kInFlight; ++i) {
-      const int token = first + i * block_threads();
-      if (token < count) body(token, loaded[i]);
+      const int index = first + i * block_threads();
+      if (index < count) body(index, loaded[i]);
     }
   }
+}
+
+// Calls body(token, logit).
+template <class Body>
+__device__ __forceinline__ void for_tokens(const float* logits, int count, Body body) {
+  for_each_loaded<16>(logits, count, body);
 }
 
 // The best entry of those below `limit`.
@@ -62,13 +68,24 @@ __device__ inline Ranked best_of(const float* logits, int count) {
   float largest = -INFINITY;
   Token where = min(thread_index(), count - 1);
   bool poisoned = false;
-  for_tokens(logits, count, [&](Token token, float logit) {
+  const auto consider = [&](Token token, float logit) {
     poisoned |= __builtin_isnan(logit) != 0;
     if (logit > largest) {
       largest = logit;
       where = token;
     }
-  });
+  };
+  // No order can change this result, so it takes the widest loads wherever the row starts.
+  const int head = min(static_cast<int>(-reinterpret_cast<std::uintptr_t>(logits) / 4 % 4), count);
+  const int quads = (count - head) / 4;
+  if (thread_index() < head) consider(thread_index(), logits[thread_index()]);
+  for_each_loaded<8>(reinterpret_cast<const Quad*>(logits + head), quads,
+                     [&](int i, const Quad& quad) {
+                       KEEL_UNROLL
+                       for (int j = 0; j < 4; ++j) consider(head + 4 * i + j, quad.at[j]);
+                     });
+  const Token last = head + 4 * quads + thread_index();
+  if (last < count) consider(last, logits[last]);
   return reduce_block(ranked(poisoned ? NAN : largest, where), Max());
 }
 

@@ -41,21 +41,6 @@ __device__ T reduce_block(T value, Op op) {
   return value;
 }
 
-// Lets `blocks` blocks finish one result. Each stores its part and calls this; the one that
-// comes last gets true and may read all parts. It must combine them in a fixed order.
-__device__ inline bool arrives_last(int* counter, int blocks) {
-  __shared__ bool last;
-  __syncthreads();
-  if (thread_index() == 0) {
-    __threadfence();
-    last = atomicAdd(counter, 1) == blocks - 1;
-    if (last) *counter = 0;
-    __threadfence();
-  }
-  __syncthreads();
-  return last;
-}
-
 // Enough threads for each to take about `share` of `count` values.
 inline int threads_for(int count, int share) {
   const int threads = round_up(ceil_div(count, share), 64);
