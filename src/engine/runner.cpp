@@ -35,6 +35,23 @@ bool wants_scores(const std::int32_t* top_counts, int count) {
   return std::any_of(top_counts, top_counts + count, [](int top) { return top >= 0; });
 }
 
+// Finds the longest run of prompt rows with no output. A short one would save less than it costs
+// to pass over a weight twice.
+void mark_unread(Step& step, std::span<const std::int32_t> outputs) {
+  constexpr int kLeastRows = 128;
+  std::vector<int> ends(outputs.begin(), outputs.end());
+  std::ranges::sort(ends);
+  ends.push_back(step.batch.rows);
+  int first = step.batch.decode_rows;
+  for (const int end : ends) {
+    if (end - first >= std::max(step.unread, kLeastRows)) {
+      step.first_unread = first;
+      step.unread = end - first;
+    }
+    first = std::max(first, end + 1);
+  }
+}
+
 }  // namespace
 
 Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits, bool graphs)
@@ -128,8 +145,9 @@ Runner::Queued Runner::queue(std::span<const Work> step, std::span<const StateVi
   if (size > 0) {
     replay(input, {input.batch, states});
   } else {
-    run_eagerly(input,
-                {input.batch, states, {}, alignment_ ? alignment_->tap(step) : AlignmentTap{}});
+    Step whole{input.batch, states, {}, alignment_ ? alignment_->tap(step) : AlignmentTap{}};
+    mark_unread(whole, {input.on_host.sources, static_cast<std::size_t>(input.counts.outputs())});
+    run_eagerly(input, whole);
     if (alignment_) alignment_->collect(step);
   }
   return download(input);

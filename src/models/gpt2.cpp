@@ -111,7 +111,7 @@ class Gpt2 final : public LanguageModel {
     positions_(step.batch.positions, residual.top(step.batch.rows));
     run_layers(step, residual, [&](int layer) {
       attention_[layer](step, residual);
-      mlp_[layer](step, residual);
+      finish_layer(layer, step, residual, mlp_[layer]);
     });
   }
 

@@ -52,6 +52,20 @@ void LanguageModel::run_layers(const Step& step, Matrix residual,
   }
 }
 
+void LanguageModel::finish_layer(int layer, const Step& step, Matrix residual,
+                                 FunctionRef<void(const Step&, Matrix)> block) const {
+  if (layer + 1 < info_.layers || step.unread == 0) return block(step, residual);
+  const auto run = [&](int first, int end) {
+    if (first == end) return;
+    const ops::Batch rows{.rows = end - first,
+                          .decode_rows = std::max(step.batch.decode_rows - first, 0),
+                          .row_segments = step.batch.row_segments + first};
+    block({rows}, residual.slice_rows(first, end - first));
+  };
+  run(0, step.first_unread);
+  run(step.first_unread + step.unread, step.batch.rows);
+}
+
 int read_size_up_to(const Config& config, std::string_view key, int limit,
                     std::optional<int> fallback) {
   const int size = config.size(key, fallback);

@@ -46,6 +46,11 @@ class LanguageModel : public Decoder {
   // Calls `layer` for each index in turn, and serves the step's taps.
   void run_layers(const Step& step, Matrix residual, FunctionRef<void(int)> layer) const;
 
+  // For the end of a layer, which keeps no state and takes each row on its own. In the last layer
+  // it gets only the rows that are read.
+  void finish_layer(int layer, const Step& step, Matrix residual,
+                    FunctionRef<void(const Step&, Matrix)> block) const;
+
  private:
   Device& device_;
   DecoderInfo info_;

@@ -26,7 +26,7 @@ class Llama final : public LanguageModel {
     const Matrix angles = rope_(step);
     run_layers(step, residual, [&](int layer) {
       attention_[layer](step, residual, angles);
-      feed_forward_[layer](step, residual);
+      finish_layer(layer, step, residual, feed_forward_[layer]);
     });
   }
 

@@ -87,7 +87,8 @@ class QwenHybrid final : public LanguageModel {
       } else {
         std::get<DeltaNet>(mixers_[layer])(step, residual);
       }
-      feed_forward_[layer](step, residual);
+      if (head_) return feed_forward_[layer](step, residual);  // it reads every row
+      finish_layer(layer, step, residual, feed_forward_[layer]);
     });
     if (head_) head_->see_output(step, residual, angles);
   }

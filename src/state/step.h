@@ -35,6 +35,9 @@ struct Step {
   std::span<const StateView> states;  // by StateId
   std::span<const Tap> taps;
   AlignmentTap alignment;
+  // Prompt rows whose result nothing reads, so forward() may leave them unfinished.
+  int first_unread = 0;
+  int unread = 0;
 
   const StateView& state(StateId id) const { return states[static_cast<std::size_t>(id)]; }
 };
