@@ -15,11 +15,23 @@ double seconds_since(std::chrono::steady_clock::time_point start) {
 
 bool is_usual_decode(const Work& work) { return work.only_decodes() && work.encoded == 0; }
 
-// Whether its next row can be written without knowing this one's token.
+// Whether it gives at most a token, and its next row can be written without knowing that.
 bool is_foreseeable(const Work& work) {
   const Sequence& sequence = *work.sequence;
-  return is_usual_decode(work) && !sequence.request().beams && !sequence.request().rule &&
-         !sequence.adjustments.follow_tokens();
+  const Request& request = sequence.request();
+  if (request.beams || request.rule || sequence.adjustments.follow_tokens()) return false;
+  return is_usual_decode(work) ||
+         (sequence.choices.size() == 1 && request.max_tokens > 0 && !request.prompt_logprobs &&
+          !request.source && request.media.empty());
+}
+
+// Otherwise the host costs the step little, and a request that arrives during it should not find
+// the next one queued already.
+bool is_mostly_decodes(std::span<const Work> step) {
+  constexpr int kMostPromptRows = 1024;
+  int prompt_rows = 0;
+  for (const Work& work : step) prompt_rows += work.only_decodes() ? 0 : work.rows;
+  return step.front().only_decodes() && prompt_rows < kMostPromptRows;
 }
 
 }  // namespace
@@ -109,16 +121,22 @@ void Core::finish(std::span<const Work> step, const Started& started) {
 
 // The host runs a step as it is queued, so there it would only hold the tokens back.
 bool Core::can_leave_running(std::span<const Work> step) const {
-  return !device_.is_host() && speculator_.is_off() && std::ranges::all_of(step, is_foreseeable);
+  return !device_.is_host() && speculator_.is_off() && is_mostly_decodes(step) &&
+         std::ranges::all_of(step, is_foreseeable);
 }
 
 void Core::leave_running(std::span<const Work> step, const Started& started) {
-  for (int draw = 0; draw < std::ssize(step); ++draw) {
-    Sequence& sequence = *step[draw].sequence;
+  int draws = 0;
+  for (const Work& work : step) {
+    Sequence& sequence = *work.sequence;
+    draws += work.draws;
     if (sequence.has_ended()) continue;
-    sequence.append(0);
-    sequence.awaited_draw = draw;
-    cache_.commit(sequence.state, sequence.history, 1);
+    if (work.draws > 0) {
+      sequence.choice = sequence.choices.front();
+      sequence.append(0);
+      sequence.awaited_draw = draws - 1;
+    }
+    cache_.commit(sequence.state, sequence.history, work.rows);
   }
   running_ = started;
 }

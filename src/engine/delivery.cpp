@@ -44,6 +44,8 @@ void Core::deliver_awaited(const StepResults& results) {
     if (!draw) return;
     if (results.tokens[*draw] == ops::kNoToken) fail_job(*sequence.job, kNoDraw);
     if (sequence.job->failed) return;
+    if (sequence.history.generated() == 1)
+      sequence.job->sink->on_prompt({*sequence.job->cached_tokens});
     sequence.history.replace_last(results.tokens[*draw]);
     announce(sequence, results.token_scores[*draw]);
   });

@@ -72,6 +72,7 @@ TEST_F(CoreTest, DecodesLeaveARecurrentModelsPromptAWholeChunk) {
   urgent.priority = -1;
   for (int i = 0; i < 4; ++i) toy.driver.add(urgent);
   for (int i = 0; i < 3; ++i) toy.driver.step();
+  toy.driver.step();  // delivers the last, which was left running
   EXPECT_EQ(toy.driver[id].cached_tokens, 0);
 
   EXPECT_THAT([] { Toy({.layers = {slot}, .two_lanes = true, .max_rows = 63}); },

@@ -19,6 +19,18 @@ TEST_F(Overlap, EachStepOfDecodesIsQueuedBeforeTheLastIsAwaited) {
   }
 }
 
+TEST_F(Overlap, AShortPromptJoinsTheDecodesWithoutAWait) {
+  for (const bool two_lanes : {false, true}) {
+    Toy toy({.layers = {slot, paged}, .two_lanes = two_lanes});
+    const Request first = ask(toy_prompt(7), 12);
+    const RequestId id = toy.driver.add(first);
+    for (int i = 0; i < 3; ++i) toy.driver.step();
+    toy.run(ask(toy_prompt(9, 1), 1));
+    EXPECT_EQ(toy.driver[id].transcript, toy.model.expected(first));
+    EXPECT_EQ(toy.backend.device().calls.waits_with_more_queued, 10);  // as with no second prompt
+  }
+}
+
 TEST_F(Overlap, AStopTokenCostsOneRowThatNobodySees) {
   Toy toy({.layers = {slot, paged}});
   Request request = ask(toy_prompt(7), 30);
