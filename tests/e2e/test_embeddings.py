@@ -58,7 +58,9 @@ def test_a_vector_has_the_same_bits_in_any_company(servers, serve):
 
 def test_work_ends_when_the_client_leaves(serve, tmp_path):
     shape = {"architectures": ["BertModel"], "model_type": "bert", "num_hidden_layers": 400}
-    with serve(*tiny_model(tmp_path, **shape), "--max-model-len", 64) as server:
+    # With a step for each input, even a GPU is busy for many seconds.
+    flags = "--max-model-len", 64, "--max-num-seqs", 1
+    with serve(*tiny_model(tmp_path, **shape), *flags) as server:
         with pytest.raises(httpx.ReadTimeout):
             server.http.post("/v1/embeddings", json={"input": [[5] * 64] * 2048}, timeout=1)
         server.wait_for_log(r"embd-\w+ cancelled")
