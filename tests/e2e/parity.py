@@ -3,12 +3,11 @@
 import functools
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
-import huggingface_hub
 import numpy as np
 import torch
 import transformers
+from hub_files import download
 
 FLOAT32_TOLERANCE = 2e-3
 TOP = 5
@@ -65,9 +64,7 @@ def observe(server, prompt, generated=24):
 
 @functools.cache
 def folder_of(model):
-    return Path(
-        huggingface_hub.snapshot_download(model, allow_patterns=["*.json", "model.safetensors"])
-    )
+    return download(model, "*.json", "model.safetensors")
 
 
 def load_reference(folder, dtype=torch.float32):

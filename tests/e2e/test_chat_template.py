@@ -3,12 +3,11 @@
 import json
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 import template_cases as cases
 from gguf_files import write_gguf
-from huggingface_hub import snapshot_download
+from hub_files import download
 from launch import SMOL
 from transformers import AutoTokenizer
 
@@ -28,7 +27,7 @@ class RefusedError(Exception):
 
 @pytest.fixture(scope="module")
 def smol():
-    return Path(snapshot_download(SMOL, allow_patterns=["config.json", "*token*.json"]))
+    return download(SMOL, "*token*.json")
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,10 @@ import json
 import random
 import struct
 import unicodedata
-from pathlib import Path
 
 import pytest
 import tokenizer_files as files
-from huggingface_hub import snapshot_download
+from hub_files import download
 from sentencepiece import SentencePieceNormalizer
 from text_driver import KeelTokenizer, find_driver
 from tokenizer_checks import AWKWARD, check_decoding, check_encoding, check_inputs
@@ -94,10 +93,8 @@ def unigram(unknown=0, byte_fallback=False):
 @pytest.mark.hub
 @pytest.mark.parametrize("model", PUBLISHED)
 def test_published_file_equals_the_library(load, model):
-    folder = snapshot_download(
-        model, allow_patterns=["config.json", "tokenizer*.json", "special_tokens_map.json"]
-    )
-    keel, reference = load(folder), Tokenizer.from_file(str(Path(folder) / "tokenizer.json"))
+    folder = download(model, "tokenizer*.json", "special_tokens_map.json")
+    keel, reference = load(folder), Tokenizer.from_file(str(folder / "tokenizer.json"))
     reference.no_truncation()
     reference.no_padding()
     check_encoding(keel, reference, TEXTS)

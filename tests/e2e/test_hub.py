@@ -109,6 +109,18 @@ def test_downloads_what_is_needed_once(resolve, hub):
     assert hub.requests == []
 
 
+def test_a_mirror_may_name_a_commit_that_it_does_not_hold(resolve, hub):
+    hub.faults["api"] = [answer(200, json.dumps({"sha": "a" * 40}).encode()), answer(404)]
+    done = resolve()
+    assert contents_of(done) == NEEDED
+    assert path_of(done).name == COMMIT
+
+
+def test_a_listing_that_is_missing_is_reported(resolve, hub):
+    hub.faults["api"] = [answer(200, json.dumps({"sha": COMMIT}).encode()), answer(404)]
+    assert "the list of files: HTTP 404" in error_of(resolve())
+
+
 def test_a_draft_head_beside_the_index_is_fetched(resolve):
     files = NEEDED | {"model_mtp.safetensors": b"head"}
     with MockHub(files) as hub:

@@ -20,11 +20,11 @@ std::optional<std::uint64_t> size_of(const fs::path& path) {
 
 class Fetcher {
  public:
-  Fetcher(RemoteRepo& remote, const RepoCache& cache)
+  Fetcher(RemoteRepo& remote, const RepoCache& cache, RemoteRepo::Revision revision)
       : remote_(remote),
         cache_(cache),
-        commit_(remote.main_commit()),
-        listing_(remote.list(commit_)),
+        commit_(std::move(revision.commit)),
+        listing_(std::move(revision.listing)),
         folder_(cache.snapshot(commit_)) {
     for (const auto& [name, file] : listing_) names_.insert(name);
   }
@@ -141,7 +141,7 @@ class Fetcher {
 }  // namespace
 
 fs::path fetch(RemoteRepo& remote, const RepoCache& cache, HubFiles files) {
-  return Fetcher(remote, cache).run(files);
+  return Fetcher(remote, cache, remote.list_main()).run(files);
 }
 
 }  // namespace keel::hub

@@ -129,6 +129,7 @@ class CurlClient final : public HttpClient {
     const std::string range = fmt::format("{}-", request.from);
     Transfer transfer{handle_.get(), sink, stall_limit_};
     set(CURLOPT_URL, request.url.c_str());
+    set(request.headers_only ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
     set(CURLOPT_HTTPHEADER, headers.get());
     set(CURLOPT_RANGE, request.from > 0 ? range.c_str() : nullptr);
     for (const CURLoption data : {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_XFERINFODATA}) {

@@ -16,6 +16,7 @@ struct HttpRequest {
   std::string url;
   std::optional<std::string> token;  // Never follows a redirect to another server.
   std::uint64_t from = 0;            // Asks for the bytes from here on.
+  bool headers_only = false;
 };
 
 struct HttpResponse {

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "checkpoint/hub/selection.h"
 #include "checkpoint/hub/settings.h"
 
 namespace keel::hub {
@@ -22,6 +23,10 @@ constexpr Seconds kFirstPause{0.25};
 constexpr Seconds kLongestPause{600};
 constexpr std::size_t kLargestPage = 64 * kMiB;
 constexpr int kMostPages = 1000;
+
+struct NotFound : Error {
+  using Error::Error;
+};
 
 std::string escape_path(std::string_view path) {
   std::string escaped;
@@ -65,12 +70,28 @@ RemoteRepo::RemoteRepo(std::unique_ptr<HttpClient> http, std::string model)
       endpoint_(endpoint()),
       token_(access_token()) {}
 
-std::string RemoteRepo::main_commit() {
-  return parse_commit(
-      get_page(fmt::format("{}/api/models/{}/revision/main", endpoint_, model_)).body);
+RemoteRepo::Revision RemoteRepo::list_main() {
+  const std::string named =
+      parse_commit(get_page(fmt::format("{}/api/models/{}/revision/main", endpoint_, model_)).body);
+  try {
+    return list(named);
+  } catch (const NotFound&) {
+    // A mirror may name one commit, and hold the files of another.
+    const std::string held = commit_of_files();
+    if (!is_hash(held) || held == named) throw;
+    return list(held);
+  }
 }
 
-Listing RemoteRepo::list(const std::string& commit) {
+// Empty if the server does not say.
+std::string RemoteRepo::commit_of_files() {
+  HttpRequest request =
+      request_for(fmt::format("{}/{}/resolve/main/{}", endpoint_, model_, kConfig), 0);
+  request.headers_only = true;
+  return http_->get(request, [](std::uint64_t, std::string_view) {}).header("x-repo-commit");
+}
+
+RemoteRepo::Revision RemoteRepo::list(const std::string& commit) {
   Listing listing;
   std::string url =
       fmt::format("{}/api/models/{}/tree/{}?recursive=true", endpoint_, model_, commit);
@@ -80,7 +101,7 @@ Listing RemoteRepo::list(const std::string& commit) {
     parse_tree_page(page.body, listing);
     url = std::move(page.next_url);
   }
-  return listing;
+  return {commit, std::move(listing)};
 }
 
 void RemoteRepo::download(const std::string& commit, const std::string& name, std::uint64_t from,
@@ -159,7 +180,9 @@ void RemoteRepo::explain(std::string_view what, const HttpResponse& response) co
           response.status, access);
   require(response.status != 429, "{} limits the rate of requests (HTTP 429); try later{}",
           endpoint_, token_ ? "" : ", or set HF_TOKEN");
-  fail("cannot download {}: {}", what, describe(response));
+  const std::string message = fmt::format("cannot download {}: {}", what, describe(response));
+  if (response.status == 404) throw NotFound(message);
+  throw Error(message);
 }
 
 }  // namespace keel::hub

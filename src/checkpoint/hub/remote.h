@@ -14,8 +14,12 @@ class RemoteRepo {
  public:
   RemoteRepo(std::unique_ptr<HttpClient> http, std::string model);
 
-  std::string main_commit();
-  Listing list(const std::string& commit);
+  struct Revision {
+    std::string commit;
+    Listing listing;
+  };
+
+  Revision list_main();
 
   // Hands over each byte from `from` to the file's end, once and in order.
   void download(const std::string& commit, const std::string& name, std::uint64_t from,
@@ -31,6 +35,8 @@ class RemoteRepo {
     std::string next_url;
   };
 
+  Revision list(const std::string& commit);
+  std::string commit_of_files();
   HttpRequest request_for(std::string url, std::uint64_t from) const;
   HttpResponse persist(std::string_view what, FunctionRef<Attempt()> attempt);
   Page get_page(const std::string& url);
