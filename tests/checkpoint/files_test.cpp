@@ -168,7 +168,7 @@ TEST_F(Gguf, BadMetadataIsNamed) {
   EXPECT_THAT(open(file(1)), HasSubstr("GGUF version 1"));
   EXPECT_THAT(open_with(keys_[1]), HasSubstr("llama.block_count twice"));
   EXPECT_THAT(open_with(number("general.alignment", 24)), HasSubstr("power of two"));
-  EXPECT_THAT(open_with(number("split.count", 2)), HasSubstr("split GGUF"));
+  EXPECT_THAT(open_with(number("split.count", 2)), HasSubstr("its name must end"));
   EXPECT_THAT(open_with(number("llama.expert_count", 8)), HasSubstr("llama.expert_count is 8"));
   EXPECT_THAT(open_with(number("llama.rope.dimension_count", 8)), HasSubstr("only 16"));
   EXPECT_THAT(open_with(text("llama.rope.scaling.type", "longrope")), HasSubstr("longrope"));

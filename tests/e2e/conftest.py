@@ -49,6 +49,20 @@ def run_keel(keel, device):
     return run
 
 
+@pytest.fixture
+def refusal(run_keel):
+    """refusal(model, *flags) is the one line with which `keel serve` fails."""
+
+    def error_line(model, *flags):
+        result = run_keel("serve", model, "--port", 0, *flags)
+        assert result.returncode == 1, result.stderr
+        errors = [line for line in result.stderr.splitlines() if " info: " not in line]
+        assert len(errors) == 1, result.stderr
+        return errors[0]
+
+    return error_line
+
+
 @pytest.fixture(scope="session")
 def serve(keel, device):
     """`with serve(model, *flags) as server:` gives a test a server of its own."""

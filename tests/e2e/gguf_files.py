@@ -139,17 +139,19 @@ def add_weights(writer, folder, config, kind):
         writer.add_tensor(stored, gguf.quantize(weight, type_), raw_dtype=type_)
 
 
-def write_gguf(folder, path, kind="Q8_0", *, pre=None, weights=True, edit=None):
+def write_gguf(folder, path, kind="Q8_0", *, pre=None, weights=True, edit=None, split=0):
     """Converts `folder` and returns `path`.
 
     kind: the matrices' type, or a function from transformers' tensor name to it.
     pre: include the tokenizer and chat template, with this split rule ("gpt-2", "smollm").
     weights: False leaves only a stub embedding, which is enough to open the file.
     edit: is called with the writer last, to add or replace metadata.
+    split: the most tensors in a file; the parts are then written beside `path`.
     """
     folder = Path(folder)
     config = read_json(folder / "config.json")
-    writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[ARCHITECTURES[config["model_type"]]])
+    architecture = gguf.MODEL_ARCH_NAMES[ARCHITECTURES[config["model_type"]]]
+    writer = gguf.GGUFWriter(path, architecture, split_max_tensors=split)
     (add_gpt2_settings if config["model_type"] == "gpt2" else add_llama_settings)(writer, config)
     if pre:
         add_tokenizer(writer, folder, config, pre)

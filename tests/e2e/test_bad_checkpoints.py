@@ -22,18 +22,6 @@ def weights():
     return random_weights(LLAMA)
 
 
-@pytest.fixture
-def refusal(run_keel):
-    def error_line(model, *flags):
-        result = run_keel("serve", model, "--port", 0, *flags)
-        assert result.returncode == 1, result.stderr
-        errors = [line for line in result.stderr.splitlines() if " info: " not in line]
-        assert len(errors) == 1, result.stderr
-        return errors[0]
-
-    return error_line
-
-
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -263,11 +263,55 @@ def test_gguf_repositories(resolve, hub):
     hub.files = {"README.md": b"", "config.json": b"{}", "pytorch_model.bin": b""}
     assert "no model.safetensors" in error_of(resolve())
     hub.files |= {"q4.gguf": b"four", "big/q8.gguf": b"eight"}
-    assert error_of(resolve()).endswith("big/q8.gguf, q4.gguf")
+    assert error_of(resolve()).endswith("big/q8, q4")
     del hub.files["big/q8.gguf"]
     assert path_of(resolve()).read_bytes() == b"four"
     assert path_of(resolve(HF_HUB_OFFLINE=1)).name == "q4.gguf"
     assert hub.downloads() == ["q4.gguf"]
+
+
+PARTS = [f"Q8_0/tiny-Q8_0-0000{number}-of-00002.gguf" for number in (1, 2)]
+GGUFS = ["tiny.f16.gguf", "tiny-BF16.gguf", "mmproj-F16.gguf", "a-Q4_0.gguf", "b-Q4_0.gguf", *PARTS]
+
+
+@pytest.fixture
+def gguf_hub(hub):
+    hub.files = {name: name.encode() for name in GGUFS}
+    return hub
+
+
+@pytest.mark.parametrize(
+    ("tag", "names"), [("F16", ["tiny.f16.gguf"]), ("b-q4_0", ["b-Q4_0.gguf"]), ("Q8_0", PARTS)]
+)
+def test_a_tag_picks_a_gguf_model(resolve, gguf_hub, tag, names):
+    assert path_of(resolve(f"{MODEL}:BF16")).name == "tiny-BF16.gguf"
+    assert tag in error_of(resolve(f"{MODEL}:{tag}", HF_HUB_OFFLINE=1))
+    path = path_of(resolve(f"{MODEL}:{tag}"))
+    assert path.read_text() == names[0]
+    assert gguf_hub.downloads() == ["tiny-BF16.gguf", *names]
+    assert path_of(resolve(f"{MODEL}:{tag}", HF_HUB_OFFLINE=1)) == path
+
+
+def test_a_tag_that_picks_none_or_several_lists_the_choices(resolve, gguf_hub):
+    assert error_of(resolve(f"{MODEL}:Q4_0")).endswith(": a-Q4_0, b-Q4_0")
+    assert error_of(resolve(f"{MODEL}:Q4")).endswith("a-Q4_0, b-Q4_0, tiny-BF16, tiny.f16")
+    assert "cannot open" in error_of(resolve(f"{MODEL}:"))
+    del gguf_hub.files[PARTS[1]]
+    assert f"lacks {PARTS[1]}" in error_of(resolve(f"{MODEL}:Q8_0"))
+    assert gguf_hub.downloads() == []
+
+
+def test_a_lost_part_is_fetched_again(resolve, gguf_hub):
+    second = path_of(resolve(f"{MODEL}:Q8_0")).parent.parent / PARTS[1]
+    second.resolve().unlink()
+    assert PARTS[1] in error_of(resolve(f"{MODEL}:Q8_0", HF_HUB_OFFLINE=1))
+    path_of(resolve(f"{MODEL}:Q8_0"))
+    assert second.read_text() == PARTS[1]
+
+
+def test_a_cached_gguf_does_not_replace_the_safetensors(resolve):
+    assert path_of(resolve(f"{MODEL}:Q4")).name == "q4.gguf"
+    assert contents_of(resolve()) == NEEDED | {"q4.gguf": b"q4.gguf"}
 
 
 @pytest.mark.parametrize("culprit", ["shard", "absolute shard", "hash", "commit"])

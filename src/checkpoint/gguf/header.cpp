@@ -8,6 +8,7 @@
 #include "base/checked.h"
 #include "base/rounding.h"
 #include "checkpoint/config.h"
+#include "checkpoint/gguf/parts.h"
 
 namespace keel::gguf {
 namespace {
@@ -33,6 +34,7 @@ constexpr std::uint64_t kLongestArray = 1 << 24;
 constexpr std::uint64_t kLongestString = 1 << 28;
 constexpr int kDeepestArray = 8;
 constexpr std::uint32_t kMostDimensions = 4;
+constexpr int kUsualAlignment = 32;
 
 // Reads a file front to back through a buffer.
 class Cursor {
@@ -161,9 +163,7 @@ StoredTensor read_tensor(Cursor& cursor, const std::shared_ptr<const File>& file
   return tensor;
 }
 
-}  // namespace
-
-Header read_header(const std::string& path) {
+Header read_one_file(const std::string& path) {
   const auto file = std::make_shared<const File>(path);
   Cursor cursor(*file);
   require(file->size() >= 4 && cursor.take<std::array<char, 4>>() == std::array{'G', 'G', 'U', 'F'},
@@ -179,10 +179,7 @@ Header read_header(const std::string& path) {
   while (header.tensors.size() < tensor_count) header.tensors.push_back(read_tensor(cursor, file));
 
   const Config metadata(*header.metadata, path);
-  if (metadata.index("split.count", 0) > 1) {
-    metadata.reject("split.count", "but split GGUF files are not supported; merge the parts");
-  }
-  const std::uint64_t alignment = metadata.size("general.alignment", 32);
+  const std::uint64_t alignment = metadata.size("general.alignment", kUsualAlignment);
   if (!std::has_single_bit(alignment)) metadata.reject("general.alignment", "not a power of two");
   const std::uint64_t data_start = round_up(cursor.position(), alignment);
   for (StoredTensor& tensor : header.tensors) {
@@ -191,6 +188,47 @@ Header read_header(const std::string& path) {
     tensor.offset = checked_add(data_start, tensor.offset, label);
   }
   check_extents(header.tensors);
+  return header;
+}
+
+void check_place(const Config& part, int index, int count, const Config& first) {
+  if (part.index("split.no") != index) part.reject("split.no", "which does not fit its name");
+  for (const char* key : {"split.count", "split.tensors.count"}) {
+    if (part.index(key) != first.index(key)) part.reject(key, "but the first part differs");
+  }
+  if (part.index("split.count") != count) part.reject("split.count", "which does not fit its name");
+  // Writers differ on whether it holds for the later parts.
+  if (first.size("general.alignment", kUsualAlignment) != kUsualAlignment &&
+      !part.has("general.alignment")) {
+    first.reject("general.alignment", "but a later part does not give its own; merge the parts");
+  }
+}
+
+Header read_parts(const std::vector<std::string>& paths) {
+  Header whole;
+  for (int index = 0; index < std::ssize(paths); ++index) {
+    const Header part = read_one_file(paths[index]);
+    if (index == 0) whole.metadata = part.metadata;
+    check_place({*part.metadata, paths[index]}, index, static_cast<int>(paths.size()),
+                {*whole.metadata, paths[0]});
+    whole.tensors.insert(whole.tensors.end(), part.tensors.begin(), part.tensors.end());
+  }
+  const Config first(*whole.metadata, paths[0]);
+  if (first.index("split.tensors.count") != std::ssize(whole.tensors)) {
+    first.reject("split.tensors.count", fmt::format("but the parts hold {}", whole.tensors.size()));
+  }
+  return whole;
+}
+
+}  // namespace
+
+Header read_header(const std::string& path) {
+  if (const auto paths = parts_of(path); paths.size() > 1) return read_parts(paths);
+  Header header = read_one_file(path);
+  const Config metadata(*header.metadata, path);
+  if (metadata.index("split.count", 0) > 1) {
+    metadata.reject("split.count", "so its name must end as in -00001-of-00002.gguf");
+  }
   return header;
 }
 

@@ -15,6 +15,7 @@ struct Header {
 };
 
 // Reads versions 2 and 3, little-endian, and checks that every tensor lies within the file.
+// Any part of a split model stands for all of them.
 Header read_header(const std::string& path);
 
 }  // namespace keel::gguf

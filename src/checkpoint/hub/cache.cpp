@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "checkpoint/gguf/parts.h"
 #include "checkpoint/hub/output_file.h"
 #include "checkpoint/hub/selection.h"
 #include "checkpoint/safetensors.h"
@@ -53,7 +54,7 @@ RepoCache::RepoCache(const fs::path& root, const std::string& model) {
   folder_ = root / name;
 }
 
-std::optional<Cached> RepoCache::look_up(HubFiles files) const {
+std::optional<Cached> RepoCache::look_up(HubFiles files, const std::string& tag) const {
   std::string commit = read_if_present(folder_ / "refs/main");
   commit.erase(commit.find_last_not_of("\r\n") + 1);
   const fs::path folder = snapshot(commit);
@@ -61,10 +62,18 @@ std::optional<Cached> RepoCache::look_up(HubFiles files) const {
 
   const Names present = files_in(folder);
   const Names listed = parse_cached_tree(read_if_present(folder_ / "trees" / (commit + ".json")));
-  const std::vector<std::string> ggufs = gguf_files(present);
-  if (ggufs.size() == 1 && !has_safetensors(present) && !has_safetensors(listed)) {
-    return Cached{folder / ggufs[0], std::nullopt, true};
+  const bool may_have_safetensors =
+      has_safetensors(present) || has_safetensors(listed) ||
+      (listed.empty() && present.contains(kConfig) && !fs::exists(absence_mark(commit, kWeights)));
+  if (const Names ggufs = gguf_models(present, tag);
+      ggufs.size() == 1 && (!tag.empty() || !may_have_safetensors)) {
+    const std::string& first = *ggufs.begin();
+    for (const std::string& part : gguf::parts_of(first)) {
+      if (!present.contains(part)) return Cached{folder / first, part};
+    }
+    return Cached{folder / first, std::nullopt, true};
   }
+  if (!tag.empty()) return Cached{folder, "a single GGUF model for " + tag};
 
   if (!present.contains(kConfig)) return Cached{folder, kConfig};
   for (const char* name : kSmallFiles) {

@@ -22,8 +22,8 @@ class RepoCache {
  public:
   RepoCache(const std::filesystem::path& root, const std::string& model);
 
-  // Empty if the model was never fetched.
-  std::optional<Cached> look_up(HubFiles files) const;
+  // Empty if the model was never fetched. A tag asks for a GGUF file.
+  std::optional<Cached> look_up(HubFiles files, const std::string& tag) const;
 
   std::filesystem::path snapshot(const std::string& commit) const;
   std::filesystem::path blob(const std::string& hash) const;

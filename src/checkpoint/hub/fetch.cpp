@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/units.h"
+#include "checkpoint/gguf/parts.h"
 #include "checkpoint/hub/output_file.h"
 #include "checkpoint/hub/progress.h"
 #include "checkpoint/hub/selection.h"
@@ -29,22 +30,38 @@ class Fetcher {
     for (const auto& [name, file] : listing_) names_.insert(name);
   }
 
-  fs::path run(HubFiles files) {
-    const std::vector<std::string> ggufs = gguf_files(names_);
-    const bool is_gguf = !has_safetensors(names_) && !ggufs.empty();
-    fs::path path = is_gguf ? get_gguf(ggufs) : get_folder(files);
+  fs::path run(HubFiles files, const std::string& tag) {
+    const bool is_gguf = !tag.empty() || (!has_safetensors(names_) && !gguf_models(names_).empty());
+    fs::path path = is_gguf ? get_gguf(choose_gguf(tag)) : get_folder(files);
     cache_.set_main(commit_);
     return path;
   }
 
  private:
-  fs::path get_gguf(const std::vector<std::string>& ggufs) {
+  std::string choose_gguf(const std::string& tag) const {
+    const Names found = gguf_models(names_, tag);
+    if (found.size() == 1) return *found.begin();
     std::string choices;
-    for (const std::string& name : ggufs) choices += (choices.empty() ? "" : ", ") + name;
-    require(ggufs.size() == 1, "it has several GGUF files; download one and give its path: {}",
-            choices);
-    get({ggufs[0]});
-    return folder_ / ggufs[0];
+    for (const std::string& name : found.empty() ? gguf_models(names_) : found) {
+      choices += fmt::format("{}{}", choices.empty() ? "" : ", ", gguf::stem_of(name));
+    }
+    require(!choices.empty(), "it has no GGUF file");
+    require(!found.empty(), "the name of none of its GGUF models ends with {}: {}", tag, choices);
+    fail("it has several GGUF models; choose by the end of a name, as in owner/repo:Q4_0: {}",
+         choices);
+  }
+
+  fs::path get_gguf(const std::string& first) {
+    const std::vector<std::string> parts = gguf::parts_of(first);
+    for (const std::string& part : parts) require(names_.contains(part), "it lacks {}", part);
+    // Either tells the cache whether the id without a tag means this file too.
+    if (has_safetensors(names_) && names_.contains(kConfig)) {
+      get_folder(HubFiles::no_weights);
+    } else if (!names_.contains(kWeights)) {
+      cache_.mark_absent(commit_, kWeights);
+    }
+    get({parts.begin(), parts.end()});
+    return folder_ / first;
   }
 
   fs::path get_folder(HubFiles files) {
@@ -140,8 +157,8 @@ class Fetcher {
 
 }  // namespace
 
-fs::path fetch(RemoteRepo& remote, const RepoCache& cache, HubFiles files) {
-  return Fetcher(remote, cache, remote.list_main()).run(files);
+fs::path fetch(RemoteRepo& remote, const RepoCache& cache, HubFiles files, const std::string& tag) {
+  return Fetcher(remote, cache, remote.list_main()).run(files, tag);
 }
 
 }  // namespace keel::hub

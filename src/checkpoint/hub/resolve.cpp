@@ -20,14 +20,25 @@ bool is_repo_word(std::string_view word) {
          word.find("..") == std::string_view::npos;
 }
 
-// "owner/name", or a bare name from before the hub had owners.
-bool is_hub_id(std::string_view model) {
-  if (model.ends_with(".gguf") || model.ends_with(".safetensors")) return false;
+// "owner/name", or a bare name from before the hub had owners, and perhaps ":tag".
+struct HubId {
+  explicit HubId(const std::string& text)
+      : model(text.substr(0, text.find(':'))),
+        tag(model == text ? "" : text.substr(model.size() + 1)) {}
+
+  std::string model;
+  std::string tag;
+};
+
+bool is_hub_id(const std::string& text) {
+  if (text.ends_with(".gguf") || text.ends_with(".safetensors")) return false;
+  const auto [model, tag] = HubId(text);
   const std::size_t slash = model.find('/');
-  return is_repo_word(model.substr(0, slash)) && is_repo_word(model.substr(slash + 1));
+  return is_repo_word(model.substr(0, slash)) && is_repo_word(model.substr(slash + 1)) &&
+         (model == text || is_repo_word(tag));
 }
 
-fs::path download(const std::string& model, const hub::RepoCache& cache,
+fs::path download(const HubId& id, const hub::RepoCache& cache,
                   const std::optional<hub::Cached>& cached, HubFiles files) {
   const std::string lack =
       cached ? fmt::format("the cache lacks {}", *cached->missing)
@@ -35,16 +46,17 @@ fs::path download(const std::string& model, const hub::RepoCache& cache,
   require(!hub::is_offline(), "{}, and HF_HUB_OFFLINE is set", lack);
   auto http = hub::make_http_client(hub::stall_limit());
   require(http != nullptr, "{}, and this build cannot download (KEEL_HUB is off)", lack);
-  hub::RemoteRepo remote(std::move(http), model);
-  return hub::fetch(remote, cache, files);
+  hub::RemoteRepo remote(std::move(http), id.model);
+  return hub::fetch(remote, cache, files, id.tag);
 }
 
 fs::path resolve_hub_id(const std::string& model, HubFiles files) {
-  const hub::RepoCache cache(hub::cache_folder(), model);
-  const std::optional<hub::Cached> cached = cache.look_up(files);
+  const HubId id(model);
+  const hub::RepoCache cache(hub::cache_folder(), id.model);
+  const std::optional<hub::Cached> cached = cache.look_up(files, id.tag);
   if (cached && !cached->missing) return cached->path;
   try {
-    return download(model, cache, cached, files);
+    return download(id, cache, cached, files);
   } catch (const std::runtime_error& error) {
     if (!cached || !cached->usable) throw;
     log::warning("using {} without {}: {}", model, *cached->missing, error.what());

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <array>
-#include <string>
-#include <vector>
+#include <string_view>
 
 #include "checkpoint/hub/listing.h"
 
@@ -38,12 +37,7 @@ inline bool has_safetensors(const Names& names) {
   return names.contains(kWeights) || names.contains(kWeightIndex);
 }
 
-inline std::vector<std::string> gguf_files(const Names& names) {
-  std::vector<std::string> found;
-  for (const std::string& name : names) {
-    if (name.ends_with(".gguf") && is_safe_name(name)) found.push_back(name);
-  }
-  return found;
-}
+// The first file of each GGUF model whose name ends with the tag, such as Q4_0, or of all of them.
+Names gguf_models(const Names& names, std::string_view tag = {});
 
 }  // namespace keel::hub

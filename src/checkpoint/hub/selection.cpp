@@ -1,0 +1,38 @@
+#include "checkpoint/hub/selection.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "checkpoint/gguf/parts.h"
+
+namespace keel::hub {
+namespace {
+
+std::string in_lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(letter & 0xFF));
+  return lower;
+}
+
+// As whole words, so that F16 does not pick BF16.
+bool ends_with_tag(const std::string& stem, const std::string& tag) {
+  return stem == tag ||
+         (stem.ends_with(tag) && std::isalnum(stem[stem.size() - tag.size() - 1] & 0xFF) == 0);
+}
+
+}  // namespace
+
+Names gguf_models(const Names& names, std::string_view tag) {
+  Names models;
+  for (const std::string& name : names) {
+    if (!name.ends_with(".gguf") || !is_safe_name(name)) continue;
+    const std::string stem = in_lower_case(gguf::stem_of(name));
+    if (stem.find("mmproj") != std::string::npos) continue;  // a vision tower, and no model
+    if (tag.empty() || ends_with_tag(stem, in_lower_case(tag))) {
+      models.insert(gguf::parts_of(name).front());
+    }
+  }
+  return models;
+}
+
+}  // namespace keel::hub
