@@ -5,10 +5,10 @@
 #include <curl/curl.h>
 
 #include <array>
-#include <cctype>
 #include <cstdlib>
 #include <exception>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "checkpoint/hub/settings.h"
 
@@ -60,8 +60,7 @@ struct Transfer {
     const std::size_t colon = line.find(':');
     const std::size_t start = line.find_first_not_of(" \t\r\n", colon + 1);
     if (colon == std::string_view::npos || start == std::string_view::npos) return;
-    std::string name(line.substr(0, colon));
-    for (char& letter : name) letter = static_cast<char>(std::tolower(letter & 0xFF));
+    const std::string name = ascii_lower(line.substr(0, colon));
     response.headers[name] = line.substr(start, line.find_last_not_of(" \t\r\n") + 1 - start);
   }
 

@@ -3,16 +3,11 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/ascii.h"
 #include "checkpoint/gguf/parts.h"
 
 namespace keel::hub {
 namespace {
-
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(letter & 0xFF));
-  return lower;
-}
 
 // As whole words, so that F16 does not pick BF16.
 bool ends_with_tag(const std::string& stem, const std::string& tag) {
@@ -26,9 +21,9 @@ Names gguf_models(const Names& names, std::string_view tag) {
   Names models;
   for (const std::string& name : names) {
     if (!name.ends_with(".gguf") || !is_safe_name(name)) continue;
-    const std::string stem = in_lower_case(gguf::stem_of(name));
+    const std::string stem = ascii_lower(gguf::stem_of(name));
     if (stem.find("mmproj") != std::string::npos) continue;  // a vision tower, and no model
-    if (tag.empty() || ends_with_tag(stem, in_lower_case(tag))) {
+    if (tag.empty() || ends_with_tag(stem, ascii_lower(tag))) {
       models.insert(gguf::parts_of(name).front());
     }
   }

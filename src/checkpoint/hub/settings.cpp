@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/file.h"
 
@@ -16,8 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_set_on(const char* name) {
-  std::string value = environment(name).value_or("");
-  for (char& letter : value) letter = static_cast<char>(std::tolower(letter & 0xFF));
+  const std::string value = ascii_lower(environment(name).value_or(""));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
