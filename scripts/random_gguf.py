@@ -5,15 +5,27 @@ scripts/random_gguf.py benchmarks/llama-1b Q4_0 1b.gguf
 """
 
 import argparse
+import functools
 import json
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
+import numpy.typing as npt
 
-GROUP = 32
-DISTINCT_GROUPS = 1 << 17
+Type = gguf.GGMLQuantizationType
+TYPES = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "MXFP4"]
+# The library cannot encode these, so they are random bytes under these scales, by their place.
+SCALES = {
+    Type.Q4_K: {0: 6e-5, 2: 4.5e-4},
+    Type.Q5_K: {0: 3e-5, 2: 4.65e-4},
+    Type.Q6_K: {208: 1.5e-5},
+    Type.IQ4_NL: {0: 3e-4},
+    Type.IQ4_XS: {0: 1.6e-5},
+}
+TYPES += [kind.name for kind in SCALES] + ["Q4_K_M"]
+DISTINCT_VALUES = 1 << 22
 
 
 def describe(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -62,33 +74,59 @@ def shapes_of(config: dict[str, Any]) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds config.json")
-    parser.add_argument("type", choices=("F32", "F16", "BF16", "Q8_0", "Q4_0"))
-    parser.add_argument("output", type=Path)
-    arguments = parser.parse_args()
-    config = json.loads((arguments.folder / "config.json").read_text())
-    kind = gguf.GGMLQuantizationType[arguments.type]
+def type_of(name: str, kind: str, config: dict[str, Any]) -> Type:
+    """Q4_K_M gives Q6_K to the head, and to two matrices of half the layers."""
+    if kind != "Q4_K_M":
+        return Type[kind]
+    if name.endswith(("attn_v", "ffn_down")):
+        layer, eighth = int(name.split(".")[1]), config["num_hidden_layers"] // 8
+        is_finer = not eighth <= layer < 7 * eighth or (layer - eighth) % 3 == 2
+    else:
+        is_finer = name == ("token_embd" if config["tie_word_embeddings"] else "output")
+    return Type.Q6_K if is_finer else Type.Q4_K
 
-    # Quantizing billions of values would take minutes, so matrices are drawn from a few groups.
+
+@functools.cache
+def distinct_runs(kind: Type) -> npt.NDArray[np.uint8]:
+    """Quantizing billions of values would take minutes, so matrices are drawn from a few runs."""
     random = np.random.default_rng(0)
-    values = random.normal(0, 0.02, (DISTINCT_GROUPS, GROUP)).astype(np.float32)
-    groups = gguf.quants.quantize(values, kind).view(np.uint8)
+    width, size = gguf.GGML_QUANT_SIZES[kind]
+    if kind not in SCALES:
+        values = random.normal(0, 0.02, (DISTINCT_VALUES // 32, 32)).astype(np.float32)
+        return np.asarray(gguf.quants.quantize(values, kind).view(np.uint8))
+    blocks = random.integers(256, size=(DISTINCT_VALUES // width, size), dtype=np.uint8)
+    for place, scale in SCALES[kind].items():
+        blocks[:, place : place + 2] = np.array([scale], np.float16).view(np.uint8)
+    return blocks
 
-    writer = gguf.GGUFWriter(arguments.output, "llama")
+
+def write(config: dict[str, Any], kind: str, output: Path) -> None:
+    random = np.random.default_rng(0)
+    writer = gguf.GGUFWriter(output, "llama")
     describe(writer, config)
     for name, shape in shapes_of(config).items():
         if len(shape) == 1:
             writer.add_tensor(f"{name}.weight", np.ones(shape, np.float32))
-        else:
-            picks = random.integers(DISTINCT_GROUPS, size=(shape[0], shape[1] // GROUP))
-            rows = groups.take(picks, axis=0).reshape(shape[0], -1)
-            writer.add_tensor(f"{name}.weight", rows, raw_dtype=kind)
+            continue
+        stored = type_of(name, kind, config)
+        runs = distinct_runs(stored)
+        picks = random.integers(len(runs), size=(shape[0], shape[1] * len(runs) // DISTINCT_VALUES))
+        rows = runs.take(picks, axis=0).reshape(shape[0], -1)
+        writer.add_tensor(f"{name}.weight", rows, raw_dtype=stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds config.json")
+    parser.add_argument("type", choices=TYPES)
+    parser.add_argument("output", type=Path)
+    arguments = parser.parse_args()
+    config = json.loads((arguments.folder / "config.json").read_text())
+    write(config, arguments.type, arguments.output)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@
 #include "checkpoint/config.h"
 #include "checkpoint/gguf/header.h"
 #include "checkpoint/gguf/translate.h"
+#include "checkpoint/quantized/scheme.h"
+#include "checkpoint/quantized/tensors.h"
 #include "checkpoint/random_tensors.h"
 #include "checkpoint/safetensors.h"
 
@@ -14,6 +16,8 @@ namespace keel {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view kQuantization = "quantization_config";
 
 WeightFormat declared_format(const Config& whole) {
   const Config config = whole.has("dtype") || whole.has("torch_dtype") ? whole : whole.text_model();
@@ -23,6 +27,13 @@ WeightFormat declared_format(const Config& whole) {
     if (name == name_of(dtype)) return format_of(dtype);
   }
   config.reject(key, "but only float32, float16 and bfloat16 are supported");
+}
+
+std::optional<WeightFormat> declared_quantization(const Config& config) {
+  if (!config.has(kQuantization)) return std::nullopt;
+  const quantized::Scheme scheme = quantized::read_scheme(config.section(kQuantization));
+  if (scheme.groupings.empty()) return std::nullopt;
+  return quantized::format_for(scheme.groupings[0], /*has_float32_scales=*/false);
 }
 
 // What both kinds of checkpoint hold once they are open.
@@ -50,13 +61,15 @@ class Folder final : public Opened {
     config_ = parse_json_object(*text, file("config.json"));
     generation_config_ = parse_json_object(read_text("generation_config.json").value_or("{}"),
                                            file("generation_config.json"));
-    for (const Config& config : {settings(), settings().text_model()}) {
-      if (!config.has("quantization_config")) continue;
-      config.reject("quantization_config",
-                    "which is not supported; use GGUF, or float weights with --quantization");
+    const Config owner = settings().has(kQuantization) ? settings() : settings().text_model();
+    if (format == LoadFormat::dummy) {
+      tensors_ = make_random_tensors(declared_format(settings()), declared_quantization(owner));
+    } else if (owner.has(kQuantization)) {
+      tensors_ =
+          quantized::open_tensors(owner.section(kQuantization), path, list_safetensors(path));
+    } else {
+      tensors_ = std::make_unique<StoredTensors>(path, list_safetensors(path));
     }
-    tensors_ = format == LoadFormat::dummy ? make_random_tensors(declared_format(settings()))
-                                           : open_safetensors(path);
   }
 
   std::optional<std::string> read_text(std::string_view name) const override {

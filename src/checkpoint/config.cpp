@@ -56,6 +56,12 @@ bool Config::is_null(std::string_view key) const { return object_->contains(key)
 
 bool Config::empty() const { return object_->empty(); }
 
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> keys;
+  for (const auto& entry : object_->items()) keys.push_back(entry.key());
+  return keys;
+}
+
 void Config::reject(std::string_view key, std::string_view complaint) const {
   const Json* value = find(key);
   fail("{}: {}{} is {}, {}", origin_, prefix_, key, value != nullptr ? brief(*value) : "missing",

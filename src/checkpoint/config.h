@@ -29,6 +29,7 @@ class Config {
   // For the few keys whose default is something other than null.
   bool is_null(std::string_view key) const;
   bool empty() const;
+  std::vector<std::string> keys() const;
 
   int size(std::string_view key, std::optional<int> fallback = {}) const;   // from 1
   int index(std::string_view key, std::optional<int> fallback = {}) const;  // from 0

@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "base/rounding.h"
+#include "tensor/block.h"
 
 namespace keel {
 namespace {
@@ -39,13 +40,48 @@ Distribution distribution_of(const TensorSpec& spec) {
 
 using Pool = std::vector<std::byte>;
 
+// For formats with no encoder: any codes, under scales that give about the deviation.
+template <WeightFormat kFormat>
+void draw_blocks(float deviation, std::span<std::byte> pool) {
+  using B = Block<kFormat>;
+  constexpr int kCodes = 1 << B::kCoding.bits;
+  constexpr int kStep = B::kCoding.steps > 0 ? 32 : 1;
+  std::uint64_t draws = 0;
+  const auto below = [&](int bound) { return static_cast<int>(scramble(++draws) % bound); };
+  const float spread = B::kCoding.numbers == Numbers::iq4 ? 67
+                       : B::kCoding.has_table()           ? 6
+                                                          : 0.29F * kCodes;
+  for (std::size_t at = 0; at < pool.size(); at += B::kBytes) {
+    const float scale =
+        deviation / (spread * kStep) * (0.75F + static_cast<float>(below(64)) / 128);
+    B block;
+    if constexpr (B::kCoding.scale == ScaleType::e8m0) {
+      block.scale = {static_cast<std::uint8_t>(128 + std::lround(std::log2(scale)))};
+    } else {
+      block.scale = from_float<typename B::Scale>(scale);
+    }
+    block.min = from_float<F16>(-scale * (kCodes - 1) / 2);
+    block.zero = static_cast<std::int8_t>((kCodes == 16 ? 8 : 0) - below(2));
+    for (std::int8_t& step : block.steps) step = static_cast<std::int8_t>(kStep - 8 + below(17));
+    std::copy_n(block.steps.begin(), block.min_steps.size(), block.min_steps.begin());
+    for (std::uint8_t& code : block.codes) code = static_cast<std::uint8_t>(below(kCodes));
+    block.store(&pool[at]);
+  }
+}
+
 Pool make_pool(WeightFormat format, Distribution distribution) {
+  Pool pool(row_bytes(format, kPoolValues + kLongestPiece));
+  if (!has_encoder(format)) {
+    visit_quantized(format, [&]<WeightFormat kFormat>(Format<kFormat>) {
+      draw_blocks<kFormat>(distribution.deviation, pool);
+    });
+    return pool;
+  }
   std::vector<float> values(kPoolValues + kLongestPiece);
   for (std::size_t i = 0; i < values.size(); ++i) {
     const float uniform = static_cast<float>(scramble(i + 1) >> 40) * 0x1p-23F - 1;
     values[i] = distribution.mean + distribution.deviation * std::numbers::sqrt3_v<float> * uniform;
   }
-  Pool pool(row_bytes(format, static_cast<int>(values.size())));
   encode_row(format, values, pool.data());
   return pool;
 }
@@ -54,7 +90,7 @@ Pool make_pool(WeightFormat format, Distribution distribution) {
 WeightSource draw_rows(const Pool& pool, const TensorSpec& spec, WeightFormat format) {
   std::uint64_t seed = 0;
   for (const unsigned char letter : spec.name) seed = scramble(seed + letter);
-  const int group = is_quantized(format) ? kQuantGroup : 1;
+  const int group = block_columns(format);
   const std::size_t group_bytes = row_bytes(format, group);
   const std::size_t last_place = kPoolValues / group - 1;
   const std::size_t stride = row_bytes(format, spec.columns);
@@ -73,15 +109,17 @@ WeightSource draw_rows(const Pool& pool, const TensorSpec& spec, WeightFormat fo
 
 class RandomTensors final : public TensorStore {
  public:
-  explicit RandomTensors(WeightFormat format) : format_(format) {}
+  RandomTensors(WeightFormat format, WeightFormat projections)
+      : format_(format), projections_(projections) {}
 
   WeightFormat main_format() const override { return format_; }
   bool contains(const std::string&) const override { return false; }
   std::vector<std::string> unused(const std::set<std::string>&) const override { return {}; }
 
   WeightFormat stored_format(const TensorSpec& spec) const override {
-    const bool stays_float = spec.stays_float || spec.columns % kQuantGroup != 0;
-    return is_quantized(format_) && stays_float ? WeightFormat::f16 : format_;
+    const WeightFormat wanted = spec.role == TensorRole::projection ? projections_ : format_;
+    if (!spec.stays_float && spec.columns % block_columns(wanted) == 0) return wanted;
+    return is_quantized(format_) ? WeightFormat::f16 : format_;
   }
 
   WeightSource open(const TensorSpec& spec, WeightFormat format) const override {
@@ -94,14 +132,16 @@ class RandomTensors final : public TensorStore {
 
  private:
   WeightFormat format_;
+  WeightFormat projections_;
   mutable std::mutex mutex_;
   mutable std::map<std::tuple<WeightFormat, float, float>, Pool> pools_;
 };
 
 }  // namespace
 
-std::unique_ptr<TensorStore> make_random_tensors(WeightFormat stored_format) {
-  return std::make_unique<RandomTensors>(stored_format);
+std::unique_ptr<TensorStore> make_random_tensors(WeightFormat stored_format,
+                                                 std::optional<WeightFormat> projections) {
+  return std::make_unique<RandomTensors>(stored_format, projections.value_or(stored_format));
 }
 
 }  // namespace keel

@@ -8,6 +8,7 @@ namespace keel {
 
 // Weights for timing, which depend on nothing but each tensor's name, shape and format. They keep
 // activations near 1 and logits far from flat, and come at the speed of a copy.
-std::unique_ptr<TensorStore> make_random_tensors(WeightFormat stored_format);
+std::unique_ptr<TensorStore> make_random_tensors(WeightFormat stored_format,
+                                                 std::optional<WeightFormat> projections = {});
 
 }  // namespace keel

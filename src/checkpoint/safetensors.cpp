@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/checked.h"
-#include "checkpoint/stored_tensors.h"
 
 namespace keel {
 namespace {
@@ -22,6 +21,14 @@ std::optional<WeightFormat> format_named(const std::string& type) {
   if (type == "F16") return WeightFormat::f16;
   if (type == "BF16") return WeightFormat::bf16;
   return std::nullopt;
+}
+
+// Or 0 for a type that Keel never reads.
+int value_bytes(const std::string& type) {
+  if (type == "I64") return 8;
+  if (type == "F32" || type == "I32") return 4;
+  if (type == "F16" || type == "BF16" || type == "I16") return 2;
+  return type == "I8" || type == "U8" || type.starts_with("F8_") ? 1 : 0;
 }
 
 bool lists_sizes(const Table& entry, const char* key) {
@@ -46,9 +53,10 @@ StoredTensor read_entry(const std::shared_ptr<const File>& file, std::uint64_t d
                       .shape = entry["shape"].get<std::vector<std::uint64_t>>(),
                       .type = entry["dtype"].get<std::string>()};
   tensor.format = format_named(tensor.type);
-  if (tensor.format) {
-    require(tensor.bytes == implied_bytes(tensor), "{} has {} bytes, but its shape implies {}",
-            label, tensor.bytes, implied_bytes(tensor));
+  if (const int size = value_bytes(tensor.type); size > 0) {
+    const std::uint64_t implied = implied_bytes(tensor, 1, size);
+    require(tensor.bytes == implied, "{} has {} bytes, but its shape implies {}", label,
+            tensor.bytes, implied);
   }
   return tensor;
 }
@@ -137,7 +145,7 @@ void rename_old_norms(std::vector<StoredTensor>& tensors) {
 
 }  // namespace
 
-std::unique_ptr<TensorStore> open_safetensors(const std::string& folder) {
+std::vector<StoredTensor> list_safetensors(const std::string& folder) {
   const fs::path single = fs::path(folder) / "model.safetensors";
   const fs::path index = fs::path(folder) / "model.safetensors.index.json";
   std::error_code ignored;
@@ -146,7 +154,7 @@ std::unique_ptr<TensorStore> open_safetensors(const std::string& folder) {
   std::vector<StoredTensor> tensors = is_single ? read_header(single) : read_shards(index);
   add_draft_head(folder, tensors);
   rename_old_norms(tensors);
-  return std::make_unique<StoredTensors>(folder, std::move(tensors));
+  return tensors;
 }
 
 }  // namespace keel

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <array>
-#include <memory>
 #include <string>
+#include <vector>
 
-#include "checkpoint/tensor_store.h"
+#include "checkpoint/stored_tensors.h"
 
 namespace keel {
 
@@ -13,6 +13,6 @@ inline constexpr std::array kDraftHeadFiles = {"model_mtp.safetensors", "mtp.saf
 
 // Reads the header of model.safetensors, or else those of the shards that its index names, and
 // that of a draft head's file if those hold no head.
-std::unique_ptr<TensorStore> open_safetensors(const std::string& folder);
+std::vector<StoredTensor> list_safetensors(const std::string& folder);
 
 }  // namespace keel

@@ -8,6 +8,7 @@
 #include "base/checked.h"
 #include "base/function_ref.h"
 #include "base/rounding.h"
+#include "tensor/block.h"
 
 namespace keel {
 namespace {
@@ -27,17 +28,31 @@ void for_each_row(const WeightSource& source, int first, int count,
 }
 
 // Keeps each block's scale, so no value changes.
+template <WeightFormat kFrom, WeightFormat kTo>
 void widen_codes(const std::byte* row, int columns, std::byte* into) {
-  const auto* narrow = reinterpret_cast<const Int4Block*>(row);
-  auto* wide = reinterpret_cast<Int8Block*>(into);
-  for (int block = 0; block < columns / kQuantGroup; ++block) {
-    wide[block].scale = narrow[block].scale;
-    for (int i = 0; i < kQuantGroup / 2; ++i) {
-      const int nibbles = narrow[block].nibbles[i];
-      wide[block].codes[i] = static_cast<std::int8_t>((nibbles & 15) - 8);
-      wide[block].codes[i + kQuantGroup / 2] = static_cast<std::int8_t>((nibbles >> 4) - 8);
+  using From = Block<kFrom>;
+  using To = Block<kTo>;
+  for (int i = 0; i < columns; i += kQuantGroup, row += From::kBytes, into += To::kBytes) {
+    const From narrow = From::load(row);
+    To wide{.scale = from_float<typename To::Scale>(to_float(narrow.scale))};
+    if (To::kCoding.has_zero)
+      wide.zero = static_cast<std::int8_t>(narrow.zero + From::kCoding.middle());
+    for (int k = 0; k < kQuantGroup; ++k) {
+      wide.codes[k] = static_cast<std::uint8_t>(static_cast<int>(narrow.number(k)) + wide.zero);
     }
+    wide.store(into);
   }
+}
+
+// Or null if `to` does not hold every block of `from`.
+auto widener(WeightFormat from, WeightFormat to) -> void (*)(const std::byte*, int, std::byte*) {
+  using enum WeightFormat;
+  if (from == int4 && to == int4_zero) return widen_codes<int4, int4_zero>;
+  if (from == int4 && to == int8) return widen_codes<int4, int8>;
+  if (from == int4 && to == int8_zero) return widen_codes<int4, int8_zero>;
+  if (from == int4_zero && to == int8) return widen_codes<int4_zero, int8>;
+  if (from == int4_zero && to == int8_zero) return widen_codes<int4_zero, int8_zero>;
+  return from == int8 && to == int8_zero ? widen_codes<int8, int8_zero> : nullptr;
 }
 
 template <class T>
@@ -68,6 +83,34 @@ WeightSource slice_columns(const WeightSource& source, int offset, int columns) 
   return {source.format, source.rows, columns, [=](int first, int count, std::byte* into) {
             for_each_row(source, first, count, [&](int index, const std::byte* row) {
               std::memcpy(into + index * stride, row + skipped, stride);
+            });
+          }};
+}
+
+WeightSource pick_rows(WeightSource source, std::vector<std::int32_t> picks, int run) {
+  const std::size_t stride = source.row_bytes();
+  source.rows = static_cast<int>(picks.size()) * run;
+  source.read = [=, picks = std::move(picks), read = std::move(source.read)](int row, int count,
+                                                                             std::byte* into) {
+    while (count > 0) {
+      const int rows = std::min(count, run - row % run);
+      read(picks[row / run] * run + row % run, rows, into);
+      into += rows * stride;
+      row += rows;
+      count -= rows;
+    }
+  };
+  return source;
+}
+
+WeightSource pick_columns(const WeightSource& source, std::vector<std::int32_t> picks, int run) {
+  const std::size_t bytes = row_bytes(source.format, run);
+  const int columns = static_cast<int>(picks.size()) * run;
+  return {source.format, source.rows, columns,
+          [=, picks = std::move(picks)](int first, int count, std::byte* into) {
+            for_each_row(source, first, count, [&](int, const std::byte* row) {
+              for (const std::int32_t pick : picks)
+                into = std::copy_n(row + pick * bytes, bytes, into);
             });
           }};
 }
@@ -158,14 +201,12 @@ WeightSource separate_pairs(WeightSource source, int head_size) {
   const int half = head_size / 2;
   require(head_size % 2 == 0 && source.rows % head_size == 0,
           "{} rows are not whole heads of {} rotary pairs", source.rows, half);
-  const std::size_t stride = source.row_bytes();
-  source.read = [=, read = std::move(source.read)](int first, int count, std::byte* into) {
-    for (int row = first; row < first + count; ++row, into += stride) {
-      const int within = row % head_size;
-      read(row - within + within % half * 2 + within / half, 1, into);
-    }
-  };
-  return source;
+  std::vector<std::int32_t> picks(source.rows);
+  for (int row = 0; row < source.rows; ++row) {
+    const int within = row % head_size;
+    picks[row] = row - within + within % half * 2 + within / half;
+  }
+  return pick_rows(std::move(source), std::move(picks), 1);
 }
 
 WeightSource transpose(WeightSource source) {
@@ -203,8 +244,8 @@ WeightSource convert(WeightSource source, WeightFormat format, std::string label
                  label = std::move(label)](int first, int count, std::byte* into) {
     std::vector<float> values(source.columns);
     for_each_row(source, first, count, [&](int index, const std::byte* row) {
-      if (source.format == WeightFormat::int4 && format == WeightFormat::int8) {
-        return widen_codes(row, source.columns, into + index * stride);
+      if (const auto widen = widener(source.format, format)) {
+        return widen(row, source.columns, into + index * stride);
       }
       decode_row(source.format, row, values);
       require(can_encode(format, values),
@@ -228,8 +269,8 @@ WeightSource map_values(WeightSource source, float (*function)(float)) {
 }
 
 WeightFormat promote(WeightFormat a, WeightFormat b) {
-  if (a == b) return a;
-  return is_quantized(a) && is_quantized(b) ? WeightFormat::int8 : WeightFormat::f32;
+  if (a == b || widener(b, a) != nullptr) return a;
+  return widener(a, b) != nullptr ? b : WeightFormat::f32;
 }
 
 WeightSource shard(WeightSource source, Sharding sharding, int rank, int ranks) {

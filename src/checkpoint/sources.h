@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -9,8 +10,13 @@
 namespace keel {
 
 WeightSource slice_rows(WeightSource source, int offset, int rows);
-// This and pad_columns() need whole groups of a quantized source.
+// This and pad_columns() need whole blocks of a quantized source.
 WeightSource slice_columns(const WeightSource& source, int offset, int columns);
+
+// Run i of the result, of `run` rows or columns, is the source's run picks[i]. Runs of columns must
+// be whole blocks.
+WeightSource pick_rows(WeightSource source, std::vector<std::int32_t> picks, int run);
+WeightSource pick_columns(const WeightSource& source, std::vector<std::int32_t> picks, int run);
 
 // Fill each `run` of rows or columns up to `padded`, with zeros.
 WeightSource pad_rows(WeightSource source, int run, int padded);
@@ -34,7 +40,8 @@ WeightSource separate_pairs(WeightSource source, int head_size);
 // copy of it, from the first read until it is destroyed.
 WeightSource transpose(WeightSource source);
 
-// Rounds or quantizes. A read fails, naming `label`, if a value does not fit the format.
+// Rounds, quantizes, or moves to a format that promote() gave. A read fails, naming `label`, if a
+// value does not fit the format.
 WeightSource convert(WeightSource source, WeightFormat format, std::string label);
 
 // For fp32 sources.

@@ -9,10 +9,6 @@
 namespace keel {
 namespace {
 
-std::string label_of(const StoredTensor& tensor) {
-  return fmt::format("{}: tensor {}", tensor.file->path(), tensor.name);
-}
-
 std::string spell(const std::vector<std::uint64_t>& shape) {
   std::string text;
   for (const std::uint64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
@@ -21,14 +17,28 @@ std::string spell(const std::vector<std::uint64_t>& shape) {
 
 }  // namespace
 
-std::uint64_t implied_bytes(const StoredTensor& tensor) {
+std::string label_of(const StoredTensor& tensor) {
+  return fmt::format("{}: tensor {}", tensor.file->path(), tensor.name);
+}
+
+void reject_shape(const StoredTensor& tensor, const std::vector<std::uint64_t>& implied) {
+  fail("{} has shape {}, but the configuration implies {}", label_of(tensor), spell(tensor.shape),
+       spell(implied));
+}
+
+std::uint64_t implied_bytes(const StoredTensor& tensor, int block_columns, int block_bytes) {
   const std::string label = label_of(tensor);
-  const int group = is_quantized(*tensor.format) ? kQuantGroup : 1;
-  require((tensor.shape.empty() ? 1 : tensor.shape.back()) % group == 0,
-          "{} is {}, but its rows are not whole groups of {}", label, tensor.type, group);
+  require((tensor.shape.empty() ? 1 : tensor.shape.back()) % block_columns == 0,
+          "{} is {}, but its rows are not whole groups of {}", label, tensor.type, block_columns);
   std::uint64_t values = 1;
   for (const std::uint64_t size : tensor.shape) values = checked_mul(values, size, label);
-  return checked_mul<std::uint64_t>(values / group, row_bytes(*tensor.format, group), label);
+  return checked_mul<std::uint64_t>(values / block_columns, block_bytes, label);
+}
+
+decltype(WeightSource::read) row_reader(const StoredTensor& tensor, std::size_t row_bytes) {
+  return [&tensor, row_bytes](int first, int count, std::byte* into) {
+    tensor.file->read(tensor.offset + first * row_bytes, {into, count * row_bytes});
+  };
 }
 
 void check_extents(std::span<const StoredTensor> tensors) {
@@ -74,10 +84,19 @@ bool StoredTensors::contains(const std::string& name) const {
   return tensors_.contains(stored_name(name));
 }
 
-const StoredTensor& StoredTensors::at(const std::string& stored_name) const {
+const StoredTensor* StoredTensors::find(const std::string& stored_name) const {
   const auto entry = tensors_.find(stored_name);
-  require(entry != tensors_.end(), "{} has no tensor {}", origin_, stored_name);
-  return entry->second;
+  return entry != tensors_.end() ? &entry->second : nullptr;
+}
+
+const StoredTensor& StoredTensors::at(const std::string& stored_name) const {
+  const StoredTensor* tensor = find(stored_name);
+  if (tensor == nullptr) fail("{} has no tensor {}", origin_, stored_name);
+  return *tensor;
+}
+
+WeightSource StoredTensors::rows_of(const StoredTensor& tensor, int rows, int columns) const {
+  return {*tensor.format, rows, columns, row_reader(tensor, row_bytes(*tensor.format, columns))};
 }
 
 WeightSource StoredTensors::arranged(const TensorSpec& spec) const {
@@ -87,16 +106,10 @@ WeightSource StoredTensors::arranged(const TensorSpec& spec) const {
   std::vector<std::uint64_t> shape{static_cast<std::uint64_t>(rows)};
   if (!is_vector(spec.role)) shape.push_back(columns);
   if (!spec.shape.empty()) shape.assign(spec.shape.begin(), spec.shape.end());
-  require(tensor.shape == shape, "{} has shape {}, but the configuration implies {}",
-          label_of(tensor), spell(tensor.shape), spell(shape));
+  if (tensor.shape != shape) reject_shape(tensor, shape);
   require(tensor.format && !(is_vector(spec.role) && is_quantized(*tensor.format)),
           "{} has type {}, which is not supported for it", label_of(tensor), tensor.type);
-
-  const std::size_t stride = row_bytes(*tensor.format, columns);
-  WeightSource source{*tensor.format, rows, columns,
-                      [&tensor, stride](int first, int count, std::byte* into) {
-                        tensor.file->read(tensor.offset + first * stride, {into, count * stride});
-                      }};
+  WeightSource source = rows_of(tensor, rows, columns);
   return spec.transposed ? transpose(std::move(source)) : source;
 }
 

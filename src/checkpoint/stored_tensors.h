@@ -21,11 +21,20 @@ struct StoredTensor {
   std::uint64_t bytes = 0;
   std::vector<std::uint64_t> shape;  // outermost first
   std::string type;
-  std::optional<WeightFormat> format;  // empty for a type that no weight may have
+  std::optional<WeightFormat> format;  // empty for a type that is no weight by itself
 };
 
-// The size that the tensor's shape and format imply.
-std::uint64_t implied_bytes(const StoredTensor& tensor);
+// The file and the tensor, for errors.
+std::string label_of(const StoredTensor& tensor);
+
+[[noreturn]] void reject_shape(const StoredTensor& tensor,
+                               const std::vector<std::uint64_t>& implied);
+
+// The size that the tensor's shape implies, if each `block_columns` of a row take `block_bytes`.
+std::uint64_t implied_bytes(const StoredTensor& tensor, int block_columns, int block_bytes);
+
+// For a WeightSource, to read the tensor's bytes as they are.
+decltype(WeightSource::read) row_reader(const StoredTensor& tensor, std::size_t row_bytes);
 
 // Throws unless the tensors of one file lie apart and within it.
 void check_extents(std::span<const StoredTensor> tensors);
@@ -41,13 +50,16 @@ class StoredTensors : public TensorStore {
   WeightSource open(const TensorSpec& spec, WeightFormat format) const override;
   std::vector<std::string> unused(const std::set<std::string>& used) const override;
 
-  // By the file's own name.
+  // These two go by the file's own name.
+  const StoredTensor* find(const std::string& stored_name) const;
   const StoredTensor& at(const std::string& stored_name) const;
 
  protected:
   virtual std::string stored_name(const std::string& name) const { return name; }
   // The tensor in its stored format, with its rows as the model expects them.
   virtual WeightSource arranged(const TensorSpec& spec) const;
+  // The same for a tensor whose shape has been checked, with its rows as the file has them.
+  virtual WeightSource rows_of(const StoredTensor& tensor, int rows, int columns) const;
 
  private:
   std::string origin_;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -43,15 +45,17 @@ class TensorStore {
  public:
   virtual ~TensorStore() = default;
 
-  // The format of most of the weights.
+  // The format of most of the weights that are one tensor each.
   virtual WeightFormat main_format() const = 0;
 
   // For choosing among spellings. Random weights contain nothing, yet supply every tensor.
   virtual bool contains(const std::string& name) const = 0;
 
-  // These two read nothing. They throw if the tensor is missing or has another shape.
+  // These three read no weights. They throw if the tensor is missing or has another shape.
   virtual WeightFormat stored_format(const TensorSpec& spec) const = 0;
   virtual WeightSource open(const TensorSpec& spec, WeightFormat format) const = 0;
+  // If it is not empty, a quantized format has the tensor's columns in this order.
+  virtual std::span<const std::int32_t> column_order(const TensorSpec&) const { return {}; }
 
   // The tensors that `used` leaves over, under the names that the files give them.
   virtual std::vector<std::string> unused(const std::set<std::string>& used) const = 0;

@@ -9,6 +9,7 @@ void serve(const LoadOptions& load, const ServeOptions& options);
 void chat(const LoadOptions& load, const TerminalOptions& options);
 void generate(const LoadOptions& load, const TerminalOptions& options);
 void transcribe(LoadOptions load, const TranscribeOptions& options);
+void quantize(const QuantizeOptions& options);
 void benchmark(const LoadOptions& load, const BenchOptions& options);
 
 }  // namespace keel::cli

@@ -66,8 +66,20 @@ std::optional<DType> read_dtype(std::string_view text) {
                                              {"bfloat16", DType::bf16}});
 }
 
+std::pair<std::optional<DType>, ops::CacheCodes> read_cache_type(std::string_view text) {
+  if (text == "fp8" || text == "fp8_e4m3") return {std::nullopt, ops::CacheCodes::fp8};
+  if (text == "int8") return {std::nullopt, ops::CacheCodes::int8};
+  try {
+    return {read_dtype(text), ops::CacheCodes::none};
+  } catch (const Error& error) {
+    fail("{}, fp8, fp8_e4m3, int8", error.what());
+  }
+}
+
 WeightFormat read_quantization(std::string_view text) {
-  return choose<WeightFormat>(text, {{"int4", WeightFormat::int4}, {"int8", WeightFormat::int8}});
+  return choose<WeightFormat>(
+      text,
+      {{"int4", WeightFormat::int4}, {"int8", WeightFormat::int8}, {"fp8", WeightFormat::fp8}});
 }
 
 LoadFormat read_load_format(std::string_view text) {

@@ -1,6 +1,7 @@
 #include "cli/flags.h"
 
 #include <limits>
+#include <tuple>
 
 #include "base/error.h"
 #include "cli/flag_values.h"
@@ -44,7 +45,8 @@ void declare_model(const Flags& flags, LoadOptions& options) {
                each_into(options.skipped_kernels));
   flags.value("--dtype", "TYPE", "auto, float32, float16 or bfloat16",
               [&](Text text) { options.weights.dtype = read_dtype(text); });
-  flags.value("--quantization,-q", "TYPE", "int4 or int8: quantize float weights while loading",
+  flags.value("--quantization,-q", "TYPE",
+              "int4, int8 or fp8: quantize float weights while loading",
               [&](Text text) { options.weights.quantization = read_quantization(text); });
   flags.value("--load-format", "NAME", "auto, or dummy for random weights",
               [&](Text text) { options.format = read_load_format(text); });
@@ -62,8 +64,11 @@ void declare_engine(const Flags& flags, LoadOptions& options) {
               integer_into(engine.max_sequences, 1, 1 << 16));
   flags.value("--max-num-batched-tokens", "N", "The most tokens in one step",
               integer_into(options.max_rows, 1, 1 << 20));
-  flags.value("--kv-cache-dtype", "TYPE", "auto, float32, float16 or bfloat16",
-              [&](Text text) { options.weights.kv_cache_dtype = read_dtype(text); });
+  flags.value("--kv-cache-dtype", "TYPE", "auto, float32, float16, bfloat16, fp8 or int8",
+              [&](Text text) {
+                std::tie(options.weights.kv_cache_dtype, options.weights.kv_cache_codes) =
+                    read_cache_type(text);
+              });
   flags.value("--kv-cache-memory-bytes", "N", "The size of the cache, such as 4G",
               integer_into(engine.cache_bytes, 1, kAnyLong));
   flags.value("--gpu-memory-utilization", "X", "The share of the GPU's memory to use (default 0.9)",
@@ -177,6 +182,15 @@ void declare_transcribe(const Flags& flags, LoadOptions& load, TranscribeOptions
               integer_into(search.seed, 0, kAnyLong));
   declare_model(flags.under(kLoading), load);
   declare_engine(flags.under(kLoading), load);
+}
+
+void declare_quantize(const Flags& flags, QuantizeOptions& options) {
+  flags.value("MODEL", "", "A hub id or a folder of float weights", text_into(options.model));
+  flags.value("OUT", "", "A new folder, in compressed-tensors' format", text_into(options.folder));
+  flags.value("--quantization,-q", "TYPE", "int4 (the default), int8 or fp8",
+              [&](Text text) { options.format = read_quantization(text); });
+  flags.value("--threads", "N", "CPU threads (default: all usable cores)",
+              integer_into(options.threads, 1, 1024));
 }
 
 void declare_bench(const Flags& flags, LoadOptions& load, BenchOptions& options) {

@@ -54,7 +54,8 @@ void review_encoder_flags(const LoadOptions& options) {
   };
   forbid(options.weights.max_drafts > 0, "--speculative-config");
   forbid(options.chat_template.has_value(), "--chat-template");
-  forbid(options.weights.kv_cache_dtype.has_value(), "--kv-cache-dtype");
+  forbid(options.weights.kv_cache_dtype || options.weights.kv_cache_codes != ops::CacheCodes::none,
+         "--kv-cache-dtype");
   if (options.engine.cache_bytes ||
       options.engine.gpu_memory_utilization != EngineOptions().gpu_memory_utilization) {
     log::info("an encoder keeps no cache, so the flags for its size change nothing");

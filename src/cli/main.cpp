@@ -15,6 +15,7 @@ void run(const std::vector<std::string>& arguments) {
   ServeOptions serving;
   TerminalOptions terminal;
   TranscribeOptions transcribing;
+  QuantizeOptions quantizing;
   BenchOptions measuring;
   CommandLine line("Keel serves text and speech models over the OpenAI API.", KEEL_VERSION);
   const auto command = [&](const char* name, const char* help, std::function<void()> action) {
@@ -30,6 +31,9 @@ void run(const std::vector<std::string>& arguments) {
   declare_transcribe(line.add_command("transcribe", "Turn recordings into text",
                                       [&] { transcribe(load, transcribing); }),
                      load, transcribing);
+  declare_quantize(line.add_command("quantize", "Write a quantized copy of a model",
+                                    [&] { quantize(quantizing); }),
+                   quantizing);
   declare_bench(
       command("bench", "Measure a model or a server", [&] { benchmark(load, measuring); }), load,
       measuring);

@@ -62,6 +62,13 @@ struct TranscribeOptions {
   std::string output_folder;  // empty: standard output
 };
 
+struct QuantizeOptions {
+  std::string model;
+  std::string folder;
+  WeightFormat format = WeightFormat::int4;
+  std::optional<int> threads;
+};
+
 struct BenchOptions {
   bench::Options run{.cells = {}};  // with no cells, the standard ones for the device
   bool json = false;

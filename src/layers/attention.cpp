@@ -14,7 +14,7 @@ WeightSource gates_first(const WeightSource& source, int heads, int head_size) {
     }
   }
   const int taken = 2 * heads * head_size;
-  parts.push_back(slice_rows(source, taken, source.rows - taken));
+  if (source.rows > taken) parts.push_back(slice_rows(source, taken, source.rows - taken));
   return concatenate(std::move(parts));
 }
 
@@ -37,7 +37,8 @@ Matrix columns_from(Matrix matrix, int first) {
 
 Attention::Attention(Loader& load, const Spec& spec)
     : Attention(load, spec,
-                {spec.query_heads, spec.kv_heads, spec.head_size, load.precision().cache}) {}
+                {spec.query_heads, spec.kv_heads, spec.head_size, load.precision().cache,
+                 load.precision().cache_codes}) {}
 
 Attention::Attention(Loader& load, const Spec& spec, const ops::HeadShape& heads)
     : project_(load, projection_of(spec)),

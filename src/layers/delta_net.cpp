@@ -45,25 +45,19 @@ WeightSource exponentials(WeightSource source) {
   return map_values(std::move(source), [](float value) { return std::exp(value); });
 }
 
-}  // namespace
-
-DeltaNet::Projections DeltaNet::load_projections(Loader& load, const Spec& spec) {
-  const auto projection = [&](std::vector<Linear::Part> parts) {
-    return Linear::Spec{.norm = spec.norm, .inputs = spec.hidden, .parts = std::move(parts)};
-  };
-  const Linear::Part qkv{spec.prefix + "in_proj_qkv", spec.rule.channels()};
-  const Linear::Part z{spec.prefix + "in_proj_z", spec.rule.value_columns()};
-  const Linear::Part b{spec.prefix + "in_proj_b", spec.rule.value_heads};
-  const Linear::Part a{spec.prefix + "in_proj_a", spec.rule.value_heads};
-  const Linear::Spec all = projection({qkv, z, b, a});
-  const Linear::Spec large = projection({qkv, z});
-  // Checkpoints may keep b and a more precisely, which must not widen the rest.
-  if (Linear::format_for(load, all) == Linear::format_for(load, large)) return {{load, all}};
-  return {{load, large}, Linear(load, projection({b, a}))};
+Linear::Spec input_projection(const DeltaNet::Spec& spec) {
+  return {.norm = spec.norm,
+          .inputs = spec.hidden,
+          .parts = {{spec.prefix + "in_proj_qkv", spec.rule.channels()},
+                    {spec.prefix + "in_proj_z", spec.rule.value_columns()},
+                    {spec.prefix + "in_proj_b", spec.rule.value_heads},
+                    {spec.prefix + "in_proj_a", spec.rule.value_heads}}};
 }
 
+}  // namespace
+
 DeltaNet::DeltaNet(Loader& load, const Spec& spec)
-    : project_(load_projections(load, spec)),
+    : project_(load, input_projection(spec)),
       taps_(load.vector({{taps_of(spec)}})),
       rate_(load.vector(
           {.parts = {for_each_head(spec, "A_log", kLogRates)}, .arrange = exponentials})),
@@ -86,8 +80,7 @@ void DeltaNet::operator()(const Step& step, Matrix residual) const {
   const Matrix inputs = projected.slice_columns(0, input_columns(rule_.spec()));
   const Matrix gates = projected.slice_columns(inputs.columns, 2 * rule_.spec().value_heads);
   const Matrix mixed = mixed_.top(step.batch.rows);
-  project_.main(step, residual, projected.slice_columns(0, project_.main.outputs()));
-  if (project_.gates) (*project_.gates)(step, residual, gates);
+  project_(step, residual, projected);
   rule_({.batch = step.batch,
          .inputs = inputs,
          .gates = gates,

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "layers/linear.h"
@@ -23,14 +22,7 @@ class DeltaNet {
   void operator()(const Step& step, Matrix residual) const;
 
  private:
-  struct Projections {
-    Linear main;  // q, k, v and z, then b and a unless they are apart
-    std::optional<Linear> gates;
-  };
-
-  static Projections load_projections(Loader& load, const Spec& spec);
-
-  Projections project_;
+  Linear project_;  // q, k, v and z, then b and a
   Vector taps_;
   Vector rate_;
   Vector rate_bias_;

@@ -10,6 +10,7 @@
 namespace keel::layers {
 
 // One or more projections of the same input as a single op, whatever their weights' format.
+// Where neighbours are stored in different formats, each run of like ones is an op of its own.
 class Linear {
  public:
   struct Part {
@@ -29,7 +30,7 @@ class Linear {
     bool transposed = false;
     bool stays_float = false;       // as in TensorSpec
     std::vector<int> stored_shape;  // likewise, for a weight of one part
-    Arrange arrange_outputs;        // of the weight and the bias
+    Arrange arrange_outputs;        // of the weight and the bias; it moves only the first part
     Arrange arrange_inputs;         // of the weight
     Arrange arrange_values;         // as in WeightSpec
     bool float_output = false;      // fp32 rather than the activation type
@@ -37,20 +38,26 @@ class Linear {
 
   Linear(Loader& load, const Spec& spec);
 
-  static WeightFormat format_for(const Loader& load, const Spec& spec);
-
-  int inputs() const { return op_.spec().weight.columns; }
+  int inputs() const { return runs_[0].op.spec().weight.columns; }
   // With swiglu, this may end in a few columns of zeros.
-  int outputs() const { return op_.spec().output_columns(); }
+  int outputs() const { return outputs_; }
 
   // Takes the step's rows from the top of each matrix. `normed` is as for the op.
   void operator()(const Step& step, Matrix input, Matrix output, Matrix normed = {}) const;
 
  private:
+  struct Run {
+    const Weight* weight;
+    Vector bias;
+    Vector order;
+    ops::Planned<ops::Linear> op;
+  };
+
+  static Run load_run(Loader& load, const Spec& spec);
+
   Norm norm_;
-  const Weight* weight_;
-  Vector bias_;
-  ops::Planned<ops::Linear> op_;
+  std::vector<Run> runs_;
+  int outputs_ = 0;
 };
 
 }  // namespace keel::layers

@@ -1,5 +1,6 @@
 #include "layers/loader.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/checked.h"
@@ -16,6 +17,10 @@ namespace {
 // The only layout so far.
 constexpr int kRank = 0;
 constexpr int kRanks = 1;
+
+std::string list_briefly(const std::vector<std::string>& names) {
+  return names.size() > 1 ? fmt::format("{} and {} more", names[0], names.size() - 1) : names[0];
+}
 
 }  // namespace
 
@@ -48,18 +53,31 @@ WeightSource Loader::join(const WeightSpec& spec, WeightFormat format) {
 
 WeightFormat Loader::format_for(const WeightSpec& spec) const {
   std::optional<WeightFormat> format;
+  bool widens = false;
   for (const TensorSpec& part : spec.parts) {
     const WeightFormat own = precision_.format_for(part, tensors_.stored_format(part));
     format = precision_.format_for_both(format.value_or(own), own);
+    widens |= !spec.takes_order && !tensors_.column_order(part).empty();
   }
-  return format.value();
+  return widens ? format_of(precision_.served) : format.value();
+}
+
+std::span<const std::int32_t> Loader::column_order(const WeightSpec& spec, int part) const {
+  const std::span order = tensors_.column_order(spec.parts.at(part));
+  return order.empty() || is_quantized(format_for(spec)) ? order : order.first(0);
 }
 
 Weight& Loader::matrix(const WeightSpec& spec) {
   const WeightFormat format = format_for(spec);
-  if (precision_.quantization && !is_quantized(format)) {
-    for (const TensorSpec& part : spec.parts) left_as_float_.push_back(part.name);
+  for (const TensorSpec& part : spec.parts) {
+    if (is_quantized(format)) break;
+    if (!part.stays_float && is_quantized(tensors_.stored_format(part))) {
+      widened_.push_back(part.name);
+    } else if (precision_.quantization) {
+      left_as_float_.push_back(part.name);
+    }
   }
+  matrices_.insert(matrices_.end(), spec.parts.begin(), spec.parts.end());
   return resources_->weights.add_matrix(join(spec, format));
 }
 
@@ -81,6 +99,12 @@ Vector Loader::constants(std::vector<float> values) {
   return resources_->weights.add_vector(std::move(source));
 }
 
+Vector Loader::indices(std::span<const std::int32_t> values) {
+  std::vector<float> words(values.size());
+  std::memcpy(words.data(), values.data(), values.size_bytes());
+  return constants(std::move(words));
+}
+
 std::vector<float> Loader::read(const TensorSpec& tensor) {
   const WeightSource source = join({{tensor}}, WeightFormat::f32);
   std::vector<float> values(static_cast<std::size_t>(source.rows) * source.columns);
@@ -89,8 +113,11 @@ std::vector<float> Loader::read(const TensorSpec& tensor) {
 }
 
 bool Loader::is_copy(const TensorSpec& copy, const TensorSpec& original) {
+  const bool in_order =
+      tensors_.column_order(copy).empty() && tensors_.column_order(original).empty();
   const WeightFormat format =
-      promote(tensors_.stored_format(copy), tensors_.stored_format(original));
+      in_order ? promote(tensors_.stored_format(copy), tensors_.stored_format(original))
+               : WeightFormat::f32;
   if (!equal_values(tensors_.open(copy, format), tensors_.open(original, format))) return false;
   used_.insert(copy.name);
   return true;
@@ -109,21 +136,40 @@ StateId Loader::declare(const StateSpec& state) {
   return static_cast<StateId>(resources_->states.size() - 1);
 }
 
+void Loader::log_formats() const {
+  const std::map<WeightFormat, std::size_t> formats = resources_->weights.matrix_bytes_by_format();
+  std::string list;
+  for (const auto& [format, bytes] : formats) {
+    list += fmt::format("{}{} {}", list.empty() ? "" : ", ", name_of(format), format_bytes(bytes));
+  }
+  if (formats.size() > 1) log::info("matrices by format: {}", list);
+  if (formats.contains(WeightFormat::fp8)) {
+    log::info("fp8 weights are widened as they are used, and multiply {} activations",
+              name_of(activation_dtype()));
+  }
+  if (!left_as_float_.empty()) {
+    log::info("left unquantized, for accuracy or as the width is no multiple of {}: {}",
+              block_columns(*precision_.quantization), list_briefly(left_as_float_));
+  }
+  if (!widened_.empty()) {
+    log::warning("widened to {}, as no quantized format holds all that is multiplied together: {}",
+                 name_of(precision_.served), list_briefly(widened_));
+  }
+}
+
 std::unique_ptr<Resources> Loader::finish() {
+  const bool is_small =
+      precision_.quantization == WeightFormat::int4 ||
+      (!precision_.quantization &&
+       std::ranges::any_of(resources_->weights.matrix_bytes_by_format(),
+                           [](const auto& entry) { return is_quantized(entry.first); }));
   const std::size_t needed = weight_bytes();
   const std::size_t available = device().memory().available;
   require(needed <= available,
           "the model's weights need {}, but {} has {} of memory available; try {}",
           format_bytes(needed), device().name(), format_bytes(available),
-          precision_.quantization == WeightFormat::int4 || is_quantized(tensors_.main_format())
-              ? "a smaller model"
-              : "--quantization int4");
-  if (!left_as_float_.empty()) {
-    log::info(
-        "left unquantized, for accuracy or as the width is no multiple of {}: {}{}", kQuantGroup,
-        left_as_float_[0],
-        left_as_float_.size() > 1 ? fmt::format(" and {} more", left_as_float_.size() - 1) : "");
-  }
+          is_small ? "a smaller model" : "--quantization int4");
+  log_formats();
   const double seconds = device().time([&] { resources_->weights.load(); });
   log::info("loaded {} of weights in {:.2f} s", format_bytes(needed), seconds);
   return std::move(resources_);

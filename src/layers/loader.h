@@ -24,6 +24,8 @@ struct WeightSpec {
   bool gated = false;  // the parts are a gate and an up projection, for Epilogue::swiglu
   Arrange arrange;
   Arrange arrange_values;  // of each part in fp32, for an order that quantized groups would hinder
+  // The caller follows column_order(). Otherwise a weight that has one is widened to floats.
+  bool takes_order = false;
 };
 
 struct HeadPlace {
@@ -66,11 +68,15 @@ class Loader {
   // The format that matrix() would give it.
   WeightFormat format_for(const WeightSpec& spec) const;
 
+  // If it is not empty, matrix() gives the part's columns in this order.
+  std::span<const std::int32_t> column_order(const WeightSpec& spec, int part) const;
+
   Weight& matrix(const WeightSpec& spec);
   // The same for a linear. Layers are built in the order in which they run.
   const Weight& projection(const WeightSpec& spec);
   Vector vector(const WeightSpec& spec);
   Vector constants(std::vector<float> values);
+  Vector indices(std::span<const std::int32_t> values);
   // Reads a small tensor at once, for constants that are made from it.
   std::vector<float> read(const TensorSpec& tensor);
 
@@ -97,6 +103,8 @@ class Loader {
   // Of the weights that were asked for so far.
   std::size_t weight_bytes() const { return resources_->weights.bytes(); }
 
+  const std::vector<TensorSpec>& matrices() const { return matrices_; }
+
   // The checkpoint's tensors that no layer asked for.
   std::vector<std::string> unused() const { return tensors_.unused(used_); }
 
@@ -104,6 +112,7 @@ class Loader {
   std::unique_ptr<Resources> finish();
 
  private:
+  void log_formats() const;
   void* reserve(const std::string& name, std::size_t count, std::size_t bytes_each);
   WeightSource join(const WeightSpec& spec, WeightFormat format);
 
@@ -114,7 +123,9 @@ class Loader {
   std::unique_ptr<Resources> resources_;
   Weight* last_projection_ = nullptr;
   std::set<std::string> used_;
+  std::vector<TensorSpec> matrices_;
   std::vector<std::string> left_as_float_;
+  std::vector<std::string> widened_;
 };
 
 }  // namespace keel::layers

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/checked.h"
 #include "checkpoint/sources.h"
 
@@ -18,6 +20,7 @@ struct Group {
   int experts = 0;
   int inner = 0;
   int hidden = 0;
+  bool is_stacked = false;
   WeightSpec up{.sharding = Sharding::experts};
   WeightSpec down{.sharding = Sharding::experts};
 
@@ -38,8 +41,46 @@ struct Group {
     up.parts.push_back(stacked("gate_up_proj", 2 * inner, hidden));
     down.parts.push_back(stacked("down_proj", hidden, inner));
     experts += count;
+    is_stacked = true;
   }
 };
+
+// Quantizers may scatter a layer's groups over its columns. An expert's gate and up projections
+// share an input, and so an order. The op puts their inputs in it, and their rows go in the order
+// of the down projection's columns.
+void take_orders(const Loader& load, Group& group) {
+  group.up.takes_order = group.down.takes_order = true;
+  for (std::size_t i = 0; i + 1 < group.up.parts.size() && !group.is_stacked; i += 2) {
+    group.up.takes_order &= std::ranges::equal(load.tensors().column_order(group.up.parts[i]),
+                                               load.tensors().column_order(group.up.parts[i + 1]));
+  }
+}
+
+// Each expert's order of `columns`, or nothing if none has one. Each has `parts` parts.
+std::vector<std::int32_t> orders_of(const Loader& load, const WeightSpec& spec, int parts,
+                                    int columns) {
+  const auto has_order = [&](const TensorSpec& part) {
+    return !load.tensors().column_order(part).empty();
+  };
+  if (std::ranges::none_of(spec.parts, has_order) || !is_quantized(load.format_for(spec)))
+    return {};
+  std::vector<std::int32_t> orders;
+  for (std::size_t i = 0; i < spec.parts.size(); i += parts) {
+    const std::span order = load.tensors().column_order(spec.parts[i]);
+    for (int k = 0; k < columns; ++k) orders.push_back(order.empty() ? k : order[k]);
+  }
+  return orders;
+}
+
+// Puts each expert's gate rows and up rows in its order.
+WeightSource in_inner_order(WeightSource up, const std::vector<std::int32_t>& orders, int inner) {
+  if (orders.empty()) return up;
+  std::vector<std::int32_t> picks(up.rows);
+  for (int row = 0; row < up.rows; ++row) {
+    picks[row] = row / inner * inner + orders[row / (2 * inner) * inner + row % inner];
+  }
+  return pick_rows(std::move(up), std::move(picks), 1);
+}
 
 Group routed_experts(const Loader& load, const Moe::Spec& spec) {
   Group group{.inner = spec.shape.inner, .hidden = spec.hidden};
@@ -49,6 +90,7 @@ Group routed_experts(const Loader& load, const Moe::Spec& spec) {
   } else {
     group.add_stacked(prefix, spec.shape.experts);
   }
+  take_orders(load, group);
   return group;
 }
 
@@ -59,7 +101,12 @@ std::vector<Group> groups_of(const Loader& load, const Moe::Spec& spec) {
   const std::string prefix = spec.prefix + "shared_expert.";
   Group shared{.first = routed.experts, .inner = spec.shape.shared_inner, .hidden = spec.hidden};
   shared.add(prefix);
-  if (shared.inner != routed.inner || load.format_for(shared.up) != load.format_for(routed.up) ||
+  take_orders(load, shared);
+  const auto is_scattered = [&](const WeightSpec& weight) {
+    return !load.tensors().column_order(weight.parts[0]).empty();
+  };
+  if (shared.inner != routed.inner || is_scattered(shared.up) || is_scattered(shared.down) ||
+      load.format_for(shared.up) != load.format_for(routed.up) ||
       load.format_for(shared.down) != load.format_for(routed.down)) {
     return {routed, shared};
   }
@@ -92,6 +139,7 @@ Moe::Moe(Loader& load, const Spec& spec)
                          DType::f32)
                    .row<ops::Choice>(0)) {
   for (Group& group : groups_of(load, spec)) {
+    const std::vector<std::int32_t> orders = orders_of(load, group.up, 2, spec.hidden);
     const ops::Experts::Spec op{.first_expert = group.first,
                                 .experts = group.experts,
                                 .choices = route_.spec().choices(),
@@ -99,16 +147,20 @@ Moe::Moe(Loader& load, const Spec& spec)
                                 .inner = round_up(group.inner, ops::kGateRun),
                                 .up_format = load.format_for(group.up),
                                 .down_format = load.format_for(group.down),
-                                .served = load.precision().served};
+                                .served = load.precision().served,
+                                .reorders = !orders.empty()};
     group.up.arrange = [&](WeightSource source) {
+      source = in_inner_order(std::move(source), orders_of(load, group.down, 1, group.inner),
+                              group.inner);
       source = interleave_blocks(std::move(source), group.inner, ops::kGateRun);
       return pad_rows(std::move(source), 2 * op.inner, op.up().rows);
     };
     group.down.arrange = [&](const WeightSource& source) {
       return pad_rows(pad_columns(source, group.inner, op.inner), op.hidden, op.down().rows);
     };
-    stacks_.push_back(
-        {&load.matrix(group.up), &load.matrix(group.down), load.select<ops::Experts>(op)});
+    stacks_.push_back({&load.matrix(group.up), &load.matrix(group.down),
+                       op.reorders ? load.indices(orders) : Vector(),
+                       load.select<ops::Experts>(op)});
   }
 }
 
@@ -118,7 +170,9 @@ void Moe::operator()(const Step& step, Matrix residual) const {
   const Matrix logits = logits_.top(residual.rows);
   router_(step, residual, logits, normed);
   route_({logits, step.batch.row_segments, choices_});
-  for (const auto& [up, down, op] : stacks_) op({up->data, down->data, choices_, normed, residual});
+  for (const auto& [up, down, orders, op] : stacks_) {
+    op({up->data, down->data, choices_, normed, residual, orders.indices()});
+  }
 }
 
 }  // namespace keel::layers

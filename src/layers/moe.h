@@ -35,6 +35,7 @@ class Moe {
   struct Stack {
     const Weight* up;
     const Weight* down;
+    Vector orders;
     ops::Planned<ops::Experts> op;
   };
 

@@ -16,7 +16,7 @@ WeightFormat Precision::format_for(const TensorSpec& tensor, WeightFormat stored
   // Even if it is stored quantized, since kernels may then quantize its input too.
   if (tensor.stays_float && served != DType::f32) return format_of(served);
   if (!quantization || is_quantized(stored) || tensor.stays_float ||
-      tensor.columns % kQuantGroup != 0) {
+      tensor.columns % block_columns(*quantization) != 0) {
     return as_served(stored, served);
   }
   // An error in the head lands on the logits directly.

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "checkpoint/tensor_store.h"
+#include "ops/kv_cache.h"
 
 namespace keel::layers {
 
@@ -11,6 +12,7 @@ struct Precision {
   DType served = DType::f32;
   DType cache = DType::f32;
   std::optional<WeightFormat> quantization;
+  ops::CacheCodes cache_codes = ops::CacheCodes::none;  // of a decoder's own keys and values
 
   WeightFormat format_for(const TensorSpec& tensor, WeightFormat stored) const;
 

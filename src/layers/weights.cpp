@@ -28,6 +28,14 @@ Vector Weights::add_vector(WeightSource source) {
   return Vector(*vectors_.emplace_back(reserve(std::move(source), bytes, vector_bytes_)).weight);
 }
 
+std::map<WeightFormat, std::size_t> Weights::matrix_bytes_by_format() const {
+  std::map<WeightFormat, std::size_t> bytes;
+  for (const Pending& matrix : matrices_) {
+    bytes[matrix.source.format] += backend_.packed_bytes(matrix.weight->shape);
+  }
+  return bytes;
+}
+
 void Weights::load() {
   Device& device = backend_.device();
   memory_ = device.allocate(bytes());

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <deque>
+#include <map>
 #include <vector>
 
 #include "ops/backend.h"
@@ -14,7 +16,7 @@ struct Weight {
   const Weight* next = nullptr;  // of a projection, the one that was asked for after it
 };
 
-// fp32 values on the device, or none.
+// fp32 values or indices on the device, or none.
 class Vector {
  public:
   Vector() = default;
@@ -23,6 +25,7 @@ class Vector {
   const float* data() const {
     return weight_ != nullptr ? static_cast<const float*>(weight_->data) : nullptr;
   }
+  const std::int32_t* indices() const { return reinterpret_cast<const std::int32_t*>(data()); }
 
  private:
   const Weight* weight_ = nullptr;
@@ -38,6 +41,8 @@ class Weights {
   Vector add_vector(WeightSource source);  // one fp32 column
 
   std::size_t bytes() const { return vector_bytes_ + matrix_bytes_; }
+
+  std::map<WeightFormat, std::size_t> matrix_bytes_by_format() const;
 
   void load();
 

@@ -17,7 +17,8 @@ Linear::Spec half_of_fc(Loader& load, const LlamaBlocks& blocks, int half, const
       .inputs = 2 * hidden,
       .parts = {{"mtp.fc", hidden}},
       .epilogue = half == 0 ? ops::Epilogue::none : ops::Epilogue::add,
-      .stays_float = hidden % kQuantGroup != 0,
+      .stays_float =
+          hidden % block_columns(load.precision().quantization.value_or(WeightFormat::int4)) != 0,
       .arrange_inputs =
           [=](const WeightSource& source) { return slice_columns(source, half * hidden, hidden); },
       .float_output = true};

@@ -89,7 +89,8 @@ layers::Precision choose_precision(WeightFormat stored, const Device& device,
   if (!options.dtype && stored == WeightFormat::f32 && served != DType::f32) {
     log::info("serving this float32 checkpoint in {}; --dtype chooses otherwise", name_of(served));
   }
-  return {served, options.kv_cache_dtype.value_or(served), options.quantization};
+  return {served, options.kv_cache_dtype.value_or(served), options.quantization,
+          options.kv_cache_codes};
 }
 
 // The first number among a tensor name's parts, or -1.
@@ -169,6 +170,16 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
   model->adopt(std::move(resources));
   loaded.decoder = std::move(model);
   return loaded;
+}
+
+std::vector<TensorSpec> list_matrices(const Checkpoint& checkpoint, ops::Backend& backend) {
+  const Config config = checkpoint.settings();
+  const Family& family = family_of(config);
+  require(family.build != nullptr, "{} is not a decoder", checkpoint.path());
+  ops::Plan plan(backend, 1);
+  layers::Loader loader(checkpoint.tensors(), plan, {});
+  family.build(config, loader);
+  return loader.matrices();
 }
 
 LoadedPoolingModel load_pooling_model(const Checkpoint& checkpoint, ops::Plan& plan,

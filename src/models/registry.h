@@ -3,7 +3,10 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <vector>
 
+#include "checkpoint/tensor_store.h"
+#include "ops/kv_cache.h"
 #include "ops/plan.h"
 #include "state/decoder.h"
 #include "state/pooling_model.h"
@@ -15,10 +18,11 @@ class Checkpoint;
 struct ModelOptions {
   std::optional<DType> dtype;                // empty: chosen from the checkpoint and the device
   std::optional<DType> kv_cache_dtype;       // empty: the served dtype
-  std::optional<WeightFormat> quantization;  // int4 or int8
+  std::optional<WeightFormat> quantization;  // with an encoder, unless weights are random
   int max_drafts = 0;                        // that a step may take back
   bool draft_head = false;                   // load the checkpoint's MTP head
   int max_picture_tokens = 0;                // in one picture; 0 leaves the vision tower out
+  ops::CacheCodes kv_cache_codes = ops::CacheCodes::none;
 };
 
 struct LoadedModel {
@@ -55,5 +59,9 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
 // The same for an embedder or a reranker.
 LoadedPoolingModel load_pooling_model(const Checkpoint& checkpoint, ops::Plan& plan,
                                       const ModelOptions& options, const PoolingLimits& limits);
+
+// The tensors that load_model() would take as matrices. It makes the same checks, and loads
+// nothing.
+std::vector<TensorSpec> list_matrices(const Checkpoint& checkpoint, ops::Backend& backend);
 
 }  // namespace keel

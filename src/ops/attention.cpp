@@ -21,14 +21,14 @@ std::string kind_of(const Attention::Spec& spec) {
 }
 
 void attend(const Attention::Spec& spec, const Attention::Args& args, int row, int head,
-            const std::vector<Matrix>& entries) {
+            const std::vector<TwinCacheEntry>& entries) {
   const int size = spec.heads.head_size;
-  const int kv_column = head / (spec.heads.query_heads / spec.heads.kv_heads) * size;
+  const int kv_head = head / (spec.heads.query_heads / spec.heads.kv_heads);
   std::vector<double> weights;
-  for (const Matrix& entry : entries) {
+  for (const TwinCacheEntry& entry : entries) {
     double score = 0;
     for (int i = 0; i < size; ++i) {
-      score += double{get(args.queries, row, head * size + i)} * get(entry, 0, kv_column + i);
+      score += double{get(args.queries, row, head * size + i)} * entry.key(kv_head, i);
     }
     weights.push_back(score * spec.scale);
   }
@@ -38,7 +38,7 @@ void attend(const Attention::Spec& spec, const Attention::Args& args, int row, i
   for (int i = 0; i < size; ++i) {
     double sum = 0;
     for (std::size_t key = 0; key < entries.size(); ++key) {
-      sum += weights[key] * get(entries[key], 1, kv_column + i);
+      sum += weights[key] * entries[key].value(kv_head, i);
     }
     if (spec.gated) sum /= 1 + std::exp(-double{get(args.gates, row, head * size + i)});
     set(args.output, row, head * size + i, static_cast<float>(sum / total));
@@ -49,7 +49,7 @@ void attend(const Attention::Spec& spec, const Attention::Args& args, int row, i
 
 std::string Attention::describe(const Spec& spec) {
   return fmt::format("{} {}/{}x{} {}{}", kind_of(spec), spec.heads.query_heads, spec.heads.kv_heads,
-                     spec.heads.head_size, name_of(spec.heads.cache), spec.gated ? " +gate" : "");
+                     spec.heads.head_size, spec.heads.cache_name(), spec.gated ? " +gate" : "");
 }
 
 void Attention::twin(const Spec& spec, const Args& args) {
@@ -59,9 +59,9 @@ void Attention::twin(const Spec& spec, const Args& args) {
     if (batch.row_segments[row] == kPaddingRow) continue;
     const PageList list = spec.pages_of(batch.segments[batch.row_segments[row]]);
     const KeyRange keys = spec.keys_of(list, batch.positions[row]);
-    std::vector<Matrix> entries;
+    std::vector<TwinCacheEntry> entries;
     for (int key = keys.first; key < keys.end; ++key) {
-      entries.push_back(twin_cache_entry(spec.heads, args.cache, batch, list, key));
+      entries.emplace_back(spec.heads, args.cache, batch, list, key);
     }
     for (int head = 0; head < spec.heads.query_heads; ++head) {
       attend(spec, args, row, head, entries);

@@ -19,10 +19,10 @@ void AttentionWeights::twin(const Spec& spec, const Args& args) {
   for (int row = 0; row < args.weights.rows; ++row) {
     std::vector<double> weights(source.tokens);
     for (int key = 0; key < source.tokens; ++key) {
-      const Matrix entry = twin_cache_entry(spec.heads, args.cache, args.batch, source, key);
+      const TwinCacheEntry entry(spec.heads, args.cache, args.batch, source, key);
       for (int i = 0; i < size; ++i) {
         weights[key] += double{get(args.queries, args.first_row + row, args.head * size + i)} *
-                        get(entry, 0, spec.kv_head_of(args.head) * size + i) * spec.scale;
+                        entry.key(spec.kv_head_of(args.head), i) * spec.scale;
       }
     }
     const double largest = *std::ranges::max_element(weights);

@@ -11,7 +11,7 @@ struct AttentionWeights {
   static constexpr std::string_view kName = "attention_weights";
 
   struct Spec {
-    HeadShape heads;
+    HeadShape heads;  // with no codes
     float scale = 1;
 
     KEEL_HOST_DEVICE int kv_head_of(int head) const {

@@ -20,33 +20,29 @@ void rotate(std::vector<float>& head, int pairs, const float* angles) {
 
 std::string CacheWrite::describe(const Spec& spec) {
   return fmt::format("{}/{}x{} {}{}{}", spec.heads.query_heads, spec.heads.kv_heads,
-                     spec.heads.head_size, name_of(spec.heads.cache),
+                     spec.heads.head_size, spec.heads.cache_name(),
                      spec.head_norm.kind == NormKind::none ? "" : " +norm",
                      spec.rope_pairs > 0 ? " +rope" : "");
 }
 
 void CacheWrite::twin(const Spec& spec, const Args& args) {
-  const auto [query_heads, kv_heads, size, dtype] = spec.heads;
+  const auto [query_heads, kv_heads, size, dtype, codes] = spec.heads;
   const Batch& batch = args.batch;
   std::vector<float> values(size);
   for (int row = 0; row < batch.rows; ++row) {
     if (batch.row_segments[row] == kPaddingRow) continue;
-    const Matrix entry =
-        twin_cache_entry(spec.heads, args.cache, batch, batch.segments[batch.row_segments[row]].own,
-                         batch.positions[row]);
+    const TwinCacheEntry entry(spec.heads, args.cache, batch,
+                               batch.segments[batch.row_segments[row]].own, batch.positions[row]);
     for (int head = 0; head < query_heads + 2 * kv_heads; ++head) {
       for (int i = 0; i < size; ++i) values[i] = get(args.qkv, row, head * size + i);
       if (head < query_heads + kv_heads) {
         normalize(spec.head_norm, {head < query_heads ? args.query_gain : args.key_gain}, values);
         rotate(values, spec.rope_pairs, args.angles.row<float>(row));
       }
-      const int kv = head - query_heads;
-      for (int i = 0; i < size; ++i) {
-        if (kv < 0) {
-          set(args.qkv, row, head * size + i, values[i]);
-        } else {
-          set(entry, kv / kv_heads, kv % kv_heads * size + i, values[i]);
-        }
+      if (head >= query_heads) {
+        entry.store(head - query_heads, values);
+      } else {
+        for (int i = 0; i < size; ++i) set(args.qkv, row, head * size + i, values[i]);
       }
     }
   }

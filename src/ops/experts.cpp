@@ -9,14 +9,16 @@ namespace keel::ops {
 namespace {
 
 std::vector<float> project(const void* stack, const WeightShape& shape, int index,
-                           Epilogue epilogue, const Matrix& input) {
-  const Linear::Spec spec{.weight = shape, .epilogue = epilogue};
+                           Epilogue epilogue, const Matrix& input,
+                           const std::int32_t* order = nullptr) {
+  const Linear::Spec spec{.weight = shape, .epilogue = epilogue, .reorders = order != nullptr};
   const int columns = spec.output_columns();
   std::vector<float> output(columns);
   const std::size_t bytes = shape.rows * row_bytes(shape.format, shape.columns);
   Linear::twin(spec, {.weight = static_cast<const std::byte*>(stack) + index * bytes,
                       .input = input,
-                      .output = {output.data(), DType::f32, 1, columns, columns}});
+                      .output = {output.data(), DType::f32, 1, columns, columns},
+                      .order = order});
   return output;
 }
 
@@ -24,9 +26,9 @@ std::vector<float> project(const void* stack, const WeightShape& shape, int inde
 
 std::string Experts::describe(const Spec& spec) {
   const bool mixed = spec.up_format != spec.down_format;
-  return fmt::format("{} of {}x{} {}{}{}", spec.experts, spec.inner, spec.hidden,
+  return fmt::format("{} of {}x{} {}{}{}{}", spec.experts, spec.inner, spec.hidden,
                      name_of(spec.up_format), mixed ? "/" : "",
-                     mixed ? name_of(spec.down_format) : "");
+                     mixed ? name_of(spec.down_format) : "", spec.reorders ? " +order" : "");
 }
 
 void Experts::twin(const Spec& spec, const Args& args) {
@@ -35,7 +37,8 @@ void Experts::twin(const Spec& spec, const Args& args) {
       if (!spec.holds(expert)) continue;
       const int index = expert - spec.first_expert;
       std::vector<float> inner =
-          project(args.up, spec.up(), index, Epilogue::swiglu, args.input.slice_rows(row, 1));
+          project(args.up, spec.up(), index, Epilogue::swiglu, args.input.slice_rows(row, 1),
+                  spec.reorders ? args.orders + index * spec.hidden : nullptr);
       const std::vector<float> result = project(args.down, spec.down(), index, Epilogue::none,
                                                 {inner.data(), DType::f32, 1, spec.inner, 0});
       for (int i = 0; i < spec.hidden; ++i) args.output.row<float>(row)[i] += weight * result[i];

@@ -27,6 +27,7 @@ struct Experts {
     WeightFormat down_format = WeightFormat::f32;
     // As for Linear. A kernel may also round an expert's inner values and its output to it.
     DType served = DType::f32;
+    bool reorders = false;  // as for Linear, but only `up`, and each expert in its own way
 
     // One expert's weights, with the zeros. `up` is interleaved as for Epilogue::swiglu.
     KEEL_HOST_DEVICE WeightShape up() const {
@@ -44,8 +45,9 @@ struct Experts {
     const void* up;  // these two are stacks
     const void* down;
     const Choice* choices;
-    Matrix input;   // in the activation type
-    Matrix output;  // fp32
+    Matrix input;                          // in the activation type
+    Matrix output;                         // fp32
+    const std::int32_t* orders = nullptr;  // one expert's after another
   };
 
   static std::string describe(const Spec& spec);

@@ -39,9 +39,10 @@ double finish(Epilogue epilogue, const std::vector<double>& sums, int column, fl
 
 std::string Linear::describe(const Spec& spec) {
   return fmt::format(
-      "{}x{} {}{}{}{}{}", spec.weight.rows, spec.weight.columns, name_of(spec.weight.format),
+      "{}x{} {}{}{}{}{}{}", spec.weight.rows, spec.weight.columns, name_of(spec.weight.format),
       spec.norm.kind == NormKind::none ? "" : fmt::format(" +{}", name_of(spec.norm.kind)),
-      spec.keeps_norm ? " (kept)" : "", spec.has_bias ? " +bias" : "", suffix_of(spec.epilogue));
+      spec.keeps_norm ? " (kept)" : "", spec.reorders ? " +order" : "",
+      spec.has_bias ? " +bias" : "", suffix_of(spec.epilogue));
 }
 
 void Linear::twin(const Spec& spec, const Args& args) {
@@ -61,7 +62,9 @@ void Linear::twin(const Spec& spec, const Args& args) {
                weights);
     for (std::size_t row = 0; row < rows.size(); ++row) {
       double sum = spec.has_bias ? args.bias[n] : 0;
-      for (int k = 0; k < inputs; ++k) sum += double{weights[k]} * rows[row][k];
+      for (int k = 0; k < inputs; ++k) {
+        sum += double{weights[k]} * rows[row][spec.reorders ? args.order[k] : k];
+      }
       sums[row][n] = sum;
     }
   }

@@ -42,6 +42,7 @@ struct Linear {
     Epilogue epilogue = Epilogue::none;
     DType output = DType::f32;  // fp32, or the backend's activation type; always fp32 for `add`
     bool keeps_norm = false;    // the normed rows replace the input, as a post-norm model needs
+    bool reorders = false;      // the weight's column k meets the normed input's column order[k]
 
     int output_columns() const {
       return epilogue == Epilogue::swiglu ? weight.rows / 2 : weight.rows;
@@ -57,6 +58,7 @@ struct Linear {
     int decode_rows = 0;
     NextWeight next;
     Matrix normed;  // if it has rows, it gets the normed input, in the backend's activation type
+    const std::int32_t* order = nullptr;
   };
 
   static std::string describe(const Spec& spec);

@@ -1,2 +1,2 @@
 keel_library(tensor USES base)
-set_source_files_properties(weight_format.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+target_compile_options(keel_tensor PRIVATE -O3 -fno-trapping-math)

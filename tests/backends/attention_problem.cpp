@@ -107,7 +107,7 @@ Table AttentionProblem::gates_of(const StepRows& rows) const {
 }
 
 Table AttentionProblem::write(const Launch<CacheWrite>& launch, const StepShape& step) {
-  const auto [query_heads, kv_heads, size, dtype] = writing_.heads;
+  const auto [query_heads, kv_heads, size, dtype, codes] = writing_.heads;
   const int pairs = writing_.rope_pairs;
   const StepRows rows = describe(step, false);
   Table qkv = heads_of(rows, query_heads, 2 * kv_heads, 8);
@@ -145,10 +145,13 @@ Table AttentionProblem::write(const Launch<CacheWrite>& launch, const StepShape&
 void AttentionProblem::check_untouched_cache() {
   const std::vector<std::byte> cache = memory_.fetch(cache_.base, twin_cache_.size());
   const std::size_t page_bytes = attention_.heads.token_bytes() * kPageTokens;
-  const std::size_t value_bytes = size_of(attention_.heads.cache);
+  const std::size_t value_bytes = attention_.heads.value_bytes();
+  // A byte of a scale or a code may look like poison, and computed keys may differ in those.
+  const bool counts =
+      !attention_.heads.is_coded() || (writing_.rope_pairs == 0 && key_gain_.empty());
   for (std::size_t at = 0; at < cache.size(); at += page_stride_) {
-    ASSERT_EQ(poisoned_values({&cache[at], page_bytes}, value_bytes),
-              poisoned_values({&twin_cache_[at], page_bytes}, value_bytes))
+    ASSERT_TRUE(!counts || poisoned_values({&cache[at], page_bytes}, value_bytes) ==
+                               poisoned_values({&twin_cache_[at], page_bytes}, value_bytes))
         << "in page " << at / page_stride_;
     ASSERT_TRUE(is_poison({&cache[at + page_bytes], page_stride_ - page_bytes}));
   }
@@ -173,7 +176,7 @@ Table AttentionProblem::attend(const Launch<Attention>& launch, const StepShape&
 }
 
 Expected AttentionProblem::expect(const std::vector<Piece>& pieces) {
-  const auto [query_heads, kv_heads, size, dtype] = attention_.heads;
+  const auto [query_heads, kv_heads, size, dtype, codes] = attention_.heads;
   const StepRows rows = describe({pieces}, true);
   const Table queries = heads_of(rows, query_heads, 0, 0);
   const Table gates = gates_of(rows);
@@ -215,29 +218,30 @@ Table AttentionProblem::weigh(const Launch<ops::AttentionWeights>& launch, const
 // +-1, so the output's error is a sum of independent terms no larger than weight * share.
 double AttentionProblem::error_of_head(const StepRows& rows, const Table& queries, int row,
                                        int head) {
-  const auto [query_heads, kv_heads, size, dtype] = attention_.heads;
+  const auto [query_heads, kv_heads, size, dtype, codes] = attention_.heads;
   const ops::Batch batch = rows.on_host();
   const ops::PageList list = attention_.pages_of(rows.segments[rows.row_segments[row]]);
   const ops::KeyRange keys = attention_.keys_of(list, rows.positions[row]);
   // A key that was normed or rotated may round to the neighbour of the twin's.
   const bool computed = writing_.rope_pairs > 0 || !key_gain_.empty();
+  const double decoded = attention_.heads.is_coded() ? rounding_of(activations_) : 0;
   const double product_error =
-      0x1p-21 + rounding_of(activations_) + (computed ? 2 * rounding_of(dtype) : 0);
+      0x1p-21 + rounding_of(activations_) + decoded + (computed ? 2 * rounding_of(dtype) : 0);
   double total = 0;
   double worst = 0;
   double squares = 0;
   for (int key = keys.first; key < keys.end; ++key) {
-    const Matrix entry = twin_cache_entry(attention_.heads, twin_cache(), batch, list, key);
+    const ops::TwinCacheEntry entry(attention_.heads, twin_cache(), batch, list, key);
     double score = 0;
     double product_squares = 0;
     for (int i = 0; i < size; ++i) {
       const double product = attention_.scale * queries.at(row, head * size + i) *
-                             get(entry, 0, head / (query_heads / kv_heads) * size + i);
+                             entry.key(head / (query_heads / kv_heads), i);
       score += product;
       product_squares += product * product;
     }
-    const double error =
-        std::exp(score) * (product_error * std::sqrt(product_squares) + rounding_of(activations_));
+    const double error = std::exp(score) * (product_error * std::sqrt(product_squares) +
+                                            rounding_of(activations_) + decoded);
     total += std::exp(score);
     worst += error;
     squares += error * error;

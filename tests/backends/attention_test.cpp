@@ -24,9 +24,9 @@ struct Heads {
   bool gated = false;
   int first_key = 0;
 
-  Attention::Spec spec(DType cache) const {
+  Attention::Spec spec(DType cache, ops::CacheCodes codes = ops::CacheCodes::none) const {
     return {kind,
-            {query_heads, kv_heads, head_size, cache},
+            {query_heads, kv_heads, head_size, cache, codes},
             1 / std::sqrt(static_cast<float>(head_size)),
             window,
             cache,
@@ -110,8 +110,8 @@ Table attend(Rig& rig, AttentionProblem& problem, const Attention::Spec& spec,
   return problem.attend(launch, step);
 }
 
-void check_case(Rig& rig, const AttentionCase& shape, DType cache) {
-  const Attention::Spec spec = shape.heads.spec(cache);
+void check_case(Rig& rig, const AttentionCase& shape, DType cache, ops::CacheCodes codes = {}) {
+  const Attention::Spec spec = shape.heads.spec(cache, codes);
   std::vector<int> lengths;
   std::vector<Piece> written;
   std::vector<Piece> pieces;
@@ -143,6 +143,17 @@ TEST_P(Kernels, AttentionMatchesTheTwin) {
     real_specs.push_back(Heads{full, 16, 16, 72}.spec(cache));
   }
   rig.expect_coverage<Attention>(real_specs);
+}
+
+TEST_P(Kernels, AttentionOverCodesMatchesTheTwin) {
+  using enum ops::CacheCodes;
+  for (const auto& [served, codes] :
+       {std::pair(DType::f32, int8), {DType::f16, fp8}, {DType::bf16, int8}}) {
+    for (const AttentionCase& shape : attention_cases()) {
+      if (shape.size <= rig.size()) check_case(rig, shape, served, codes);
+      if (HasFailure()) return;
+    }
+  }
 }
 
 // The twin has no definition of it to test against.
@@ -209,8 +220,12 @@ TEST_P(Kernels, AttentionRowsIgnoreChunksAndNeighbours) {
     Heads heads;
     DType cache;
     int cached;
+    ops::CacheCodes codes = ops::CacheCodes::none;
   };
   constexpr Case kCases[] = {
+      {small, {causal, 1, 1, 32}, DType::f16, 7, ops::CacheCodes::int8},
+      {medium, {windowed, 4, 2, 64, 270}, DType::bf16, 250, ops::CacheCodes::fp8},
+      {large, {causal, 32, 8, 128}, DType::bf16, 250, ops::CacheCodes::fp8},
       {small, {causal, 1, 1, 64}, DType::bf16, 7},
       {small, {windowed, 2, 1, 64, 11}, DType::f16, 245},
       {medium, {causal, 3, 1, 40}, DType::f32, 245},
@@ -224,7 +239,7 @@ TEST_P(Kernels, AttentionRowsIgnoreChunksAndNeighbours) {
   };
   for (const Case& shape : kCases) {
     if (shape.size > rig.size()) continue;
-    const Attention::Spec spec = shape.heads.spec(shape.cache);
+    const Attention::Spec spec = shape.heads.spec(shape.cache, shape.codes);
     Chunkings chunkings(rig, spec, shape.cached);
     rig.for_each_kernel<Attention>(
         spec, [&](const AttentionKernel& kernel, Lane lane) { chunkings.check(kernel, lane); });
@@ -325,12 +340,16 @@ TEST_P(Kernels, CacheWriteMatchesTheTwin) {
     ops::NormKind norm;
     int rope_pairs;
     bool without_queries = false;  // as a draft head stores its keys and values
+    ops::CacheCodes codes = ops::CacheCodes::none;
   };
   constexpr Case kCases[] = {
       {small, {causal, 2, 1, 64}, ops::NormKind::none, 32},
       {small, {causal, 1, 1, 128}, ops::NormKind::rms, 64},
       {small, {causal, 2, 2, 20}, ops::NormKind::rms, 5},
       {small, {causal, 2, 1, 256}, ops::NormKind::rms, 32, true},
+      {small, {causal, 2, 1, 64}, ops::NormKind::rms, 32, false, ops::CacheCodes::fp8},
+      {small, {causal, 2, 2, 22}, ops::NormKind::none, 5, false, ops::CacheCodes::int8},
+      {small, {causal, 1, 1, 512}, ops::NormKind::none, 0, false, ops::CacheCodes::int8},
       {medium, {causal, 9, 3, 80}, ops::NormKind::none, 16},
       {medium, {causal, 2, 1, 256}, ops::NormKind::rms, 0},
       {medium, {causal, 2, 2, 512}, ops::NormKind::rms, 256},
@@ -341,7 +360,7 @@ TEST_P(Kernels, CacheWriteMatchesTheTwin) {
     real_specs.push_back({{32, 8, 128, cache}, {}, 64});
     for (const Case& shape : kCases) {
       if (shape.size > rig.size()) continue;
-      const Attention::Spec spec = shape.heads.spec(cache);
+      const Attention::Spec spec = shape.heads.spec(cache, shape.codes);
       CacheWrite::Spec writing{spec.heads, {shape.norm, 0.01F}, shape.rope_pairs};
       if (shape.without_queries) writing.heads.query_heads = 0;
       check_writing(rig, spec, writing);

@@ -18,8 +18,8 @@ ExpertsProblem::ExpertsProblem(ops::Backend& backend, const ExpertsCase& shape, 
     : backend_(backend),
       random_(shape.hidden * 31 + shape.inner),
       activations_(backend.activation_dtype(types.served)),
-      spec{shape.first_expert, shape.experts, shape.choices, shape.hidden,
-           shape.inner,        types.format,  down_format,   types.served},
+      spec{shape.first_expert, shape.experts, shape.choices, shape.hidden,  shape.inner,
+           types.format,       down_format,   types.served,  shape.reorders},
       input(activations_, shape.rows, shape.hidden),
       up_(make_stack(spec.up(), 2 * shape.inner)),
       down_(make_stack(spec.down(), shape.hidden)),
@@ -32,6 +32,10 @@ ExpertsProblem::ExpertsProblem(ops::Backend& backend, const ExpertsCase& shape, 
     return random_.between(-0.8F, 1) * static_cast<float>(1 + (row + column / kQuantGroup) % 3);
   });
   output_before_.fill(random_, -2, 2);
+
+  for (int expert = 0; expert < shape.experts && shape.reorders; ++expert) {
+    for (const std::int32_t column : random_.order(shape.hidden)) orders_.push_back(column);
+  }
 
   const int outside = shape.first_expert > 0 ? 1 : 0;
   std::vector<int> experts(shape.experts + 2 * outside);
@@ -57,8 +61,12 @@ PlainWeight ExpertsProblem::make_stack(const ops::WeightShape& shape, int real_r
 Table ExpertsProblem::run(Rig& rig, const ops::Kernel<Experts>& kernel, int first, int count) {
   Memory memory(backend_);
   Table output = output_before_.slice(first, count);
-  const Experts::Args args{packed_up_, packed_down_, memory.put(choices) + first * spec.choices,
-                           memory.put(input.slice(first, count)), memory.put(output)};
+  const Experts::Args args{packed_up_,
+                           packed_down_,
+                           memory.put(choices) + first * spec.choices,
+                           memory.put(input.slice(first, count)),
+                           memory.put(output),
+                           memory.put(orders_)};
   rig.launch(kernel, spec, count)(args);
   memory.fetch(output, args.output);
   return output;
@@ -77,15 +85,17 @@ Expected ExpertsProblem::expect(int row) const {
   const std::span chosen(&choices[row * spec.choices], spec.choices);
   Expected expected{output_before_.slice(row, 1), std::vector<double>(spec.hidden)};
   Experts::twin(spec, {up_.bytes.data(), down_.bytes.data(), chosen.data(),
-                       input.view().slice_rows(row, 1), expected.values.view()});
+                       input.view().slice_rows(row, 1), expected.values.view(), orders_.data()});
 
   const ProductError products(spec.served, activations_);
   std::vector<Bounded> values(spec.hidden);
-  for (int k = 0; k < spec.hidden; ++k) values[k] = {input.at(row, k), 0};
   std::vector<double> squares(spec.hidden);
   for (const auto [expert, weight] : chosen) {
     if (!spec.holds(expert)) continue;
     const int index = expert - spec.first_expert;
+    for (int k = 0; k < spec.hidden; ++k) {
+      values[k] = {input.at(row, spec.reorders ? orders_[index * spec.hidden + k] : k), 0};
+    }
     const std::vector<Bounded> sums =
         products.multiply(up_, index * spec.up().rows, 2 * spec.inner, values);
     std::vector<Bounded> inner(spec.inner);

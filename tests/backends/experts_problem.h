@@ -17,6 +17,7 @@ struct ExpertsCase {
   int rows;
   // If it is not 0, rows also choose experts on both sides of the stack.
   int first_expert = 0;
+  bool reorders = false;
 };
 
 // Random operands for one Experts, which a test may edit before the first run. Every seventh row
@@ -49,6 +50,7 @@ class ExpertsProblem {
  private:
   PlainWeight up_;
   PlainWeight down_;
+  std::vector<std::int32_t> orders_;
   Table output_before_;
   Memory memory_;
   const void* packed_up_;

@@ -44,6 +44,31 @@ TEST_P(Kernels, ExpertsMatchTheTwin) {
   rig.expect_coverage<Experts>(real_specs);
 }
 
+TEST_P(Kernels, ExpertsMatchTheTwinInRicherFormats) {
+  constexpr ExpertsCase kCases[] = {
+      {small, 2, 1, 128, 128, 2}, {medium, 3, 2, 384, 128, 17}, {large, 4, 3, 512, 256, 70}};
+  for (const WeightFormat format : kRicherFormats) {
+    for (const DType served : kDTypes) {
+      for (const ExpertsCase& shape : kCases) {
+        if (shape.size > rig.size() || (rig.size() == small && served != DType::f16)) continue;
+        ExpertsProblem problem(rig.backend(), shape, {format, served}, format);
+        check_every_kernel(rig, problem);
+        if (HasFailure()) return;
+      }
+    }
+  }
+}
+
+TEST_P(Kernels, ExpertsReorderTheirInputs) {
+  for (const int rows : {2, 6}) {
+    for (const DType served : kDTypes) {
+      ExpertsProblem problem(rig.backend(), {small, 3, 2, 64, 64, rows, 2, true},
+                             {WeightFormat::int4_zero, served}, WeightFormat::int4);
+      check_every_kernel(rig, problem);
+    }
+  }
+}
+
 TEST_P(Kernels, ExpertsTakeAFormatForEachStack) {
   using enum WeightFormat;
   for (const auto& [up, down] : {std::pair(int4, int8), {int8, bf16}, {f16, int4}}) {

@@ -17,7 +17,9 @@ Linear::Spec spec_of(const LinearCase& shape, WeightFormat format, DType served,
           {shape.norm, 0.01F},
           shape.has_bias,
           shape.epilogue,
-          wide ? DType::f32 : activations};
+          wide ? DType::f32 : activations,
+          false,
+          shape.reorders};
 }
 
 }  // namespace
@@ -35,6 +37,7 @@ LinearProblem::LinearProblem(ops::Backend& backend, const LinearCase& shape, Wei
       bias_(random_.floats(shape.has_bias ? shape.outputs : 0, -1, 1)),
       gain_(random_.floats(shape.norm != NormKind::none ? shape.inputs : 0, 0.5F, 1.5F)),
       norm_bias_(random_.floats(shape.norm == NormKind::layer ? shape.inputs : 0, -0.5F, 0.5F)),
+      order_(random_.order(shape.reorders ? shape.inputs : 0)),
       memory_(backend) {
   // Rows and groups differ in scale, one group is all zeros, and the mean is not zero.
   input.fill([&](int row, int column) {
@@ -49,12 +52,13 @@ Table LinearProblem::run(const Launch<Linear>& launch, int first, int count, int
   if (packed_ == nullptr) packed_ = memory_.pack(weight);
   Memory memory(backend_);
   Table output = output_before_.slice(first, count);
-  const Linear::Args args{packed_,
-                          memory.put(bias_),
-                          {memory.put(gain_), memory.put(norm_bias_)},
-                          memory.put(input.slice(first, count)),
-                          memory.put(output),
-                          decode_rows};
+  Linear::Args args{packed_,
+                    memory.put(bias_),
+                    {memory.put(gain_), memory.put(norm_bias_)},
+                    memory.put(input.slice(first, count)),
+                    memory.put(output),
+                    decode_rows};
+  args.order = memory.put(order_);
   launch(args);
   memory.fetch(output, args.output);
   return output;
@@ -77,16 +81,18 @@ void LinearProblem::check(const Table& output) {
 Expected LinearProblem::expect(int row) const {
   Expected expected{Table(DType::f32, 1, spec.output_columns())};
   expected.values.fill([&](int, int column) { return output_before_.at(row, column); });
-  Linear::twin(spec, {weight.bytes.data(),
-                      bias_.data(),
-                      {gain_.data(), norm_bias_.data()},
-                      input.view().slice_rows(row, 1),
-                      expected.values.view()});
+  Linear::twin(spec, {.weight = weight.bytes.data(),
+                      .bias = bias_.data(),
+                      .norm = {gain_.data(), norm_bias_.data()},
+                      .input = input.view().slice_rows(row, 1),
+                      .output = expected.values.view(),
+                      .order = order_.data()});
   std::vector<float> values(input.columns());
   for (int k = 0; k < input.columns(); ++k) values[k] = input.at(row, k);
   ops::normalize(spec.norm, {gain_.data(), norm_bias_.data()}, values);
   std::vector<Bounded> normed(values.size());
-  for (std::size_t k = 0; k < values.size(); ++k) normed[k] = {values[k], 0};
+  for (std::size_t k = 0; k < values.size(); ++k)
+    normed[k] = {values[spec.reorders ? order_[k] : k], 0};
   const std::vector<Bounded> sums = products_.multiply(weight, 0, weight.rows, normed, bias_);
   for (int column = 0; column < spec.output_columns(); ++column) {
     const double stored = (rounding_of(spec.output) + rounding_of(DType::f32)) *

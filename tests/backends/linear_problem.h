@@ -18,6 +18,7 @@ struct LinearCase {
   bool has_bias = false;
   bool wide_output = false;  // fp32 whatever the activation type, as logits are
   int output_gap = 8;
+  bool reorders = false;
 };
 
 // Random operands for one Linear, which a test may edit before the first run.
@@ -52,6 +53,7 @@ class LinearProblem {
   std::vector<float> bias_;
   std::vector<float> gain_;
   std::vector<float> norm_bias_;
+  std::vector<std::int32_t> order_;
   Memory memory_;
   const void* packed_ = nullptr;
   std::map<int, Expected> expected_;

@@ -76,18 +76,44 @@ TEST_P(Kernels, LinearMatchesTheTwin) {
   rig.expect_coverage<Linear>(real_specs);
 }
 
-// Each one-hot row picks out one column of the weight, in which every byte value occurs.
-TEST_P(Kernels, LinearDecodesEveryCode) {
-  const int rows = rig.size() == small ? 16 : 64;
-  for (const WeightFormat format : {WeightFormat::int8, WeightFormat::int4}) {
+std::vector<WeightFormat> quantized_formats() {
+  std::vector<WeightFormat> formats{WeightFormat::int8, WeightFormat::int4};
+  formats.insert(formats.end(), std::begin(kRicherFormats), std::end(kRicherFormats));
+  return formats;
+}
+
+TEST_P(Kernels, LinearMatchesTheTwinInRicherFormats) {
+  constexpr LinearCase kCases[] = {{small, 40, 256, 1, NormKind::rms, none, true},
+                                   {small, 16, 128, 10, NormKind::none, swiglu},
+                                   {medium, 17, 96, 3, NormKind::none, add},
+                                   {medium, 144, 1152, 23, NormKind::layer, gelu_tanh},
+                                   {large, 1024, 2304, 2, NormKind::rms, swiglu},
+                                   {large, 384, 1152, 150, NormKind::none, add}};
+  for (const WeightFormat format : kRicherFormats) {
     for (const DType served : kDTypes) {
-      LinearProblem problem(rig.backend(), {small, 16, 64, rows, NormKind::none, none, false, true},
-                            format, served);
-      const std::size_t codes_in_row = format == WeightFormat::int8 ? 64 : 32;
-      problem.weight.set_codes([&](std::size_t i) {
-        return static_cast<int>(i / codes_in_row * 16 + (i + i / 16) % 16);
+      for (const LinearCase& shape : kCases) {
+        if (shape.size > rig.size() || shape.inputs % block_columns(format) != 0) continue;
+        LinearProblem problem(rig.backend(), shape, format, served);
+        check_every_kernel(rig, problem);
+        if (HasFailure()) return;
+      }
+    }
+  }
+}
+
+// Each one-hot row picks out one column of the weight, and any 16 in a row hold every code.
+TEST_P(Kernels, LinearDecodesEveryCode) {
+  const int rows = rig.size() == small ? 16 : 128;
+  for (const WeightFormat format : quantized_formats()) {
+    for (const DType served : kDTypes) {
+      LinearProblem problem(
+          rig.backend(), {small, 16, 128, rows, NormKind::none, none, false, true}, format, served);
+      problem.weight.set_codes(
+          [](int row, int column) { return (row + column) % 16 + column * 16; });
+      // With few rows, each reads another place of the block.
+      problem.input.fill([&](int row, int column) {
+        return column == (rows == 128 ? row : row + row % 8 * 16) ? 1.0F : 0.0F;
       });
-      problem.input.fill([](int row, int column) { return row == column ? 1.0F : 0.0F; });
       check_every_kernel(rig, problem);
     }
   }
@@ -96,12 +122,23 @@ TEST_P(Kernels, LinearDecodesEveryCode) {
 // The largest codes times the largest inputs, all of one sign, overflow a careless 16-bit sum.
 TEST_P(Kernels, LinearSumsExtremeCodes) {
   constexpr int kExtremes[] = {0x00, 0x7f, 0x80, 0xff};
-  for (const WeightFormat format : {WeightFormat::int8, WeightFormat::int4}) {
-    LinearProblem problem(rig.backend(), {small, 16, 64, 6}, format, DType::f16);
-    problem.weight.set_codes([&](std::size_t i) { return kExtremes[i / 64 % 4]; });
+  for (const WeightFormat format : quantized_formats()) {
+    LinearProblem problem(rig.backend(), {small, 16, 128, 6}, format, DType::f16);
+    problem.weight.set_codes(
+        [&](int row, int column) { return kExtremes[column / 2 % 2 == 0 ? row % 4 : row / 4]; });
     problem.input.fill(
         [](int row, int column) { return (row >> column / 2 % 2 & 1) != 0 ? -1.0F : 1.0F; });
     check_every_kernel(rig, problem);
+  }
+}
+
+TEST_P(Kernels, LinearReordersItsInput) {
+  for (LinearCase shape : {LinearCase{small, 16, 128, 2, NormKind::rms}, {small, 16, 96, 11}}) {
+    shape.reorders = true;
+    for (const DType served : kDTypes) {
+      LinearProblem problem(rig.backend(), shape, WeightFormat::int4_zero, served);
+      check_every_kernel(rig, problem);
+    }
   }
 }
 
@@ -233,6 +270,18 @@ TEST_P(Kernels, LinearRowsIgnoreTheirNeighbours) {
     // The first five have every format.
     for (const auto [format, served] :
          std::span(kUsualTypes).first(shape.size == large ? 5 : std::size(kUsualTypes))) {
+      LinearProblem problem(rig.backend(), shape, format, served);
+      check_crowds(rig, problem);
+      if (HasFailure()) return;
+    }
+  }
+}
+
+TEST_P(Kernels, LinearRowsIgnoreTheirNeighboursInRicherFormats) {
+  const LinearCase shape{small, 16, rig.size() == large ? 1024 : 128, rig.crowds().back()};
+  for (const WeightFormat format : kRicherFormats) {
+    for (const DType served : {DType::f16, DType::bf16}) {
+      if (rig.size() == small && served == DType::bf16) continue;
       LinearProblem problem(rig.backend(), shape, format, served);
       check_crowds(rig, problem);
       if (HasFailure()) return;

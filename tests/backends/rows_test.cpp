@@ -63,11 +63,12 @@ std::vector<int> indices_below(int bound, int count, Random& random) {
 TEST_P(Kernels, EmbedMatchesTheTwin) {
   Random random(1);
   std::vector<ops::Embed::Spec> real_specs;
-  for (const WeightFormat format : kFormats) {
+  for (int index = 0; index < kWeightFormats; ++index) {
+    const auto format = static_cast<WeightFormat>(index);
     real_specs.push_back({{format, 128256, 4096}});
-    for (const int columns : {is_quantized(format) ? 96 : 45, 320}) {
+    for (const int columns : {is_quantized(format) ? 3 * block_columns(format) : 45, 640}) {
       const PlainWeight table(format, 273, columns, random);
-      const ops::Embed::Spec spec{{format, table.rows, columns}, columns == 320};
+      const ops::Embed::Spec spec{{format, table.rows, columns}, columns == 640};
       std::vector<int> ids = indices_below(table.rows, row_count(rig), random);
       ids[2] = ops::kNoToken;
       const std::vector<float> scales = random.floats(row_count(rig), -1, 1);

@@ -6,10 +6,49 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "ops/noise.h"
+#include "tensor/block.h"
 
 namespace keel::test {
+namespace {
+
+// Calls edit(block, row, first column) for each block of a quantized weight.
+template <class Edit>
+void edit_blocks(PlainWeight& weight, const Edit& edit) {
+  visit_quantized(weight.format, [&]<WeightFormat kFormat>(Format<kFormat>) {
+    using B = Block<kFormat>;
+    std::byte* at = weight.bytes.data();
+    for (int row = 0; row < weight.rows; ++row) {
+      for (int first = 0; first < weight.columns; first += B::kColumns, at += B::kBytes) {
+        B block = B::load(at);
+        edit(block, row, first);
+        for (std::uint8_t& code : block.codes) {
+          code &= (1 << B::kCoding.bits) - 1;
+          if (kFormat == WeightFormat::fp8 && E4M3{code}.is_nan()) --code;
+        }
+        block.store(at);
+      }
+    }
+  });
+}
+
+template <class B>
+void set_scale(B& block, float scale) {
+  if constexpr (B::kCoding.scale == ScaleType::e8m0) {
+    block.scale = {static_cast<std::uint8_t>(128 + std::ilogb(scale))};
+  } else {
+    block.scale = from_float<typename B::Scale>(scale);
+  }
+}
+
+constexpr int largest_number(const Coding& coding) {
+  if (coding.numbers == Numbers::e4m3) return 256;
+  return coding.numbers == Numbers::iq4 ? 128 : 1 << (coding.bits - 1);
+}
+
+}  // namespace
 
 std::uint64_t Random::bits() { return ops::mix(seed_, counter_++); }
 
@@ -20,6 +59,13 @@ float Random::between(float low, float high) {
 std::vector<float> Random::floats(int count, float low, float high) {
   std::vector<float> values(count);
   for (float& value : values) value = between(low, high);
+  return values;
+}
+
+std::vector<std::int32_t> Random::order(int count) {
+  std::vector<std::int32_t> values(count);
+  std::iota(values.begin(), values.end(), 0);
+  for (int i = 1; i < count; ++i) std::swap(values[i], values[below(i + 1)]);
   return values;
 }
 
@@ -125,24 +171,35 @@ PlainWeight::PlainWeight(WeightFormat format, int rows, int columns, Random& ran
     }
     return;
   }
-  set_codes([&](std::size_t) { return random.below(256); });
-  const float step = bound / (format == WeightFormat::int8 ? 128 : 8);
-  for (std::size_t at = 0; at < bytes.size(); at += row_bytes(format, kQuantGroup)) {
-    const float sign = random.below(2) == 0 ? 1 : -1;
-    const F16 scale = from_float<F16>(sign * random.between(0.5F, 1.5F) * step);
-    std::memcpy(&bytes[at], &scale, sizeof scale);
+  const Coding coding = coding_of(format);
+  for (std::size_t at = 0; at < bytes.size(); at += coding.bytes()) {
+    for (int i = coding.codes_at(); i < coding.bytes(); ++i)
+      bytes[at + i] = static_cast<std::byte>(random.below(256));
   }
+  edit_blocks(*this, [&]<class B>(B& block, int, int) {
+    constexpr Coding kCoding = B::kCoding;
+    constexpr int kCodes = 1 << kCoding.bits;
+    const float sign = random.below(2) == 0 ? 1 : -1;
+    const float scale = sign * random.between(0.5F, 1.5F) * bound / largest_number(kCoding) /
+                        (kCoding.steps > 0 ? 32 : 1);
+    set_scale(block, scale);
+    if (kCoding.has_min) block.min = from_float<F16>(-scale * random.between(0.3F, 0.7F) * kCodes);
+    if (kCoding.has_zero) block.zero = static_cast<std::int8_t>(random.below(kCodes));
+    for (std::int8_t& step : block.steps)
+      step = static_cast<std::int8_t>(kCoding.has_min ? random.below(64) : random.below(128) - 64);
+    for (std::int8_t& step : block.min_steps) step = static_cast<std::int8_t>(random.below(64));
+  });
 }
 
-void PlainWeight::set_codes(const std::function<int(std::size_t)>& byte) {
-  const std::size_t block = row_bytes(format, kQuantGroup);
-  const F16 scale = from_float<F16>(1.0F / 64);
-  for (std::size_t at = 0, index = 0; at < bytes.size(); at += block) {
-    std::memcpy(&bytes[at], &scale, sizeof scale);
-    for (std::size_t i = sizeof scale; i < block; ++i) {
-      bytes[at + i] = static_cast<std::byte>(byte(index++));
-    }
-  }
+void PlainWeight::set_codes(const std::function<int(int, int)>& code) {
+  edit_blocks(*this, [&]<class B>(B& block, int row, int first) {
+    set_scale(block, 1.0F / 64);
+    block.min = from_float<F16>(-1.0F / 16);
+    for (std::int8_t& step : block.steps) step = static_cast<std::int8_t>(1 << (step & 3));
+    for (std::int8_t& step : block.min_steps) step &= 7;
+    for (int i = 0; i < B::kColumns; ++i)
+      block.codes[i] = static_cast<std::uint8_t>(code(row, first + i));
+  });
 }
 
 WeightSource PlainWeight::source() const {

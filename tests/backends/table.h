@@ -18,6 +18,13 @@ inline constexpr DType kDTypes[] = {DType::f32, DType::f16, DType::bf16};
 inline constexpr WeightFormat kFormats[] = {WeightFormat::f32, WeightFormat::f16,
                                             WeightFormat::bf16, WeightFormat::int8,
                                             WeightFormat::int4};
+// Those with more to a block than a scale and plain integers. Fewer shapes are tried on them.
+inline constexpr WeightFormat kRicherFormats[] = {
+    WeightFormat::int8_zero, WeightFormat::int4_zero, WeightFormat::int4_min,
+    WeightFormat::int5_min,  WeightFormat::int4_k,    WeightFormat::int5_k,
+    WeightFormat::int6_k,    WeightFormat::iq4,       WeightFormat::iq4_k,
+    WeightFormat::mxfp4,     WeightFormat::fp8};
+static_assert(std::size(kFormats) + std::size(kRicherFormats) == kWeightFormats);
 
 // The most that rounding to `dtype` moves a value, as a share of it.
 constexpr double rounding_of(DType dtype) {
@@ -34,6 +41,7 @@ class Random {
   int below(int bound) { return static_cast<int>(bits() % bound); }
   float between(float low, float high);
   std::vector<float> floats(int count, float low, float high);
+  std::vector<std::int32_t> order(int count);
 
  private:
   std::uint64_t seed_;
@@ -94,8 +102,9 @@ struct PlainWeight {
   // Values of about 1 / sqrt(columns). Codes are uniform, and scales have both signs.
   PlainWeight(WeightFormat format, int rows, int columns, Random& random);
 
-  // Rewrites a quantized weight: its codes as byte(0), byte(1)..., and its scales as 1 / 64.
-  void set_codes(const std::function<int(std::size_t index)>& byte);
+  // Rewrites a quantized weight's codes, whose spare bits are dropped. Its scales and mins become
+  // powers of two, with which no product is rounded.
+  void set_codes(const std::function<int(int row, int column)>& code);
   WeightSource source() const;
   std::vector<float> row(int index) const;
 

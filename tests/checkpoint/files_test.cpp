@@ -69,7 +69,7 @@ TEST_F(Safetensors, BadHeadersAreNamed) {
       {R"("w":{"dtype":"F32","shape":[2,2],"data_offsets":[16,0]})", "ends before it begins"},
       {R"("w":{"dtype":"F32","shape":[-2,-2],"data_offsets":[0,16]})", "w needs a dtype"},
       {R"("w":{"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]})", "too large"},
-      {R"("w":{"dtype":"U8","shape":[1],"data_offsets":[0,18446744073709551615]})", "too large"},
+      {R"("w":{"dtype":"BOOL","shape":[1],"data_offsets":[0,18446744073709551615]})", "too large"},
       {R"("w":{"dtype":"F32","shape":[4],"data_offsets":[0,16]})", "w has shape [4]"},
       {R"("w":{"dtype":"I32","shape":[2,2],"data_offsets":[0,16]})", "w has type I32"},
       {R"("w":7)", "w needs a dtype"},
@@ -123,7 +123,8 @@ class Gguf : public testing::Test {
         "GGUF" + bytes_of(version) + bytes_of(tensors_.size()) + bytes_of(keys_.size());
     for (const std::string& key : keys_) bytes += key;
     for (const std::string& entry : tensors_) bytes += entry;
-    return bytes + std::string(-bytes.size() % 32 + 2 * sizeof(Int4Block), '\0');
+    return bytes +
+           std::string(-bytes.size() % 32 + row_bytes(WeightFormat::int4, 2 * kQuantGroup), '\0');
   }
 
   std::string open(const std::string& bytes) const {
@@ -178,7 +179,7 @@ TEST_F(Gguf, BadMetadataIsNamed) {
 
 TEST_F(Gguf, BadTensorsAreNamed) {
   const std::pair<std::string, std::string> cases[] = {
-      {tensor("x", 14, 256, 64), "tensor x has type Q6_K"},
+      {tensor("x", 11, 256, 64), "tensor x has type Q3_K"},
       {tensor("x", 99, 32, 64), "tensor x has type number 99"},
       {tensor("x", kQ4, 33, 64), "not whole groups"},
       {tensor("x", 0, 1ULL << 63, 64), "too large"},

@@ -30,7 +30,7 @@ def weights():
         ({"num_hidden_layers": 3}, ["no tensor model.layers.2."]),
         ({"intermediate_size": 512}, ["gate_proj.weight", "[384, 256]", "[512, 256]"]),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, ["config.json", "dynamic"]),
-        ({"quantization_config": {"quant_method": "awq"}}, ["quantization_config", "awq"]),
+        ({"quantization_config": {"quant_method": "hqq"}}, ["quantization_config", "hqq"]),
     ],
 )
 def test_inconsistent_config(refusal, tmp_path, weights, change, words):
@@ -67,9 +67,9 @@ def test_truncated_gguf(refusal, tmp_path, weights):
 def test_gguf_type_is_refused_by_name(refusal, tmp_path, weights):
     folder = write_folder(tmp_path, LLAMA, weights)
     file = write_gguf(
-        folder, tmp_path / "model.gguf", lambda name: "Q5_1" if name == DOWN else "F16"
+        folder, tmp_path / "model.gguf", lambda name: "TQ1_0" if "1.mlp.up_proj" in name else "F16"
     )
-    assert "blk.1.ffn_down.weight has type Q5_1" in refusal(file)
+    assert "blk.1.ffn_up.weight has type TQ1_0" in refusal(file)
 
 
 def test_weight_that_overflows_float16(refusal, tmp_path, weights):

@@ -1,11 +1,13 @@
 """The MTP head's logits against a PyTorch forward pass, through tests/models/driver."""
 
+import json
 import subprocess
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from gguf_files import write_gguf
 from launch import PATIENCE
 from mtp_reference import Head
 from parity import FLOAT32_TOLERANCE, Mismatch, load_reference
@@ -60,9 +62,9 @@ def checkpoint(request, tmp_path_factory):
 
 @pytest.fixture
 def logprobs(pytestconfig, device, checkpoint):
-    def run(script, dtype):
+    def run(script, dtype, model=checkpoint[0]):
         done = subprocess.run(
-            [find_driver(pytestconfig, "model_driver"), checkpoint[0], device, dtype, "mtp"],
+            [find_driver(pytestconfig, "model_driver"), model, device, dtype, "mtp"],
             input="\n".join(script.lines),
             capture_output=True,
             encoding="utf-8",
@@ -86,6 +88,17 @@ def check(seen, expected):
 def test_float32(logprobs, checkpoint, script):
     folder, weights = checkpoint
     check(logprobs(script, "float32"), script.expected_by(Head(load_reference(folder), weights)))
+
+
+def test_head_in_a_gguf_file(logprobs, checkpoint, tmp_path):
+    config = json.loads((checkpoint[0] / "config.json").read_text())
+    config |= {"layer_types": None, "full_attention_interval": 2, "mtp_num_hidden_layers": 1}
+    weights, head = random_weights(config), random_head(config)
+    whole = write_folder(tmp_path / "whole", config, weights | head)
+    file = write_gguf(whole, tmp_path / "model.gguf", "F32")
+    reference = Head(load_reference(write_folder(tmp_path, config, weights)), one_by_one(head))
+    script = SCRIPTS["first token"]
+    check(logprobs(script, "float32", file), script.expected_by(reference))
 
 
 def test_as_served(logprobs, checkpoint):

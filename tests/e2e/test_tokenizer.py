@@ -20,7 +20,7 @@ PUBLISHED = {
     "smollm": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "roberta": "FacebookAI/roberta-base",
 }
-BYTE_LEVEL = ["gpt-2", "smollm", "llama-bpe", "qwen2", "tekken"]
+BYTE_LEVEL = ["gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken"]
 FAMILIES = [*BYTE_LEVEL, pytest.param("roberta", marks=pytest.mark.hub), "llama2", "mistral"]
 sentencepiece_model = functools.cache(files.train_sentencepiece)
 

@@ -9,6 +9,7 @@ import sentencepiece
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, trainers
 from tokenizers import pre_tokenizers as pre
 from tokenizers.processors import ByteLevel, Sequence, TemplateProcessing
+from transformers.models.qwen3_5 import tokenization_qwen3_5 as qwen3_5
 
 PROSE = "\n".join(topics[name] for name in sorted(topics))
 SPACES = [*" \t\n\r\v\f\x1c\x85\xa0\u1680\u180e\u2003\u200b\u2028\u202f\u3000\ufeff", "\r\n"]
@@ -94,6 +95,7 @@ SYMBOLS = r" ?[^\s\p{L}\p{N}]+"
 WORDS = {
     "llama-bpe": rf"{CONTRACTIONS}|{LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{SYMBOLS}[\r\n]*|{BLANKS}",
     "qwen2": rf"{CONTRACTIONS}|{LEAD}\p{{L}}+|\p{{N}}|{SYMBOLS}[\r\n]*|{BLANKS}",
+    "qwen35": qwen3_5.PRETOKENIZE_REGEX,
     "tekken": rf"{LEAD}{UPPER}*{LOWER}+|{LEAD}{UPPER}+{LOWER}*|\p{{N}}|{SYMBOLS}[\r\n/]*|{BLANKS}",
 }
 
@@ -114,12 +116,12 @@ def train_byte_level(family):
     # Some words are left with no merge that makes them, which only ignore_merges can find.
     model = json.loads(tokenizer.to_str())["model"]
     merges = [tuple(merge) for merge in model["merges"][:-500]]
-    tokenizer.model = models.BPE(model["vocab"], merges, ignore_merges=family != "qwen2")
+    tokenizer.model = models.BPE(model["vocab"], merges, ignore_merges="qwen" not in family)
     tokenizer.pre_tokenizer = pre.Sequence([pre.Split(Regex(WORDS[family]), "isolated"), raw])
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens(["<s>", "</s>", "<|eot_id|>"])
     tokenizer.add_tokens([AddedToken(text, normalized=False) for text in ("<think>", "<é b>")])
-    if family == "qwen2":
+    if "qwen" in family:
         tokenizer.normalizer = normalizers.NFC()
     else:
         tokenizer.post_processor = Sequence([ByteLevel(), bos_template(tokenizer)])

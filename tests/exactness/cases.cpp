@@ -16,6 +16,9 @@ constexpr Width kTiny{64, 64, 2, 1, 32, 70, 10};
 constexpr Width kTinyOnTensorCores{64, 64, 1, 1, 64, 70, 0, 1, 1, 128, 3};
 constexpr Width kSmall{128, 192, 2, 1, 64, 333, 24, 1, 2, 32, 6, 2, 64, 32};
 constexpr Width kSmallWithLongWindow{256, 192, 4, 2, 64, 333, 300};
+// These two are whole blocks of every format.
+constexpr Width kSmallInBlocks{256, 256, 2, 1, 64, 333, 24, 1, 2, 128, 4, 2, 128, 128};
+constexpr Width kTinyInBlocks{128, 128, 2, 1, 64, 70, 0};
 constexpr Width kSmolLm2{576, 1536, 9, 3, 64, 1000};
 constexpr Width kLlama8b{4096, 14336, 32, 8, 128, 16000};
 constexpr Width kQwen27b{5120, 17408, 24, 4, 256, 4000, 0, 16, 48};
@@ -174,6 +177,29 @@ std::vector<Case> every_family() {
   cases.push_back(make_case(Target::emulator32, "qwen3_5_text", kBfloat16, kTinyOnTensorCores,
                             kOneSnapshot, true));
   cases.push_back(make_case(Target::emulator32, "qwen3_moe", kInt4, kTinyOnTensorCores, kBrief));
+  return cases;
+}
+
+std::vector<Case> every_format() {
+  std::vector<Case> cases;
+  const auto add = [&](std::string_view name, const ModelOptions& options) {
+    const std::string own(name);
+    for (const Target target : {Target::cpu, Target::gpu}) {
+      cases.push_back(make_case(target, "qwen3_moe", {own.c_str(), options}, kSmallInBlocks,
+                                target == Target::cpu ? kShort : kAcrossTwoSplits));
+    }
+  };
+  for (int index = static_cast<int>(WeightFormat::int4) + 1; index < kWeightFormats; ++index) {
+    const auto format = static_cast<WeightFormat>(index);
+    add(name_of(format), {.dtype = DType::f16, .quantization = format});
+  }
+  add("int8_cache", {.dtype = DType::f16, .kv_cache_codes = ops::CacheCodes::int8});
+  add("fp8_cache", {.dtype = DType::bf16, .kv_cache_codes = ops::CacheCodes::fp8});
+  const Precision both{"int4_k_fp8_cache",
+                       {.dtype = DType::f16,
+                        .quantization = WeightFormat::int4_k,
+                        .kv_cache_codes = ops::CacheCodes::fp8}};
+  cases.push_back(make_case(Target::emulator32, "qwen3", both, kTinyInBlocks, kBrief));
   return cases;
 }
 

@@ -59,6 +59,7 @@ class GroupedProduct {
               {.weight = {spec.down_format, spec.hidden, spec.inner}, .served = spec.served}, room_,
               carver),
         prepared_(carver.take<std::byte>(machine.pool.size() * up_.form.row_bytes())),
+        reordered_(carver.take<float>(spec.reorders ? machine.pool.size() * spec.hidden : 0)),
         next_places_(carver.take<int>(spec.experts)),
         places_(carver.take<int>(std::min(rows, kMaxRowsAtOnce) * spec.choices)),
         blocks_(carver.take<Block>(room_)),
@@ -67,7 +68,7 @@ class GroupedProduct {
   void run(const Experts::Args& args) {
     sort_by_expert({args.choices, static_cast<std::size_t>(args.input.rows) * spec_.choices});
     if (place_count_ == 0) return;
-    prepare_inputs(args.input);
+    spec_.reorders ? prepare_reordered_inputs(args) : prepare_inputs(args.input);
     multiply(up_, args.up, spec_.up());
     prepare_inner_values();
     multiply(down_, args.down, spec_.down());
@@ -126,6 +127,19 @@ class GroupedProduct {
     });
   }
 
+  void prepare_reordered_inputs(const Experts::Args& args) const {
+    for_each_in_runs(machine_.pool, args.input.rows, row_grain(), [&](int row, int worker) {
+      for_each_place(row, [&](int, int place) {
+        const Block& block = block_of(place);
+        const float* values =
+            reorder(args.input.row<float>(row), args.orders + block.expert * spec_.hidden,
+                    spec_.hidden, reordered_ + worker * spec_.hidden);
+        machine_.routines.prepare_input(values, spec_.hidden, up_.inputs(block),
+                                        place - block.first);
+      });
+    });
+  }
+
   void prepare_inner_values() const {
     const int grain = rows_worth_a_thread(spec_.inner);
     for_each_in_runs(machine_.pool, place_count_, grain, [&](int place, int) {
@@ -164,6 +178,7 @@ class GroupedProduct {
   Product up_;
   Product down_;
   std::byte* prepared_;  // an input row for each thread
+  float* reordered_;     // likewise
   int* next_places_;     // for each expert
   int* places_;          // for each choice
   Block* blocks_;
@@ -179,7 +194,8 @@ void run_experts(Machine machine, const Experts::Spec& spec, const Experts::Args
   for (int first = 0; first < args.input.rows; first += kMaxRowsAtOnce) {
     const int rows = std::min(kMaxRowsAtOnce, args.input.rows - first);
     product.run({args.up, args.down, args.choices + first * spec.choices,
-                 args.input.slice_rows(first, rows), args.output.slice_rows(first, rows)});
+                 args.input.slice_rows(first, rows), args.output.slice_rows(first, rows),
+                 args.orders});
   }
 }
 

@@ -11,10 +11,10 @@ class InputForm {
  public:
   InputForm(const Routines& routines, const ops::Linear::Spec& spec)
       : kind_(kind_for(routines, spec.weight.format, spec.served)),
-        tiles_(panel_tiles(spec.weight)) {}
+        groups_(panel_groups(spec.weight)) {}
 
   std::size_t row_bytes() const {
-    return tiles_ *
+    return groups_ *
            visit_group(kind_, []<class Group>(std::type_identity<Group>) { return sizeof(Group); });
   }
 
@@ -34,7 +34,7 @@ class InputForm {
   void copy_row(const InputBlock& from, const InputBlock& to, int row) const {
     visit_group(kind_, [&]<class Group>(std::type_identity<Group>) {
       const auto* groups = static_cast<const Group*>(from.groups);
-      for (int i = 0; i < tiles_; ++i)
+      for (int i = 0; i < groups_; ++i)
         static_cast<Group*>(to.groups)[i * to.rows + row] = groups[i];
     });
   }
@@ -48,14 +48,23 @@ class InputForm {
   static constexpr int kMinBlockRows = 36;
 
   static GroupKind kind_for(const Routines& routines, WeightFormat format, DType served) {
-    if (is_quantized(format) && served != DType::f32) return GroupKind::int8;
+    const Coding coding = coding_of(format);
+    if (is_quantized(format) && coding.numbers != Numbers::e4m3 && served != DType::f32) {
+      return needs_sums(coding) ? GroupKind::summed : GroupKind::int8;
+    }
     const bool both_bf16 = format == WeightFormat::bf16 && served == DType::bf16;
     return both_bf16 && routines.takes_bf16_groups ? GroupKind::bf16 : GroupKind::f32;
   }
 
   GroupKind kind_;
-  int tiles_;
+  int groups_;
 };
+
+// Returns `to`.
+inline const float* reorder(const float* values, const std::int32_t* order, int count, float* to) {
+  for (int i = 0; i < count; ++i) to[i] = values[order[i]];
+  return to;
+}
 
 // A grain for products of bands with `rows` rows.
 inline int bands_worth_a_thread(const ops::WeightShape& weight, int rows) {

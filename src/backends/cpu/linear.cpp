@@ -16,6 +16,7 @@ class Inputs {
         block_rows_(form_.block_rows(rows)),
         normed_stride_(round_up(spec.weight.columns, kLineValues)),
         normed_(scratch.take<float>(machine.pool.size() * normed_stride_)),
+        reordered_(scratch.take<float>(spec.reorders ? machine.pool.size() * normed_stride_ : 0)),
         groups_(scratch.take<std::byte>(rows * form_.row_bytes())) {}
 
   int block_rows() const { return block_rows_; }
@@ -27,6 +28,7 @@ class Inputs {
   }
 
   float* normed_row(int worker) const { return normed_ + worker * normed_stride_; }
+  float* reordered_row(int worker) const { return reordered_ + worker * normed_stride_; }
 
  private:
   InputForm form_;
@@ -34,6 +36,7 @@ class Inputs {
   int block_rows_;
   std::size_t normed_stride_;
   float* normed_;
+  float* reordered_;
   std::byte* groups_;
 };
 
@@ -53,6 +56,7 @@ void run_linear(Machine machine, const Linear::Spec& spec, const Linear::Args& a
       values = normed;
       if (args.normed.rows > 0) std::copy_n(normed, columns, args.normed.row<float>(row));
     }
+    if (spec.reorders) values = reorder(values, args.order, columns, inputs.reordered_row(worker));
     const InputBlock block = inputs.block(row / inputs.block_rows());
     machine.routines.prepare_input(values, columns, block, row - block.first_row);
   });

@@ -11,8 +11,19 @@
 namespace keel::cpu {
 namespace {
 
-template <class Tile>
-using BlockOf = std::conditional_t<std::is_same_v<Tile, Int8Tile>, Int8Block, Int4Block>;
+// Calls body(place, bytes) for each field of a block.
+template <QuantizedTile Tile, class Body>
+void for_fields(const Body& body) {
+  constexpr Coding kCoding = Tile::kCoding;
+  constexpr int kCodeBytes = kCoding.numbers == Numbers::e4m3 ? 1 : kQuad;
+  body(0, kCoding.scale_bytes());
+  if constexpr (kCoding.has_min) body(kCoding.min_at(), 2);
+  constexpr int kCodes = kCoding.codes_at();
+  constexpr int kEnd = kCoding.bytes();
+  for (int at = kCoding.steps_at(); at < kCodes; ++at) body(at, 1);
+#pragma GCC unroll 8
+  for (int at = kCodes; at < kEnd; at += kCodeBytes) body(at, kCodeBytes);
+}
 
 // `rows` holds a whole panel's plain rows.
 template <class T>
@@ -46,38 +57,34 @@ void pack_panel(const std::byte* rows, int columns, Bf16Tile* tiles) {
 
 template <QuantizedTile Tile>
 void pack_panel(const std::byte* rows, int columns, Tile* tiles) {
-  const int count = columns / kTileColumns;
+  const int count = columns / Tile::kCoding.columns;
   for (int index = 0; index < count; ++index) {
-    Tile& tile = tiles[index];
     for (int row = 0; row < kPanelRows; ++row) {
-      const std::byte* block = rows + (row * count + index) * sizeof(BlockOf<Tile>);
-      std::memcpy(&tile.scales[row], block, sizeof(F16));
-      for (std::size_t quad = 0; quad < std::size(tile.codes); ++quad) {
-        std::memcpy(tile.codes[quad][row], block + sizeof(F16) + quad * kQuad, kQuad);
-      }
+      const std::byte* block = rows + (row * count + index) * Tile::kCoding.bytes();
+      for_fields<Tile>([&](int at, int bytes) {
+        std::memcpy(tiles[index].bytes + kPanelRows * at + row * bytes, block + at, bytes);
+      });
     }
   }
 }
 
 template <class T>
-float value_at(const FloatTile<T>& tile, int row, int column) {
-  return to_float(tile.columns[column][row]);
+void read_row(const FloatTile<T>& tile, int row, float* values) {
+  for (int i = 0; i < kTileColumns; ++i) values[i] = to_float(tile.columns[i][row]);
 }
 
-float value_at(const Bf16Tile& tile, int row, int column) {
-  return to_float(tile.pairs[column / 2][row][column % 2]);
+void read_row(const Bf16Tile& tile, int row, float* values) {
+  for (int i = 0; i < kTileColumns; ++i) values[i] = to_float(tile.pairs[i / 2][row][i % 2]);
 }
 
-float value_at(const Int8Tile& tile, int row, int column) {
-  const std::int8_t code = tile.codes[column / kQuad][row][column % kQuad];
-  return to_float(tile.scales[row]) * static_cast<float>(code);
-}
-
-float value_at(const Int4Tile& tile, int row, int column) {
-  constexpr int kHalf = kTileColumns / 2;
-  const int both = tile.codes[column % kHalf / kQuad][row][column % kQuad];
-  return to_float(tile.scales[row]) *
-         static_cast<float>((column < kHalf ? both & 15 : both >> 4) - 8);
+template <WeightFormat kFormat>
+void read_row(const CodedTile<kFormat>& tile, int row, float* values) {
+  constexpr Coding kCoding = coding_of(kFormat);
+  std::byte block[kCoding.bytes()];
+  for_fields<CodedTile<kFormat>>([&](int at, int bytes) {
+    std::memcpy(block + at, tile.bytes + kPanelRows * at + row * bytes, bytes);
+  });
+  decode_row(kFormat, block, {values, kCoding.columns});
 }
 
 void embed_row(const ops::Embed::Spec& spec, const ops::Embed::Args& args, int row) {
@@ -86,9 +93,11 @@ void embed_row(const ops::Embed::Spec& spec, const ops::Embed::Args& args, int r
   auto* output = args.output.row<float>(row);
   visit_tile(spec.table.format, [&]<class Tile>(std::type_identity<Tile>) {
     const std::span tiles = panel_at<Tile>(args.table, spec.table, id / kPanelRows);
+    constexpr int kColumns = kTileGroups<Tile> * kTileColumns;
+    float values[kColumns];
     for (int i = 0; i < spec.table.columns; ++i) {
-      const float value =
-          value_at(tiles[i / kTileColumns], id % kPanelRows, i % kTileColumns) * scale;
+      if (i % kColumns == 0) read_row(tiles[i / kColumns], id % kPanelRows, values);
+      const float value = values[i % kColumns] * scale;
       output[i] = spec.accumulate ? output[i] + value : value;
     }
   });
@@ -115,8 +124,9 @@ void pack_weight(ThreadPool& pool, const WeightSource& source, void* packed) {
     source.read(panel * kPanelRows, count, rows.data());
     std::fill(rows.data() + count * row_bytes, rows.data() + rows.size(), std::byte{0});
     visit_tile(source.format, [&]<class Tile>(std::type_identity<Tile>) {
-      pack_panel(rows.data(), source.columns,
-                 static_cast<Tile*>(packed) + static_cast<std::size_t>(panel) * panel_tiles(shape));
+      pack_panel(
+          rows.data(), source.columns,
+          reinterpret_cast<Tile*>(static_cast<std::byte*>(packed) + panel * panel_bytes(shape)));
     });
   });
 }

@@ -24,7 +24,7 @@ struct ExpertProjection {
   int tile_count;
   bool is_up;
   PackedWeight first_weight;
-  Matrix input;
+  Matrix input;  // if `up` reorders it, a row for each pick
   LinearOutput output;
 
   // Volatile, as the down projection calls this before it awaits its inputs.
@@ -45,12 +45,13 @@ struct ExpertProjection {
   }
 
   __device__ PackedWeight weight(const ExpertTile& tile) const {
-    return {first_weight.block(tile.expert * first_weight.blocks_down(), 0), first_weight.shape};
+    return {first_weight.block(tile.expert * first_weight.blocks_down(), 0), first_weight.shape,
+            first_weight.block_stride};
   }
 
   __device__ int input_row(int place) const {
     if (!is_up) return place;
-    return (tiles != nullptr ? picks[place] : place) / spec.choices;
+    return (tiles != nullptr ? picks[place] : place) / (spec.reorders ? 1 : spec.choices);
   }
 
   __device__ LinearOutput output_of(const ExpertTile& tile) const {

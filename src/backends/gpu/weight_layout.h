@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <type_traits>
 
 #include "base/rounding.h"
 #include "ops/weight.h"
+#include "tensor/coding.h"
 
 // The one layout in which every GPU kernel reads weights.
 //
@@ -14,9 +14,10 @@
 // 32 values each, as four tensor-core A operands. A lane's values are cut into 16-byte pieces,
 // and a strip holds the first piece of every lane, then the second, and so on.
 //
-// int8 codes are stored plus 128. A word of int4 codes holds values 0, 2, 4, 6, 1, 3, 5, 7 from
-// its low end, so that one mask extracts a pair. A strip's scales are four halves for each g:
-// rows g and g + 8 of the first group, then of the second.
+// Signed 8-bit codes are stored plus 128. A word of 4-bit codes holds values 0, 2, 4, 6, 1, 3, 5, 7
+// from its low end, so that one mask extracts a pair. Codes of 5 or 6 bits keep their low four that
+// way, and the rest likewise in a second, shorter piece. A strip's scales are a ScaleRecord for
+// each g, which is rows g and g + 8.
 namespace keel::gpu {
 
 inline constexpr int kBlockRows = 128;
@@ -26,26 +27,70 @@ inline constexpr int kBlockStrips = kBlockRows / kStripRows;
 inline constexpr int kStripLanes = 32;
 inline constexpr int kLaneValues = 32;
 inline constexpr int kPieceStride = 16 * kStripLanes;
-inline constexpr int kStripScaleBytes = 64;
 
+// The bits of a value that fill whole pieces, and those left over.
+KEEL_HOST_DEVICE constexpr int high_bits(WeightFormat format) { return coding_of(format).bits % 4; }
 KEEL_HOST_DEVICE constexpr int value_bits(WeightFormat format) {
-  if (format == WeightFormat::f32) return 32;
-  if (format == WeightFormat::int8) return 8;
-  return format == WeightFormat::int4 ? 4 : 16;
+  return coding_of(format).bits - high_bits(format);
 }
 
-KEEL_HOST_DEVICE constexpr bool has_scales(WeightFormat format) { return value_bits(format) < 16; }
+// A field has an entry for each run of columns that shares one, and in it the upper row's and then
+// the lower row's. A run that is longer than the block is repeated in each.
+struct ScaleRecord {
+  struct Field {
+    int first = 0;  // byte
+    int entry_bytes = 0;
+    int entries = 0;  // for one row
+
+    KEEL_HOST_DEVICE constexpr int end() const { return first + 2 * entries * entry_bytes; }
+    // The byte of the entry that one of a lane's values takes.
+    KEEL_HOST_DEVICE constexpr int at(int value) const {
+      return first + (value * entries / kLaneValues * 2 + value / 2 % 2) * entry_bytes;
+    }
+  };
+
+  Field scales, mins, steps, min_steps, zeros;
+
+  KEEL_HOST_DEVICE constexpr explicit ScaleRecord(WeightFormat format) {
+    if (!is_quantized(format)) return;
+    const Coding coding = coding_of(format);
+    const int blocks = ceil_div(kBlockColumns, coding.columns);
+    const int runs = coding.steps * kBlockColumns / coding.columns;
+    scales = {0, coding.scale_bytes(), blocks};
+    mins = {scales.end(), 2, coding.has_min ? blocks : 0};
+    steps = {mins.end(), 1, runs};
+    min_steps = {steps.end(), 1, coding.has_min ? runs : 0};
+    zeros = {min_steps.end(), 1, coding.has_zero ? blocks : 0};
+  }
+
+  KEEL_HOST_DEVICE constexpr int bytes() const { return zeros.end(); }
+};
 
 KEEL_HOST_DEVICE constexpr int strip_bytes(WeightFormat format) {
-  return kStripRows * kBlockColumns * value_bits(format) / 8;
+  return kStripRows * kBlockColumns * coding_of(format).bits / 8;
 }
 
 KEEL_HOST_DEVICE constexpr int block_bytes(WeightFormat format) {
-  return kBlockStrips * (strip_bytes(format) + (has_scales(format) ? kStripScaleBytes : 0));
+  return kBlockStrips * (strip_bytes(format) + kStripRows / 2 * ScaleRecord(format).bytes());
 }
 
-KEEL_HOST_DEVICE constexpr int scale_offset(WeightFormat format, int strip, int lane) {
-  return kBlockStrips * strip_bytes(format) + strip * kStripScaleBytes + lane / 4 * 8;
+// These three are from the start of a block.
+template <WeightFormat kFormat>
+KEEL_HOST_DEVICE int piece_offset(int strip, int lane) {
+  constexpr int kStripBytes = strip_bytes(kFormat);
+  return strip * kStripBytes + lane * 16;
+}
+
+template <WeightFormat kFormat>
+KEEL_HOST_DEVICE int high_offset(int strip, int lane) {
+  constexpr int kBytes = 4 * high_bits(kFormat);
+  return piece_offset<kFormat>(strip, 0) + kPieceStride + lane * kBytes;
+}
+
+template <WeightFormat kFormat>
+KEEL_HOST_DEVICE int record_offset(int strip, int lane) {
+  constexpr int kBytes = ScaleRecord(kFormat).bytes();
+  return piece_offset<kFormat>(kBlockStrips, 0) + (strip * kStripRows / 2 + lane / 4) * kBytes;
 }
 
 // Where in its strip a lane's value sits.
@@ -57,44 +102,31 @@ KEEL_HOST_DEVICE constexpr int column_in_strip(int lane, int value) {
   return value / 4 * 8 + lane % 4 * 2 + value % 2;
 }
 
-// How far a value is shifted up in its word.
-KEEL_HOST_DEVICE constexpr int shift_in_word(WeightFormat format, int value) {
-  if (format == WeightFormat::int4) return value % 8 / 2 * 4 + value % 2 * 16;
-  return value * value_bits(format) % 32;
+// How far so many bits of a value are shifted up in their word, which is word value * bits / 32.
+KEEL_HOST_DEVICE constexpr int shift_in_word(int bits, int value) {
+  return bits < 8 ? value / 2 * bits % 16 + value % 2 * 16 : value * bits % 32;
 }
 
-// Which of its lane's four scales a value takes.
-KEEL_HOST_DEVICE constexpr int scale_of(int value) { return value / 16 * 2 + value / 2 % 2; }
+// What is flipped in a stored code.
+KEEL_HOST_DEVICE constexpr std::uint32_t code_flip(const Coding& coding) {
+  return coding.bits == 8 && coding.numbers == Numbers::counted ? 0x80 : 0;
+}
 
 struct PackedWeight {
   const std::byte* data;
   ops::WeightShape shape;
+  int block_stride = block_bytes(shape.format);  // too long a sum for a kernel to repeat
 
   KEEL_HOST_DEVICE int blocks_down() const { return ceil_div(shape.rows, kBlockRows); }
   KEEL_HOST_DEVICE int blocks_across() const { return ceil_div(shape.columns, kBlockColumns); }
 
   KEEL_HOST_DEVICE std::size_t block_offset(int down, int across) const {
-    return (static_cast<std::size_t>(down) * blocks_across() + across) * block_bytes(shape.format);
+    return (static_cast<std::size_t>(down) * blocks_across() + across) * block_stride;
   }
   KEEL_HOST_DEVICE const std::byte* block(int down, int across) const {
     return data + block_offset(down, across);
   }
   std::size_t bytes() const { return block_offset(blocks_down(), 0); }
 };
-
-template <WeightFormat kFormat>
-using Format = std::integral_constant<WeightFormat, kFormat>;
-
-// Calls `visitor` with the format as a compile-time constant.
-template <class Visitor>
-void visit_format(WeightFormat format, const Visitor& visitor) {
-  switch (format) {
-    case WeightFormat::f32: return visitor(Format<WeightFormat::f32>{});
-    case WeightFormat::f16: return visitor(Format<WeightFormat::f16>{});
-    case WeightFormat::bf16: return visitor(Format<WeightFormat::bf16>{});
-    case WeightFormat::int8: return visitor(Format<WeightFormat::int8>{});
-    case WeightFormat::int4: return visitor(Format<WeightFormat::int4>{});
-  }
-}
 
 }  // namespace keel::gpu

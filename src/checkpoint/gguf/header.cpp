@@ -9,6 +9,7 @@
 #include "base/rounding.h"
 #include "checkpoint/config.h"
 #include "checkpoint/gguf/parts.h"
+#include "checkpoint/gguf/types.h"
 
 namespace keel::gguf {
 namespace {
@@ -126,27 +127,6 @@ Json read_metadata(Cursor& cursor, std::uint64_t count) {
   return Json::object_t(std::move_iterator(entries.begin()), std::move_iterator(entries.end()));
 }
 
-std::string type_name(std::uint32_t type) {
-  static constexpr std::array<std::string_view, 40> kNames{
-      "F32",     "F16",    "Q4_0",    "Q4_1",  "",       "",      "Q5_0",  "Q5_1",
-      "Q8_0",    "Q8_1",   "Q2_K",    "Q3_K",  "Q4_K",   "Q5_K",  "Q6_K",  "Q8_K",
-      "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S", "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS",
-      "I8",      "I16",    "I32",     "I64",   "F64",    "IQ1_M", "BF16",  "",
-      "",        "",       "TQ1_0",   "TQ2_0", "",       "",      "",      "MXFP4"};
-  const bool known = type < kNames.size() && !kNames[type].empty();
-  return known ? std::string(kNames[type]) : fmt::format("number {}", type);
-}
-
-WeightFormat format_of(const StoredTensor& tensor) {
-  if (tensor.type == "F32") return WeightFormat::f32;
-  if (tensor.type == "F16") return WeightFormat::f16;
-  if (tensor.type == "BF16") return WeightFormat::bf16;
-  if (tensor.type == "Q8_0") return WeightFormat::int8;
-  if (tensor.type == "Q4_0") return WeightFormat::int4;
-  fail("{}: tensor {} has type {}, but only F32, F16, BF16, Q8_0 and Q4_0 are supported",
-       tensor.file->path(), tensor.name, tensor.type);
-}
-
 // The offset is left relative to the start of the data.
 StoredTensor read_tensor(Cursor& cursor, const std::shared_ptr<const File>& file) {
   StoredTensor tensor{cursor.take_string(), file};
@@ -157,9 +137,10 @@ StoredTensor read_tensor(Cursor& cursor, const std::shared_ptr<const File>& file
   std::generate(tensor.shape.rbegin(), tensor.shape.rend(),
                 [&] { return cursor.take<std::uint64_t>(); });
   tensor.type = type_name(cursor.take<std::uint32_t>());
-  tensor.format = format_of(tensor);
+  const TensorType& type = type_named(tensor.type, label_of(tensor));
+  tensor.format = type.format;
   tensor.offset = cursor.take<std::uint64_t>();
-  tensor.bytes = implied_bytes(tensor);
+  tensor.bytes = implied_bytes(tensor, type.columns, type.bytes);
   return tensor;
 }
 

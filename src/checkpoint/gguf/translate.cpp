@@ -1,5 +1,6 @@
 #include "checkpoint/gguf/translate.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/checked.h"
@@ -7,21 +8,24 @@
 namespace keel::gguf {
 namespace {
 
+// GGUF's name of each family, and its model_type.
+constexpr std::pair<std::string_view, std::string_view> kModelTypes[] = {
+    {"llama", "llama"},        {"qwen2", "qwen2"},         {"qwen3", "qwen3"},
+    {"qwen3moe", "qwen3_moe"}, {"qwen35", "qwen3_5_text"}, {"qwen35moe", "qwen3_5_moe_text"},
+    {"gpt2", "gpt2"}};
+
 class Translator {
  public:
   Translator(const Config& metadata, const Tensors& tensors)
       : metadata_(metadata), tensors_(tensors), family_(metadata.text("general.architecture")) {}
 
   Json config() const {
-    if (family_ != "llama" && family_ != "qwen2" && family_ != "qwen3" && family_ != "gpt2") {
-      metadata_.reject("general.architecture",
-                       "but only llama, qwen2, qwen3 and gpt2 are supported");
-    }
     Json config;
-    config["model_type"] = family_;
+    config["model_type"] = model_type();
     config["vocab_size"] = outer_size("token_embd.weight");
     config["tie_word_embeddings"] = !tensors_.contains("output.weight");
     family_ == "gpt2" ? describe_gpt2(config) : describe_llama(config);
+    if (is_hybrid(family_)) describe_hybrid(config);
     return config;
   }
 
@@ -29,6 +33,15 @@ class Translator {
   std::string key(std::string_view name) const { return fmt::format("{}.{}", family_, name); }
   int size(std::string_view name, std::optional<int> fallback = {}) const {
     return metadata_.size(key(name), fallback);
+  }
+
+  std::string_view model_type() const {
+    std::string known;
+    for (const auto& [family, type] : kModelTypes) {
+      if (family == family_) return type;
+      known += fmt::format("{}{}", known.empty() ? "" : ", ", family);
+    }
+    metadata_.reject("general.architecture", "but only these are supported: " + known);
   }
 
   void insist(std::string_view name, double value) const {
@@ -54,17 +67,22 @@ class Translator {
     const int heads = size("attention.head_count");
     const int head_size = size("attention.key_length", size("embedding_length") / heads);
     insist("attention.value_length", head_size);
-    insist("rope.dimension_count", head_size);
-    insist("expert_count", 0);
+    if (!is_hybrid(family_)) insist("rope.dimension_count", head_size);
+    if (family_.ends_with("moe")) {
+      describe_experts(config);
+    } else {
+      insist("expert_count", 0);
+      config["intermediate_size"] = size("feed_forward_length");
+    }
     config["num_hidden_layers"] = size("block_count");
     config["max_position_embeddings"] = size("context_length");
     config["hidden_size"] = size("embedding_length");
-    config["intermediate_size"] = size("feed_forward_length");
     config["num_attention_heads"] = heads;
     config["num_key_value_heads"] = size("attention.head_count_kv", heads);
     config["head_dim"] = head_size;
     config["rms_norm_eps"] = metadata_.positive(key("attention.layer_norm_rms_epsilon"));
-    config["attention_bias"] = tensors_.contains("blk.0.attn_q.bias");
+    config["attention_bias"] =
+        tensors_.contains(fmt::format("blk.{}.attn_q.bias", first_attention()));
     config["mlp_bias"] = tensors_.contains("blk.0.ffn_up.bias");
     config["rope_parameters"] = rope();
     if (family_ != "llama") {
@@ -73,6 +91,34 @@ class Translator {
       config["model_type"] = "mistral";
       config["sliding_window"] = size("attention.sliding_window");
     }
+  }
+
+  int first_attention() const {
+    return is_hybrid(family_) ? size("full_attention_interval", 4) - 1 : 0;
+  }
+
+  void describe_experts(Json& config) const {
+    config["num_experts"] = size("expert_count");
+    config["num_experts_per_tok"] = size("expert_used_count");
+    config["moe_intermediate_size"] = size("expert_feed_forward_length");
+    config["norm_topk_prob"] = true;  // GGUF has no other kind of these families
+    if (!is_hybrid(family_)) return;
+    config["shared_expert_intermediate_size"] = size("expert_shared_feed_forward_length");
+  }
+
+  void describe_hybrid(Json& config) const {
+    const int draft_layers = metadata_.index(key("nextn_predict_layers"), 0);
+    config["num_hidden_layers"] = size("block_count") - draft_layers;
+    config["mtp_num_hidden_layers"] = draft_layers;
+    config["full_attention_interval"] = first_attention() + 1;
+    config["linear_conv_kernel_dim"] = size("ssm.conv_kernel");
+    config["linear_num_key_heads"] = size("ssm.group_count");
+    config["linear_key_head_dim"] = size("ssm.state_size");
+    config["linear_num_value_heads"] = size("ssm.time_step_rank");
+    config["linear_value_head_dim"] = size("ssm.inner_size") / size("ssm.time_step_rank");
+    // A little over, so that rounding the width down gives it back.
+    config["rope_parameters"]["partial_rotary_factor"] =
+        std::min(1.0, (size("rope.dimension_count") + 0.25) / config["head_dim"].get<int>());
   }
 
   Json rope() const {

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/output_file.h"
 #include "checkpoint/gguf/parts.h"
-#include "checkpoint/hub/output_file.h"
 #include "checkpoint/hub/selection.h"
 #include "checkpoint/safetensors.h"
 

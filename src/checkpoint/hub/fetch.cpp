@@ -1,9 +1,9 @@
 #include "checkpoint/hub/fetch.h"
 
 #include "base/checked.h"
+#include "base/output_file.h"
 #include "base/units.h"
 #include "checkpoint/gguf/parts.h"
-#include "checkpoint/hub/output_file.h"
 #include "checkpoint/hub/progress.h"
 #include "checkpoint/hub/selection.h"
 #include "checkpoint/safetensors.h"

@@ -17,6 +17,9 @@ constexpr std::string_view kLlama3Words =
 constexpr std::string_view kQwen2Words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kQwen35Words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+    R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr std::string_view kTekkenWords =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
@@ -40,6 +43,7 @@ constexpr std::array kFamilies = {
            .ignore_merges = true,
            .adds_bos = true},
     Family{.names = {"qwen2", "deepseek-r1-qwen"}, .words = kQwen2Words, .nfc = true},
+    Family{.names = {"qwen35"}, .words = kQwen35Words, .nfc = true},
     Family{.names = {"tekken"}, .words = kTekkenWords, .ignore_merges = true, .adds_bos = true},
 };
 

@@ -45,15 +45,29 @@ class SpanAttention {
 
   void run(PartialSoftmax* results) {
     for (int index = first_page_; index < end_page_; index += kPairLines) score_pages(index);
+    apply_scales(&HeadPage<T>::key_scales);
     for (int row = 0; row < kRows; ++row) {
       softmax(weights_[row], scale_, span_.keys[row], keys_, results[row]);
     }
+    apply_scales(&HeadPage<T>::value_scales);
     for (int first = 0; first < head_size_; first += kPairValues) sum_values(first, results);
   }
 
  private:
   HeadPage<T> page(int index) const {
     return {span_.cache, span_.pages[index], span_.kv_head, head_size_};
+  }
+
+  // Those of codes multiply a score or a weight, which is less work than each value.
+  void apply_scales(float* (HeadPage<T>::*scales_of)() const) {
+    if constexpr (HeadPage<T>::kCoded) {
+      constexpr float kRatio = std::is_same_v<T, E4M3> ? E4M3::kHalfRatio : 1;
+      for (int key = keys_.first / kLanes * kLanes; key < keys_.end; key += kLanes) {
+        const F32 scales =
+            load((page(key / ops::kPageTokens).*scales_of)() + key % ops::kPageTokens) * kRatio;
+        for (auto& weights : weights_) store(load(weights + key) * scales, weights + key);
+      }
+    }
   }
 
   // Pages are scattered, so the processor cannot guess the next. This is `distance` pages on in a
@@ -130,7 +144,7 @@ class SpanAttention {
 inline void attend_span(const ops::Attention::Spec& spec, const SpanQueries& span,
                         PartialSoftmax* results) {
   static_assert(SpanQueries::kMax == kFloatRows);
-  visit(spec.heads.cache, [&]<class T>(T) {
+  visit_cache(spec.heads, [&]<class T>(T) {
     with_constant<kFloatRows>(span.count,
                               [&]<int kRows> { SpanAttention<kRows, T>(spec, span).run(results); });
   });

@@ -23,6 +23,15 @@ inline F32 widen(const F16* values) {
   return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(values)));
 }
 
+inline I32 widen(const std::int8_t* values) {
+  return bits_as<I32>(_mm256_cvtepi8_epi32(_mm_loadu_si64(values)));
+}
+
+inline F32 widen(const E4M3* values) {
+  const __m128i shifted = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadu_si64(values)), 7);
+  return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), shifted));
+}
+
 inline F32 widen(const Line<BF16>& line, int first) {
   const U32 words = load<U32>(line.values);
   return reinterpret_cast<F32>(first == 0 ? words << 16 : words & 0xffff0000U);
@@ -39,6 +48,11 @@ inline void store_bytes(const I32 (&lanes)[kGroupVectors], std::int8_t* bytes) {
 
 inline U32 splat_quad(const void* bytes) {
   return reinterpret_cast<U32>(_mm256_broadcast_ss(static_cast<const float*>(bytes)));
+}
+
+inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes) {
+  using Longs = std::uint64_t __attribute__((vector_size(32)));
+  return bits_as<U32>(_mm256_shuffle_epi8(raw(Longs{lower, upper, lower, upper}), raw(codes)));
 }
 
 inline U16 multiply_unsigned(U32 weights, U32 inputs) {

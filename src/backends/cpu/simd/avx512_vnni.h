@@ -5,7 +5,7 @@
 namespace keel::cpu {
 namespace {
 
-inline std::int32_t nibble_start(int value) { return value; }
+inline std::int32_t pair_starts(int first, int second) { return first + second; }
 
 // g++ 12 would copy the sums to another register and back around each intrinsic.
 inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {

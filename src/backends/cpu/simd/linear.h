@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/simd/coded_tiles.h"
 #include "backends/cpu/simd/tiles.h"
 
 namespace keel::cpu {
@@ -24,13 +25,33 @@ inline void quantize(const float* values, Int8Group& group) {
   }
   store_bytes(codes, group.codes);
   group.scale = largest / 127;
-  group.nibble_start = nibble_start(-8 * sum_of_lanes(total));
+  group.nibble_start = pair_starts(-8 * sum_of_lanes(total), 0);
+}
+
+inline void add_sums(SummedGroup& group) {
+  int pairs[2][2] = {};  // in each half, of every quad's first two codes and of its last two
+#pragma GCC unroll 32
+  for (int i = 0; i < kTileColumns; ++i) pairs[2 * i / kTileColumns][i / 2 % 2] += group.codes[i];
+  for (int half = 0; half < 2; ++half) {
+    group.half_starts[half] = pair_starts(-32 * pairs[half][0], -32 * pairs[half][1]);
+  }
+  const int first = pairs[0][0] + pairs[1][0];
+  const int last = pairs[0][1] + pairs[1][1];
+  group.e2m1_start = pair_starts(-kE2m1Lift * first, -kE2m1Lift * last);
+  group.total = static_cast<float>(first + last);
+  group.sum = group.total * group.scale;
 }
 
 inline void prepare_input(const float* values, int count, const InputBlock& block, int row) {
   for (int first = 0, index = row; first < count; first += kTileColumns, index += block.rows) {
     if (block.kind == GroupKind::int8) {
       quantize(values + first, static_cast<Int8Group*>(block.groups)[index]);
+      continue;
+    }
+    if (block.kind == GroupKind::summed) {
+      SummedGroup& group = static_cast<SummedGroup*>(block.groups)[index];
+      quantize(values + first, group);
+      add_sums(group);
       continue;
     }
     const auto part = [&](int i) { return load_first(values + first + i, count - first - i); };
@@ -55,7 +76,8 @@ struct Panels {
   std::ptrdiff_t tiles;
 };
 
-// Calls body(tiles, inputs) for each 32 columns, with the block's input groups that meet them.
+// Calls body(weights, inputs) for each 32 columns, with the block's input groups that meet them.
+// The weights are Halves of float tiles, or else a Packed group.
 template <class Group, class Tile, class Body>
 [[gnu::noinline, gnu::flatten]] void for_each_tile(const Panels<Tile>& panels,
                                                    const InputBlock& block, Body body) {
@@ -70,12 +92,19 @@ template <class Group, class Tile, class Body>
     // Past its end, each half's stream goes on in its own panel of the next Pair.
     const std::ptrdiff_t ends = whole_panels + (i + rest < count ? 0 : 1);
     const std::size_t ahead = sizeof(Tile) * (kAhead + ends * (kPairLines - 1) * count);
-    // A tile of fp32 is so long a burst that the processor's own prefetcher does better.
-    for (int half = 0; half < kPairLines && !std::is_same_v<Tile, FloatTile<float>>; ++half) {
-      prefetch<Cache::second>(&tiles[half], ahead, sizeof(Tile));
+    constexpr std::size_t kShare = ceil_div(sizeof(Tile), kTileGroups<Tile>);
+#pragma GCC unroll 1
+    for (int group = 0; group < kTileGroups<Tile>; ++group, inputs += rows) {
+      // A tile of fp32 is so long a burst that the processor's own prefetcher does better.
+      for (int half = 0; half < kPairLines && !std::is_same_v<Tile, FloatTile<float>>; ++half) {
+        prefetch<Cache::second>(&tiles[half], ahead + group * kShare, kShare);
+      }
+      if constexpr (QuantizedTile<Tile>) {
+        body(Packed(tiles, group), inputs);
+      } else {
+        body(tiles, inputs);
+      }
     }
-    body(tiles, inputs);
-    inputs += rows;
   }
 }
 
@@ -94,7 +123,7 @@ template <class Tile, FloatingGroup Group>
 template <FloatingGroup Group, class Tile>
 inline void sum_floats(const Panels<Tile>& panels, const InputBlock& block, Pair* sums) {
   for_each_tile<Group>(panels, block,
-                       [sums, rows = block.rows](Halves<Tile> tiles, const Group* inputs) {
+                       [sums, rows = block.rows](const auto& tiles, const Group* inputs) {
                          if constexpr (QuantizedTile<Tile>) {
                            alignas(kCacheLineBytes) FloatTile<float> decoded[kPairLines];
                            decode(tiles, decoded);
@@ -114,42 +143,40 @@ inline void keep_in_memory(const void* tile) {
   if constexpr (!kTileFitsRegisters) asm volatile("" : : "r"(tile) : "memory");
 }
 
-template <class Form>
-inline void add_tile_to_rows(const Form& tile, const void* memory, const Int8Group* inputs,
-                             int rows, Pair* sums) {
+template <class Form, class Group>
+inline void add_group_to_rows(const Form& group, const Group* inputs, int rows, Pair* sums) {
   for (; rows >= kIntegerRows; rows -= kIntegerRows) {
-    keep_in_memory(memory);
-    add_tile<kIntegerRows>(tile, inputs, sums);
+    keep_in_memory(group.memory());
+    add_group<kIntegerRows>(group, inputs, sums);
     inputs += kIntegerRows;
     sums += kIntegerRows;
   }
-  keep_in_memory(memory);
-  with_constant<kIntegerRows - 1>(rows, [&]<int kRows> { add_tile<kRows>(tile, inputs, sums); });
+  keep_in_memory(group.memory());
+  with_constant<kIntegerRows - 1>(rows, [&]<int kRows> { add_group<kRows>(group, inputs, sums); });
 }
 
 template <QuantizedTile Tile>
 inline void sum_integers(const Panels<Tile>& panels, const InputBlock& block, Pair* sums) {
-  constexpr bool kUnpacks = std::is_same_v<Tile, Int4Tile> || kTileFitsRegisters;
+  using Group = IntegerGroup<Tile>;
+  constexpr bool kUnpacks = Tile::kCoding.bits < 8 || kTileFitsRegisters;
   if constexpr (kUnpacks) {
-    // Unpacking a tile pays only when several steps follow.
+    // Unpacking a group pays only when several steps follow.
     if (block.rows <= kIntegerRows) {
       return with_constant<kIntegerRows>(block.rows, [&]<int kRows> {
-        for_each_tile<Int8Group>(panels, block,
-                                 [sums](Halves<Tile> tiles, const Int8Group* inputs) {
-                                   add_tile<kRows>(tiles, inputs, sums);
-                                 });
+        for_each_tile<Group>(panels, block, [sums](const Packed<Tile>& group, const Group* inputs) {
+          add_group<kRows>(group, inputs, sums);
+        });
       });
     }
   }
-  for_each_tile<Int8Group>(panels, block,
-                           [sums, rows = block.rows](Halves<Tile> tiles, const Int8Group* inputs) {
-                             if constexpr (kUnpacks) {
-                               const Unpacked<Tile> unpacked = unpack(tiles);
-                               add_tile_to_rows(unpacked, &unpacked, inputs, rows, sums);
-                             } else {
-                               add_tile_to_rows(tiles, tiles.low, inputs, rows, sums);
-                             }
-                           });
+  for_each_tile<Group>(panels, block,
+                       [sums, rows = block.rows](const Packed<Tile>& group, const Group* inputs) {
+                         if constexpr (kUnpacks) {
+                           add_group_to_rows(Unpacked(group), inputs, rows, sums);
+                         } else {
+                           add_group_to_rows(group, inputs, rows, sums);
+                         }
+                       });
 }
 
 // From runs of gate rows and up rows, in turns, to all gates in one half and all ups in the other.
@@ -209,7 +236,9 @@ inline void multiply_band(const ops::Linear::Spec& spec, const ops::Linear::Args
     const Tile* high = low.data() + (count > kPanelRows ? low.size() : 0);
     const Panels<Tile> panels{{low.data(), high}, std::ssize(low)};
     if constexpr (QuantizedTile<Tile>) {
-      if (block.kind == GroupKind::int8) return sum_integers(panels, block, sums);
+      if constexpr (Tile::kCoding.numbers != Numbers::e4m3) {
+        if (block.kind != GroupKind::f32) return sum_integers(panels, block, sums);
+      }
     } else if constexpr (kHasBf16Dots && std::is_same_v<Tile, Bf16Tile>) {
       if (block.kind == GroupKind::bf16) return sum_floats<Bf16Group>(panels, block, sums);
     }

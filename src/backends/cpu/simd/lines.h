@@ -32,6 +32,17 @@ constexpr int first_lane(int half) { return half * kLanes % kLineValues; }
 
 inline F32 widen(const Line<float>& line, int first) { return load(line.values + first); }
 inline F32 widen(const Line<F16>& line, int first) { return widen(line.values + first); }
+inline F32 widen(const Line<std::int8_t>& line, int first) {
+  return to_floats(widen(line.values + first));
+}
+
+inline F32 widen(const Line<E8M0>& line, int first) {
+  const I32 bytes = widen(reinterpret_cast<const std::int8_t*>(line.values + first)) & 0xff;
+  return bits_as<F32>(max(bytes - 1, I32{}) << 23);
+}
+
+// As E4M3::as_half() leaves them.
+inline F32 widen(const Line<E4M3>& line, int first) { return widen(line.values + first); }
 
 template <class T>
 inline Pair load_lines(Halves<Line<T>> lines) {

@@ -26,6 +26,17 @@ inline F32 widen(const F16* values) {
   return {vcvt_f32_f16(vget_low_f16(halves)), vcvt_high_f32_f16(halves)};
 }
 
+inline I32 widen(const std::int8_t* values) {
+  const int16x8_t shorts = vmovl_s8(vld1_s8(values));
+  return {vmovl_s16(vget_low_s16(shorts)), vmovl_high_s16(shorts)};
+}
+
+inline F32 widen(const E4M3* values) {
+  const int16x8_t shifted = vshll_n_s8(vreinterpret_s8_u8(vld1_u8(&values->bits)), 7);
+  const float16x8_t halves = vreinterpretq_f16_s16(vbicq_s16(shifted, vdupq_n_s16(0x4000)));
+  return {vcvt_f32_f16(vget_low_f16(halves)), vcvt_high_f32_f16(halves)};
+}
+
 inline F32 widen(const Line<BF16>& line, int first) {
   const U32 words = load<U32>(line.values);
   return bits_as<F32>(first == 0 ? words << 16 : words & 0xffff0000U);
@@ -45,6 +56,12 @@ inline U32 splat_quad(const void* bytes) {
   return quad;
 }
 
+inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes) {
+  const uint8x16_t table = vcombine_u8(vcreate_u8(lower), vcreate_u8(upper));
+  return {vreinterpretq_u32_u8(vqtbl1q_u8(table, vreinterpretq_u8_u32(codes.low))),
+          vreinterpretq_u32_u8(vqtbl1q_u8(table, vreinterpretq_u8_u32(codes.high)))};
+}
+
 inline U32 byte_weights(U32 codes) { return codes; }
 inline I32 byte_start(U32) { return I32{}; }
 
@@ -58,7 +75,7 @@ inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs) {
 }
 
 // Nibbles pass for signed bytes, and a lane is one plain sum.
-inline std::int32_t nibble_start(int value) { return value; }
+inline std::int32_t pair_starts(int first, int second) { return first + second; }
 inline I32 nibble_total(U32 sums) { return bits_as<I32>(sums); }
 
 inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {

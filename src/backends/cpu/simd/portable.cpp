@@ -27,6 +27,17 @@ inline F32 widen(const F16* values) {
   return reinterpret_cast<F32>(reinterpret_cast<U32>(finite) | special | (bits & 0x8000) << 16);
 }
 
+inline I32 widen(const std::int8_t* values) {
+  using Bytes = std::int8_t __attribute__((vector_size(kLanes)));
+  return __builtin_convertvector(load<Bytes>(values), I32);
+}
+
+inline F32 widen(const E4M3* values) {
+  F16 halves[kLanes];
+  for (int i = 0; i < kLanes; ++i) halves[i] = values[i].as_half();
+  return widen(halves);
+}
+
 inline F32 widen(const Line<BF16>& line, int first) {
   const U32 words = load<U32>(line.values);
   return reinterpret_cast<F32>(first == 0 ? words << 16 : words & 0xffff0000U);
@@ -42,6 +53,13 @@ inline void store_bytes(const I32 (&lanes)[kGroupVectors], std::int8_t* bytes) {
 
 inline U32 splat_quad(const void* bytes) { return U32{} + load<std::uint32_t>(bytes); }
 
+inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes) {
+  const auto table = std::bit_cast<std::array<std::uint8_t, 16>>(std::array{lower, upper});
+  auto bytes = std::bit_cast<std::array<std::uint8_t, sizeof codes>>(codes);
+  for (std::uint8_t& byte : bytes) byte = table[byte];
+  return load<U32>(bytes.data());
+}
+
 inline I16 even_bytes(U32 bytes) {
   return reinterpret_cast<I16>(reinterpret_cast<U16>(bytes) << 8) >> 8;
 }
@@ -49,7 +67,9 @@ inline I16 even_bytes(U32 bytes) {
 inline I16 odd_bytes(U32 bytes) { return reinterpret_cast<I16>(bytes) >> 8; }
 
 // A lane is two 16-bit sums, which also hold one quad's products of whole bytes.
-inline std::int32_t nibble_start(int value) { return value & 0xffff; }
+inline std::int32_t pair_starts(int first, int second) {
+  return static_cast<std::int32_t>((first & 0xffffU) | static_cast<std::uint32_t>(second) << 16);
+}
 
 inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {
   const I16 products =

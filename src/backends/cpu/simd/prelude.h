@@ -4,6 +4,7 @@
 // this before it switches the compiler's target, and what follows the switch has internal linkage,
 // so the linker never sees a shared inline function that holds the wider instructions.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <concepts>

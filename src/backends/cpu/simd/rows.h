@@ -51,16 +51,38 @@ inline T narrow(float value) {
   }
 }
 
+// Rounds a key or a value for the cache.
+template <class T>
+struct Narrower {
+  Narrower(std::span<const float>, float*) {}
+  T operator()(float value) const { return narrow<T>(value); }
+};
+
+template <class T>
+  requires HeadPage<T>::kCoded
+struct Narrower<T> {
+  Narrower(std::span<const float> head, float* scale)
+      : coder(ops::coder_for(std::is_same_v<T, E4M3> ? ops::CacheCodes::fp8 : ops::CacheCodes::int8,
+                             head)) {
+    *scale = coder.scale();
+  }
+  T operator()(float value) const { return std::bit_cast<T>(coder.encode(value)); }
+
+  ops::HeadCoder coder;
+};
+
 template <class T>
 inline void store_head(const float* key, const float* value, int size, const HeadPage<T>& page,
                        int position) {
-  for (int i = 0; i < size; ++i) page.keys()[i][position] = narrow<T>(key[i]);
+  const Narrower<T> for_key({key, key + size}, page.key_scales() + position);
+  const Narrower<T> for_value({value, value + size}, page.value_scales() + position);
+  for (int i = 0; i < size; ++i) page.keys()[i][position] = for_key(key[i]);
   int first = 0;
   for (; first + kLineValues <= size; first += kLineValues) {
     Line<T>& line = page.values(first)[position];
-    for (int i = 0; i < kLineValues; ++i) line[i] = narrow<T>(value[first + i]);
+    for (int i = 0; i < kLineValues; ++i) line[i] = for_value(value[first + i]);
   }
-  for (int i = first; i < size; ++i) page.last_values(position)[i - first] = narrow<T>(value[i]);
+  for (int i = first; i < size; ++i) page.last_values(position)[i - first] = for_value(value[i]);
 }
 
 inline void write_cache_row(const ops::CacheWrite::Spec& spec, const ops::CacheWrite::Args& args,
@@ -81,7 +103,7 @@ inline void write_cache_row(const ops::CacheWrite::Spec& spec, const ops::CacheW
   const int position = batch.positions[row];
   const PageId page =
       batch.pages[batch.segments[batch.row_segments[row]].own.first + position / ops::kPageTokens];
-  visit(heads.cache, [&]<class T>(T) {
+  visit_cache(heads, [&]<class T>(T) {
     for (int head = 0; head < heads.kv_heads; ++head) {
       const float* key = qkv + (heads.query_heads + head) * size;
       store_head(key, key + heads.kv_heads * size, size, HeadPage<T>(args.cache, page, head, size),

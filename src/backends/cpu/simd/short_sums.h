@@ -31,7 +31,9 @@ inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs) {
 }
 
 // A lane is two 16-bit sums, of 16 products each.
-inline std::int32_t nibble_start(int value) { return value & 0xffff; }
+inline std::int32_t pair_starts(int first, int second) {
+  return static_cast<std::int32_t>((first & 0xffffU) | static_cast<std::uint32_t>(second) << 16);
+}
 
 inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {
   return settled(bits_as<U32>(bits_as<U16>(sums) + multiply_unsigned(weights, inputs)));

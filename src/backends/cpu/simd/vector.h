@@ -17,6 +17,9 @@ inline constexpr int kGroupVectors = kTileColumns / kLanes;
 // a * b + c, fused wherever the processor can.
 inline F32 multiply_add(F32 a, F32 b, F32 c);
 inline F32 widen(const F16* values);
+inline I32 widen(const std::int8_t* values);
+// To the values of E4M3::as_half().
+inline F32 widen(const E4M3* values);
 // The values of a line from `first`, a multiple of kLanes.
 inline F32 widen(const Line<BF16>& line, int first);
 inline F16 narrow_to_half(float value);
@@ -30,12 +33,15 @@ inline U32 splat_quad(const void* bytes);
 inline U32 byte_weights(U32 codes);
 inline I32 byte_start(U32 nibble_starts);
 inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs);
-// The same for weights within 0..15, at most eight times over, into sums whose form is the
-// instruction set's own. They begin as nibble_start(x), for x within +-32512, and
-// nibble_total() gives x plus all the products.
-inline std::int32_t nibble_start(int value);
+// The same for weights from 0 up, into sums whose form is the
+// instruction set's own. They begin as pair_starts(x, y), and nibble_total() gives x + y plus all
+// the products. Weights may be as large as 127, if x plus the products of the first two bytes of
+// all quads fits 16 signed bits, and so does y plus those of the last two.
+inline std::int32_t pair_starts(int first, int second);
 inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs);
 inline I32 nibble_total(U32 sums);
+// Replaces each byte, which is below 16, by that byte of a table.
+inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes);
 
 // Dot products of bfloat16, in which a lane holds two. Only a source file that sets
 // KEEL_SIMD_BF16_DOTS defines these.

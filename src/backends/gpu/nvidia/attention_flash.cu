@@ -21,10 +21,10 @@ struct Shape {
 };
 
 // The grid is heads, by runs of rows with the costliest first, by segments.
-template <class T, int kHeadSize>
+template <class T, int kHeadSize, ops::CacheCodes kCodes>
 __global__ void __launch_bounds__(kWarps * 32, 2) attend_rows(const Call<Attention> call) {
   using S = Shape<kHeadSize>;
-  using Copy = PageCopy<kHeadSize>;
+  using Copy = PageCopy<T, kHeadSize, kCodes>;
   begin_kernel();
   const Attention::Spec& spec = call.spec;
   const Attention::Args& args = call.args;
@@ -47,14 +47,14 @@ __global__ void __launch_bounds__(kWarps * 32, 2) attend_rows(const Call<Attenti
   const ops::KeyRange bottom = keys_of(warp_row + S::kWarpRows - 1);
 
   std::byte* keys = shared_memory();
-  std::byte* values = keys + kWarps * Copy::kSharedBytes;
-  std::byte* queries = values + kWarps * Copy::kSharedBytes;
+  std::byte* values = keys + kWarps * kSharedPageBytes<kHeadSize>;
+  std::byte* queries = values + kWarps * kSharedPageBytes<kHeadSize>;
   const int first_row = segment.first_row + skipped;
   start_queries<kHeadSize>(queries, args.queries.row<T>(first_row) + blockIdx.x * kHeadSize,
                            args.queries.stride, rows, S::kRows);
   int key = all.first / kTileKeys * kTileKeys;
   Copy page(pages, key / ops::kPageTokens + warp, all);
-  page.start_keys(keys + warp * Copy::kSharedBytes);
+  page.start_keys(keys + warp * kSharedPageBytes<kHeadSize>);
   commit_copies();
 
   FlashTile<T, kHeadSize, S::kWarpTiles, kTileKeys> tile(exponent_scale_of(spec));
@@ -62,14 +62,14 @@ __global__ void __launch_bounds__(kWarps * 32, 2) attend_rows(const Call<Attenti
     const bool seen = warp_row < rows && key < bottom.end && key + kTileKeys > top.first;
     await_copies<0>();
     __syncthreads();
-    page.start_values(values + warp * Copy::kSharedBytes);
+    page.start_values(values + warp * kSharedPageBytes<kHeadSize>);
     commit_copies();
     page = Copy(pages, (key + kTileKeys) / ops::kPageTokens + warp, all);
     if (seen) tile.score(queries + warp_row * kSharedRowBytes<kHeadSize>, keys);
 
     await_copies<0>();
     __syncthreads();
-    if (key + kTileKeys < all.end) page.start_keys(keys + warp * Copy::kSharedBytes);
+    if (key + kTileKeys < all.end) page.start_keys(keys + warp * kSharedPageBytes<kHeadSize>);
     commit_copies();
     if (!seen) continue;
     if (key < bottom.first || key + kTileKeys > top.end) {
@@ -85,9 +85,9 @@ __global__ void __launch_bounds__(kWarps * 32, 2) attend_rows(const Call<Attenti
 }
 
 void run(Gpu& gpu, const Attention::Spec& spec, const Attention::Args& args, void*) {
-  visit_head_types(spec, [&](auto served, auto size) {
+  visit_cache_types(spec, [&](auto served, auto size, auto codes) {
     using S = Shape<decltype(size)::value>;
-    launch(gpu, attend_rows<decltype(served), decltype(size)::value>,
+    launch(gpu, attend_rows<decltype(served), decltype(size)::value, decltype(codes)::value>,
            {.x = spec.heads.query_heads,
             .y = ceil_div(args.batch.longest_prompt_segment, S::kRows),
             .z = args.batch.segment_count - args.batch.decode_segments,

@@ -24,7 +24,7 @@ template <int kHeadSize>
 struct Shape {
   static constexpr int kStages = kHeadSize <= 128 ? 2 : 1;
   static constexpr int kResident = kHeadSize <= 64 ? 4 : 2;  // on a multiprocessor
-  static constexpr int kPageBytes = PageCopy<kHeadSize>::kSharedBytes;
+  static constexpr int kPageBytes = kSharedPageBytes<kHeadSize>;
   // Queries, keys and values.
   static constexpr int kQueryBytes = kTileHeads * kSharedRowBytes<kHeadSize>;
   static constexpr int kStageBytes = kQueryBytes + 2 * kTilePages * kPageBytes;
@@ -142,7 +142,7 @@ class SplitSums {
 
 // Runs ahead of the sums. A page's number is asked for a tile early, and before that tile's copies,
 // behind which it would queue.
-template <class T, int kHeadSize>
+template <class T, int kHeadSize, ops::CacheCodes kCodes>
 class TileFetcher {
  public:
   __device__ TileFetcher(const SplitsCall& call, const SplitCursor& at)
@@ -181,11 +181,11 @@ class TileFetcher {
   __device__ void publish_claim() { queue_.publish(); }
 
  private:
-  using Copy = PageCopy<kHeadSize>;
+  using Copy = PageCopy<T, kHeadSize, kCodes>;
 
   __device__ void prefetch_page(PageId page, int kv_head) const {
     if (page != PageId::none && threadIdx.x % 32 == 0) {
-      prefetch(keys_in(page, kv_head), 2 * Copy::kBytes);
+      prefetch(keys_in(page, kv_head), Copy::kHeadBytes);
     }
   }
 
@@ -196,7 +196,7 @@ class TileFetcher {
   }
 
   __device__ const std::byte* keys_in(PageId page, int kv_head) const {
-    return call_.args.cache.page<std::byte>(page) + kv_head * 2 * Copy::kBytes;
+    return call_.args.cache.page<std::byte>(page) + kv_head * Copy::kHeadBytes;
   }
 
   const SplitsCall& call_;
@@ -205,7 +205,7 @@ class TileFetcher {
   ItemQueue queue_;
 };
 
-template <class T, int kHeadSize>
+template <class T, int kHeadSize, ops::CacheCodes kCodes>
 __global__ void __launch_bounds__(kThreads, Shape<kHeadSize>::kResident)
     attend_splits(const __grid_constant__ SplitsCall call) {
   using S = Shape<kHeadSize>;
@@ -215,7 +215,7 @@ __global__ void __launch_bounds__(kThreads, Shape<kHeadSize>::kResident)
   rows.fill(call);
   SplitCursor at(call, rows);
   if (at.is_done()) return blockIdx.x == 0 ? await_inputs() : void();
-  TileFetcher<T, kHeadSize> fetcher(call, at);
+  TileFetcher<T, kHeadSize, kCodes> fetcher(call, at);
   fetcher.prefetch_first();
   await_inputs();
 
@@ -244,9 +244,9 @@ void run(Gpu& gpu, int* claims, const Attention::Spec& spec, const Attention::Ar
   SplitsCall call{spec, args, 0, scratch, std::clamp(head_tiles(spec.heads) / 2, 1, 4), claims};
   for (; call.args.first_row < args.batch.rows; call.args.first_row += kAttentionSlabRows) {
     call.rows = std::min(args.batch.rows - call.args.first_row, kAttentionSlabRows);
-    visit_head_types(spec, [&](auto served, auto size) {
+    visit_cache_types(spec, [&](auto served, auto size, auto codes) {
       constexpr int kHeadSize = decltype(size)::value;
-      launch(gpu, attend_splits<decltype(served), kHeadSize>,
+      launch(gpu, attend_splits<decltype(served), kHeadSize, decltype(codes)::value>,
              {.x = std::min(Shape<kHeadSize>::kResident * gpu.features().multiprocessors,
                             call.rows * head_tiles(spec.heads) * kMaxSplits),
               .threads = kThreads,

@@ -304,6 +304,7 @@ ops::Kernel<Attention> wgmma_attention(Gpu& gpu) {
             if (lane != ops::Lane::prompt) return ops::kOtherLane;
             if (!gpu.features().warpgroup_mma) return "no warpgroup multiply";
             if (spec.heads.head_size % 64 != 0) return "needs heads of 64, 128 or 256";
+            if (spec.heads.is_coded()) return "needs a cache of floats";
             return attention_objection(gpu, spec);
           }};
 }

@@ -95,25 +95,37 @@ ops::Linear::Spec as_linear(const Experts::Spec& spec, const ops::WeightShape& w
   return {.weight = weight, .served = spec.served};
 }
 
-template <int kTiles>
-void run_tiles(Gpu& gpu, const Experts::Spec& spec, const Experts::Args& args, void* scratch) {
-  run_experts(gpu, spec, args, scratch, kTiles * kTileTokens, [&](const ExpertProjection& call) {
-    visit_operand_types(as_linear(spec, call.first_weight.shape), [&](auto format, auto served) {
-      using S = Shape<decltype(format)::value, kTiles * kTileTokens>;
-      launch(gpu, experts_mma<S, decltype(served)>,
-             {.x = call.tile_count,
-              .y = call.first_weight.blocks_down(),
-              .threads = S::kThreads,
-              .shared_bytes = kStages<S> * S::kBytes + kSwizzleBytes},
-             call);
-    });
-  });
+template <WeightFormat kFormat, class T, int kTiles>
+void launch_tiles(Gpu& gpu, const ExpertProjection& call) {
+  using S = Shape<kFormat, kTiles * kTileTokens>;
+  launch(gpu, experts_mma<S, T>,
+         {.x = call.tile_count,
+          .y = call.first_weight.blocks_down(),
+          .threads = S::kThreads,
+          .shared_bytes = kStages<S> * S::kBytes + kSwizzleBytes},
+         call);
 }
 
 // The narrowest tile that most experts' picks fit in.
+int tiles_for(const Experts::Spec& spec, int rows) {
+  const int usual = rows * std::min(spec.choices, spec.experts) / spec.experts;
+  const bool has_four =
+      has_every_tile(spec.up_format, spec.served) && has_every_tile(spec.down_format, spec.served);
+  return usual <= 6 ? 1 : usual <= 26 && has_four ? 4 : 8;
+}
+
 void run(Gpu& gpu, const Experts::Spec& spec, const Experts::Args& args, void* scratch) {
-  const int usual = args.input.rows * std::min(spec.choices, spec.experts) / spec.experts;
-  (usual <= 6 ? run_tiles<1> : usual <= 26 ? run_tiles<4> : run_tiles<8>)(gpu, spec, args, scratch);
+  const int tiles = tiles_for(spec, args.input.rows);
+  run_experts(gpu, spec, args, scratch, tiles * kTileTokens, [&](const ExpertProjection& call) {
+    visit_operand_types(
+        as_linear(spec, call.first_weight.shape),
+        [&]<WeightFormat kFormat, class T>(Format<kFormat>, T) {
+          if constexpr (kHasEveryTile<T, kFormat>) {
+            if (tiles == 4) return launch_tiles<kFormat, T, 4>(gpu, call);
+          }
+          (tiles == 1 ? launch_tiles<kFormat, T, 1> : launch_tiles<kFormat, T, 8>)(gpu, call);
+        });
+  });
 }
 
 }  // namespace

@@ -14,6 +14,9 @@ namespace keel::gpu::nvidia {
 template <int kHeadSize>
 inline constexpr int kSharedRowBytes = 2 * kHeadSize + 16;
 
+template <int kHeadSize>
+inline constexpr int kSharedPageBytes = ops::kPageTokens * kSharedRowBytes<kHeadSize>;
+
 // Turns a dot product into the power of two that is its weight.
 __device__ inline float exponent_scale_of(const ops::Attention::Spec& spec) {
   return spec.scale * 1.4426950409F;
@@ -21,11 +24,13 @@ __device__ inline float exponent_scale_of(const ops::Attention::Spec& spec) {
 
 // A page of one head's keys, on its way to shared memory. Positions outside `range` arrive as
 // zeros: they may hold NaN, or lie on a page that was released.
-template <int kHeadSize>
+template <class T, int kHeadSize, ops::CacheCodes kCodes>
 class PageCopy {
  public:
-  static constexpr int kBytes = ops::kPageTokens * 2 * kHeadSize;
-  static constexpr int kSharedBytes = ops::kPageTokens * kSharedRowBytes<kHeadSize>;
+  static constexpr bool kCoded = kCodes != ops::CacheCodes::none;
+  static constexpr int kBytes = ops::kPageTokens * (kCoded ? 1 : 2) * kHeadSize;
+  // Keys, values and any scales.
+  static constexpr int kHeadBytes = 2 * (kBytes + (kCoded ? 4 * ops::kPageTokens : 0));
 
   // `keys` may be any address if the page lies outside the range.
   __device__ PageCopy(const std::byte* keys, int page, ops::KeyRange range)
@@ -38,11 +43,48 @@ class PageCopy {
     if (first_ < ops::kPageTokens && end_ > 0) keys_ = pages.keys(page);
   }
 
-  __device__ void start_keys(std::byte* to) const { start(to, keys_); }
-  __device__ void start_values(std::byte* to) const { start(to, keys_ + kBytes); }
+  __device__ void start_keys(std::byte* to) const { start(to, 0); }
+  __device__ void start_values(std::byte* to) const { start(to, 1); }
 
  private:
-  __device__ void start(std::byte* to, const std::byte* from) const {
+  __device__ void start(std::byte* to, int part) const {
+    const std::byte* from = keys_ + part * kBytes;
+    if constexpr (kCoded) {
+      decode(to, from,
+             reinterpret_cast<const float*>(keys_ + 2 * kBytes) + part * ops::kPageTokens);
+    } else {
+      copy(to, from);
+    }
+  }
+
+  // Codes pass through registers, so unlike a copy this waits for memory.
+  __device__ void decode(std::byte* to, const std::byte* from, const float* scales) const {
+    using Code = std::conditional_t<kCodes == ops::CacheCodes::fp8, E4M3, std::int8_t>;
+    constexpr unsigned kRowPieces = kHeadSize / 8;
+    constexpr unsigned kPieces = ops::kPageTokens * kRowPieces / 32;
+    const unsigned lane = threadIdx.x % 32;
+    Run<Code, 8> codes[kPieces] = {};
+    float factors[kPieces] = {};
+    KEEL_UNROLL
+    for (unsigned i = 0; i < kPieces; ++i) {
+      const int row = (32 * i + lane) / kRowPieces;
+      if (row < first_ || row >= end_) continue;
+      codes[i] = reinterpret_cast<const Run<Code, 8>*>(from)[32 * i + lane];
+      factors[i] = scales[row];
+    }
+    KEEL_UNROLL
+    for (unsigned i = 0; i < kPieces; ++i) {
+      Words4 pairs;
+      KEEL_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        pairs.at[k] = round_pair<T>(widen(codes[i].at[2 * k]) * factors[i],
+                                    widen(codes[i].at[2 * k + 1]) * factors[i]);
+      }
+      reinterpret_cast<Words4*>(to)[32 * i + lane + (32 * i + lane) / kRowPieces] = pairs;
+    }
+  }
+
+  __device__ void copy(std::byte* to, const std::byte* from) const {
     constexpr unsigned kRowPieces = kHeadSize / 8;
     const unsigned lane = threadIdx.x % 32;
     KEEL_UNROLL
@@ -254,10 +296,24 @@ void visit_head_types(const ops::Attention::Spec& spec, const Visitor& visitor) 
   }
 }
 
+// The same, and then the cache's codes as a type.
+template <class Visitor>
+void visit_cache_types(const ops::Attention::Spec& spec, const Visitor& visitor) {
+  using enum ops::CacheCodes;
+  visit_head_types(spec, [&](auto served, auto size) {
+    if (spec.heads.codes == int8)
+      return visitor(served, size, std::integral_constant<ops::CacheCodes, int8>{});
+    if (spec.heads.codes == fp8)
+      return visitor(served, size, std::integral_constant<ops::CacheCodes, fp8>{});
+    visitor(served, size, std::integral_constant<ops::CacheCodes, none>{});
+  });
+}
+
 inline std::string_view attention_objection(const Gpu& gpu, const ops::Attention::Spec& spec) {
   if (!gpu.features().tensor_cores) return "no tensor cores";
   if (spec.served == DType::f32) return "needs a 16-bit dtype";
-  if (spec.heads.cache != spec.served) return "cache and activations differ in type";
+  if (!spec.heads.is_coded() && spec.heads.cache != spec.served)
+    return "cache and activations differ in type";
   if (spec.kind == ops::AttentionKind::indexed) return "no indexed attention";
   bool known = false;
   visit_head_types(spec, [&](auto, auto size) { known = size == spec.heads.head_size; });

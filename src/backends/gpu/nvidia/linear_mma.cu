@@ -29,7 +29,8 @@ __global__ void __launch_bounds__(S::kThreads, 2)
 template <WeightFormat kFormat, class T, int kTokens = kTileTokens>
 void start_fewest_tiles(SplitLaunch& slab) {
   if constexpr (kTokens < 64) {
-    if (slab.input.rows > kTokens) return start_fewest_tiles<kFormat, T, 2 * kTokens>(slab);
+    constexpr int kNext = kHasEveryTile<T, kFormat> ? 2 * kTokens : 64;
+    if (slab.input.rows > kTokens) return start_fewest_tiles<kFormat, T, kNext>(slab);
   }
   using S = WarpStage<kFormat, kTokens, depth_for(kFormat, kTokens, 64), (kTokens < 32 ? 1 : 2)>;
   slab.with<S>(linear_mma<S, T>);
@@ -58,9 +59,9 @@ void look_ahead(SplitCall& call, int room, const PackedWeight& own, const Packed
 // Each thread block repeats the work, a row at a time, which pays only for very few.
 bool norms_in_kernel(const Splitting& splitting, const Linear::Spec& spec, const NormInput& input,
                      const Linear::Args& args) {
-  return spec.norm.kind != ops::NormKind::none && !spec.keeps_norm && splitting.room > 0 &&
-         input.rows.rows <= 2 && input.is_in_quads() && input.rows.data != args.output.data &&
-         has_runs_of(4, args.normed) &&
+  return spec.norm.kind != ops::NormKind::none && !spec.keeps_norm && !spec.reorders &&
+         splitting.room > 0 && input.rows.rows <= 2 && input.is_in_quads() &&
+         input.rows.data != args.output.data && has_runs_of(4, args.normed) &&
          size_of(spec.served) * input.rows.rows * input.rows.columns <= splitting.ring_bytes / 3;
 }
 

@@ -130,9 +130,13 @@ void launch_tiles(Gpu& gpu, const PackedWeight& weight, const Matrix& input,
 
 void run(Gpu& gpu, const Linear::Spec& spec, const Linear::Args& args, void* scratch) {
   const Matrix input = portable::prepare_input(gpu, spec, args, scratch);
-  visit_operand_types(spec, [&](auto format, auto served) {
-    launch_tiles<decltype(format)::value, decltype(served), 256, 192, 160, 128, 64>(
-        gpu, {static_cast<const std::byte*>(args.weight), spec.weight}, input, {spec, args});
+  const PackedWeight weight{static_cast<const std::byte*>(args.weight), spec.weight};
+  visit_operand_types(spec, [&]<WeightFormat kFormat, class T>(Format<kFormat>, T) {
+    if constexpr (kHasEveryTile<T, kFormat>) {
+      launch_tiles<kFormat, T, 256, 192, 160, 128, 64>(gpu, weight, input, {spec, args});
+    } else {
+      launch_tiles<kFormat, T, 128>(gpu, weight, input, {spec, args});
+    }
   });
 }
 

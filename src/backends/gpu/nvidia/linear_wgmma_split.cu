@@ -31,8 +31,10 @@ void start_fewest_tiles(SplitLaunch& slab) {
 
 void start_groups(SplitLaunch& slab) {
   if (slab.input.rows <= kMostWarpRows) return start_warps(slab);
-  visit_operand_types(slab.spec, [&](auto format, auto served) {
-    start_fewest_tiles<decltype(format)::value, decltype(served)>(slab);
+  visit_operand_types(slab.spec, [&]<WeightFormat kFormat, class T>(Format<kFormat>, T) {
+    if constexpr (kHasEveryTile<T, kFormat>) {
+      start_fewest_tiles<kFormat, T>(slab);
+    }
   });
 }
 
@@ -46,7 +48,11 @@ ops::Kernel<Linear> wgmma_split_linear(Gpu& gpu, void* mailbox) {
                 spec, args, scratch, start_groups);
           },
           [&gpu](const Linear::Spec& spec, ops::Lane lane) {
-            return lane == ops::Lane::decode ? warpgroup_objection(gpu, spec) : ops::kOtherLane;
+            if (lane != ops::Lane::decode) return ops::kOtherLane;
+            const std::string_view objection = warpgroup_objection(gpu, spec);
+            return objection.empty() && !has_every_tile(spec.weight.format, spec.served)
+                       ? "is not built for this format"
+                       : objection;
           },
           portable::prepared_bytes};
 }

@@ -15,7 +15,7 @@ class Lookahead {
   Lookahead(const PackedWeight& weight, const Shares& shares, std::size_t first, std::size_t end)
       : weight_(weight.data),
         shares_(shares),
-        block_bytes_(block_bytes(weight.shape.format)),
+        block_bytes_(weight.block_stride),
         first_(blocks_in(first)),
         end_(blocks_in(end)) {}
 

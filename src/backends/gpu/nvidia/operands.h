@@ -53,15 +53,59 @@ __device__ __forceinline__ void expand_int4(Words4* steps, const std::uint32_t* 
   }
 }
 
+// Any counted codes of under eight bits, for the 32 columns from a lane's `first` value. A code is
+// set into the mantissa of 1,024, or of 128 in bfloat16. Taking that off with its zero is exact.
+template <class T, WeightFormat kFormat>
+__device__ __forceinline__ void expand_counted(Words4* steps, const StripLane<kFormat>& lane,
+                                               int first) {
+  constexpr Coding kCoding = coding_of(kFormat);
+  constexpr int kHighBits = high_bits(kFormat);
+  constexpr bool kHalves = std::is_same_v<T, F16>;
+  constexpr std::uint32_t kBias = kHalves ? 0x6400'6400 : 0x4300'4300;
+  constexpr std::uint32_t kOnes = kHalves ? 0x3c00'3c00 : 0x3f80'3f80;
+  // Each of these is the upper row's and then the lower row's.
+  std::uint32_t zeros = (kBias | kMinusZeros) + kCoding.middle() * 0x1'0001;
+  if constexpr (kCoding.has_zero) zeros += lane.zero_bits(first) | lane.zero_bits(first + 2) << 16;
+  std::uint32_t mins = kMinusZeros;
+  if constexpr (kCoding.has_min) mins = round_pair<T>(lane.min(first), lane.min(first + 2));
+  KEEL_UNROLL
+  for (int step = 0; step < 2; ++step) {
+    const int start = first + 8 * step;
+    const int scaled = kCoding.step_columns() < kQuantGroup ? start : first;
+    const std::uint32_t scales = round_pair<T>(lane.scale(scaled), lane.scale(scaled + 2));
+    KEEL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const int value = start + 2 * i;
+      const bool lower = i % 2 == 1;
+      std::uint32_t biased =
+          mask_and_set(lane.word_of(value) >> shift_in_word(4, value), 0x000f'000f, kBias);
+      if constexpr (kHighBits > 0) {
+        const std::uint32_t high = lane.high.at[value * kHighBits / 32];
+        const int shift = shift_in_word(kHighBits, value);
+        biased = mask_and_set(shift < 4 ? high << (4 - shift) : high >> (shift - 4),
+                              kHighBits == 1 ? 0x0010'0010 : 0x0030'0030, biased);
+      }
+      const std::uint32_t centred = fma_pair<T>(biased, kOnes, both_as(zeros, lower));
+      steps[step].at[i] = fma_pair<T>(centred, both_as(scales, lower), both_as(mins, lower));
+    }
+  }
+}
+
 template <class T, WeightFormat kFormat>
 __device__ __forceinline__ Operands operands_of(const StripLane<kFormat>& lane) {
+  constexpr Coding kCoding = coding_of(kFormat);
+  // A min cancels much of a product, so it would magnify the rounding of bfloat16's scales.
+  constexpr bool kInPairs = kCoding.numbers == Numbers::counted && kCoding.bits < 8 &&
+                            (std::is_same_v<T, F16> || !kCoding.has_min);
   Operands operands;
   KEEL_UNROLL
   for (int step = 0; step < kBlockSteps; ++step) {
     if constexpr (kFormat == WeightFormat::int4) {
       if (step % 2 == 1) continue;
-      expand_int4(operands.steps + step, lane.pieces[0].at + step, lane.scales.at + step, T{});
-    } else if constexpr (kFormat == WeightFormat::int8) {
+      expand_int4(operands.steps + step, lane.pieces[0].at + step, lane.record.at + step, T{});
+    } else if constexpr (kInPairs) {
+      if (step % 2 == 0) expand_counted<T>(operands.steps + step, lane, 8 * step);
+    } else if constexpr (is_quantized(kFormat)) {
       KEEL_UNROLL
       for (int i = 0; i < 4; ++i) {
         operands.steps[step].at[i] =
@@ -73,6 +117,18 @@ __device__ __forceinline__ Operands operands_of(const StripLane<kFormat>& lane) 
   }
   return operands;
 }
+
+// Each width of tile is a kernel to compile, so only the formats of most checkpoints have them all.
+// GGUF files are served in float16.
+constexpr bool has_every_tile(WeightFormat format, DType served) {
+  using enum WeightFormat;
+  if (format == int4_k || format == int6_k) return served == DType::f16;
+  return format <= int4 || format == int4_zero || format == fp8;
+}
+
+template <class T, WeightFormat kFormat>
+inline constexpr bool kHasEveryTile =
+    has_every_tile(kFormat, std::is_same_v<T, F16> ? DType::f16 : DType::bf16);
 
 inline std::string_view tensor_core_objection(const Gpu& gpu, const ops::Linear::Spec& spec) {
   if (!gpu.features().tensor_cores) return "no tensor cores";
@@ -91,13 +147,8 @@ inline std::string_view warpgroup_objection(const Gpu& gpu, const ops::Linear::S
 template <class Visitor>
 void visit_operand_types(const ops::Linear::Spec& spec, const Visitor& visitor) {
   const auto with = [&](auto served, auto plain) {
-    if (spec.weight.format == WeightFormat::int4) {
-      visitor(Format<WeightFormat::int4>{}, served);
-    } else if (spec.weight.format == WeightFormat::int8) {
-      visitor(Format<WeightFormat::int8>{}, served);
-    } else {
-      visitor(plain, served);
-    }
+    if (!is_quantized(spec.weight.format)) return visitor(plain, served);
+    visit_quantized(spec.weight.format, [&](auto format) { visitor(format, served); });
   };
   if (spec.served == DType::f16) {
     with(F16{}, Format<WeightFormat::f16>{});

@@ -27,6 +27,8 @@ __global__ void __launch_bounds__(kTileKeys) attend_head(const Call<Attention> c
   __shared__ float query[kMaxHeadSize];
   __shared__ float scores[kTileKeys];
   __shared__ const T* values[kTileKeys];
+  __shared__ float value_scales[kTileKeys];
+  constexpr bool kCoded = sizeof(T) == 1;
   begin_kernel();
   const auto& [spec, args] = call;
   const int row = args.first_row + blockIdx.x;
@@ -52,6 +54,10 @@ __global__ void __launch_bounds__(kTileKeys) attend_head(const Call<Attention> c
     if (const int key = thread_index(); key >= first && key < end) {
       scores[key] = dot<T>(query, pages.key(tile + key), size) * spec.scale;
       values[key] = reinterpret_cast<const T*>(pages.value(tile + key));
+      if constexpr (kCoded) {
+        scores[key] *= *pages.key_scale(tile + key);
+        value_scales[key] = *pages.value_scale(tile + key);
+      }
     }
     __syncthreads();
 
@@ -61,8 +67,9 @@ __global__ void __launch_bounds__(kTileKeys) attend_head(const Call<Attention> c
     total *= shrink;
     for (float& sum : sums) sum *= shrink;
     for (int key = first; key < end; ++key) {
-      const float weight = expf(scores[key] - largest);
+      float weight = expf(scores[key] - largest);
       total += weight;
+      if constexpr (kCoded) weight *= value_scales[key];
       KEEL_UNROLL
       for (int i = 0; i < kThreadColumns; ++i) {
         const int column = thread_index() + i * kTileKeys;
@@ -84,8 +91,8 @@ __global__ void __launch_bounds__(kTileKeys) attend_head(const Call<Attention> c
 void run(Gpu& gpu, const Attention::Spec& spec, const Attention::Args& args, void*) {
   const Grid grid{
       .x = args.batch.rows - args.first_row, .y = spec.heads.query_heads, .threads = kTileKeys};
-  visit(spec.heads.cache,
-        [&](auto stored) { launch(gpu, attend_head<decltype(stored)>, grid, {spec, args}); });
+  visit_cache(spec.heads,
+              [&](auto stored) { launch(gpu, attend_head<decltype(stored)>, grid, {spec, args}); });
 }
 
 std::string_view objection(const Attention::Spec& spec, ops::Lane) {

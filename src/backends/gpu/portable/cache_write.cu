@@ -16,8 +16,10 @@ struct Head {
   DType to_type;
   const float* gain;  // null if the head is not normed
   int pairs;
+  float* scale = nullptr;  // where it goes, if the head becomes codes
 };
 
+template <bool kCoded>
 __device__ Head locate_head(const Call<CacheWrite>& call, int row, int head) {
   const ops::HeadShape& heads = call.spec.heads;
   const CacheWrite::Args& args = call.args;
@@ -35,9 +37,17 @@ __device__ Head locate_head(const Call<CacheWrite>& call, int row, int head) {
   const HeadPages pages(heads, args.cache, args.batch, args.batch.segments[segment].own,
                         kv % heads.kv_heads);
   const int position = args.batch.positions[row];
-  if (kv >= heads.kv_heads) return {from, pages.value(position), heads.cache, nullptr, 0};
-  return {from, pages.key(position), heads.cache, normed ? args.key_gain : nullptr,
-          call.spec.rope_pairs};
+  if (kv >= heads.kv_heads) {
+    return {from,        pages.value(position),
+            heads.cache, nullptr,
+            0,           kCoded ? pages.value_scale(position) : nullptr};
+  }
+  return {from,
+          pages.key(position),
+          heads.cache,
+          normed ? args.key_gain : nullptr,
+          call.spec.rope_pairs,
+          kCoded ? pages.key_scale(position) : nullptr};
 }
 
 // kRun pairs of a head's values. Those that do not turn are paired too, with an angle of zero.
@@ -68,15 +78,32 @@ class Pairs {
     return sum;
   }
 
+  __device__ int largest_magnitude(float scale, int largest) const {
+    Values turned[2];
+    turn(scale, turned);
+    for (const Values& values : turned) {
+      for (const float value : values.at)
+        largest = max(largest, ops::HeadCoder::magnitude_of(value));
+    }
+    return largest;
+  }
+
+  __device__ void write_codes(const Head& head, float scale, const ops::HeadCoder& coder) const {
+    Values turned[2];
+    turn(scale, turned);
+    KEEL_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      if (!real_[half]) continue;
+      Run<std::uint8_t, kRun> codes;
+      KEEL_UNROLL
+      for (int i = 0; i < kRun; ++i) codes.at[i] = coder.encode(turned[half].at[i]);
+      static_cast<Run<std::uint8_t, kRun>*>(head.to)[columns_[half] / kRun] = codes;
+    }
+  }
+
   __device__ void write(const Head& head, float scale) const {
     Values turned[2];
-    KEEL_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      const float x = values_[0].at[i] * scale * gains_[0].at[i];
-      const float y = values_[1].at[i] * scale * gains_[1].at[i];
-      turned[0].at[i] = fmaf(x, cosines_.at[i], -y * sines_.at[i]);
-      turned[1].at[i] = fmaf(y, cosines_.at[i], x * sines_.at[i]);
-    }
+    turn(scale, turned);
     KEEL_UNROLL
     for (int half = 0; half < 2; ++half) {
       if (!real_[half]) continue;
@@ -93,6 +120,16 @@ class Pairs {
  private:
   using Values = Run<float, kRun>;
 
+  __device__ void turn(float scale, Values (&turned)[2]) const {
+    KEEL_UNROLL
+    for (int i = 0; i < kRun; ++i) {
+      const float x = values_[0].at[i] * scale * gains_[0].at[i];
+      const float y = values_[1].at[i] * scale * gains_[1].at[i];
+      turned[0].at[i] = fmaf(x, cosines_.at[i], -y * sines_.at[i]);
+      turned[1].at[i] = fmaf(y, cosines_.at[i], x * sines_.at[i]);
+    }
+  }
+
   __device__ static Values ones() {
     Values all;
     for (float& value : all.at) value = 1;
@@ -108,13 +145,13 @@ class Pairs {
 };
 
 // A team of lanes takes one head of one row. With the usual sizes it waits for memory only once.
-template <class T, int kRun, int kTeamLanes>
+template <class T, int kRun, int kTeamLanes, bool kCoded>
 __global__ void __launch_bounds__(kThreads) write_heads(const Call<CacheWrite> call) {
   constexpr int kStride = kTeamLanes * kRun;
   let_next_kernel_start();
   const int size = call.spec.heads.head_size;
   const Head head =
-      locate_head(call, blockIdx.x, (blockIdx.y * kThreads + thread_index()) / kTeamLanes);
+      locate_head<kCoded>(call, blockIdx.x, (blockIdx.y * kThreads + thread_index()) / kTeamLanes);
   const auto pairs_from = [&](int first) {
     return Pairs<T, kRun>(head, size, call.args.angles.row<float>(blockIdx.x), first);
   };
@@ -132,6 +169,19 @@ __global__ void __launch_bounds__(kThreads) write_heads(const Call<CacheWrite> c
     const float mean = reduce_lanes(squares, kTeamLanes, Sum()) / static_cast<float>(size);
     if (head.gain != nullptr) scale = 1 / sqrtf(mean + call.spec.head_norm.epsilon);
   }
+  if constexpr (kCoded) {
+    int largest = held.largest_magnitude(scale, 0);
+    for (int i = first + kStride; 2 * i < size; i += kStride)
+      largest = pairs_from(i).largest_magnitude(scale, largest);
+    const ops::HeadCoder coder(call.spec.heads.codes, reduce_lanes(largest, kTeamLanes, Max()));
+    if (head.scale != nullptr) {
+      if (first == 0) *head.scale = coder.scale();
+      held.write_codes(head, scale, coder);
+      for (int i = first + kStride; 2 * i < size; i += kStride)
+        pairs_from(i).write_codes(head, scale, coder);
+      return;
+    }
+  }
   held.write(head, scale);
   KEEL_NO_UNROLL
   for (int i = first + kStride; 2 * i < size; i += kStride) pairs_from(i).write(head, scale);
@@ -141,7 +191,9 @@ template <int kRun, int kTeamLanes>
 void launch_teams(Gpu& gpu, const CacheWrite::Spec& spec, const CacheWrite::Args& args) {
   const int heads = spec.heads.query_heads + 2 * spec.heads.kv_heads;
   visit(args.qkv.dtype, [&]<class T>(T) {
-    launch(gpu, write_heads<T, kRun, kTeamLanes>,
+    launch(gpu,
+           spec.heads.is_coded() ? write_heads<T, kRun, kTeamLanes, true>
+                                 : write_heads<T, kRun, kTeamLanes, false>,
            {.x = args.batch.rows, .y = ceil_div(heads * kTeamLanes, kThreads), .threads = kThreads},
            {spec, args});
   });

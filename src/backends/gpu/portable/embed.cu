@@ -12,8 +12,10 @@ constexpr int kLanesPerRow = 4;
 
 template <WeightFormat kFormat>
 __global__ void __launch_bounds__(1024) embed_row(const Call<Embed> call) {
+  constexpr int kBlockBytes = block_bytes(kFormat);
   begin_kernel();
-  const PackedWeight table{static_cast<const std::byte*>(call.args.table), call.spec.table};
+  const PackedWeight table{static_cast<const std::byte*>(call.args.table), call.spec.table,
+                           kBlockBytes};
   const int id = max(call.args.ids[blockIdx.x], 0);
   auto* output = call.args.output.row<float>(blockIdx.x);
   const float scale = call.args.scales != nullptr ? call.args.scales[blockIdx.x] : 1;

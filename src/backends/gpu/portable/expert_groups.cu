@@ -5,6 +5,7 @@
 
 #include "backends/gpu/portable/kernels.h"
 #include "backends/gpu/tile/reduce.h"
+#include "backends/gpu/tile/values.h"
 
 namespace keel::gpu {
 namespace {
@@ -78,6 +79,25 @@ __global__ void __launch_bounds__(1024) sort_picks(const GroupCall call) {
   });
 }
 
+struct PickInputs {
+  Experts::Spec spec;
+  Experts::Args args;
+  Matrix output;
+};
+
+// Gives each pick its row of the input, in its expert's order.
+__global__ void reorder_picks(const PickInputs call) {
+  begin_kernel();
+  const Experts::Spec& spec = call.spec;
+  const int expert = call.args.choices[blockIdx.x].expert;
+  if (!spec.holds(expert)) return;
+  const std::int32_t* order = call.args.orders + (expert - spec.first_expert) * spec.hidden;
+  for (int column = thread_index(); column < spec.hidden; column += block_threads()) {
+    store_value(call.output, blockIdx.x, column,
+                load_value(call.args.input, blockIdx.x / spec.choices, order[column]));
+  }
+}
+
 // The grid is rows by runs of columns.
 template <class T>
 __global__ void __launch_bounds__(256) add_results(const GroupCall call) {
@@ -123,7 +143,7 @@ struct Layout {
     const auto take = [this](std::size_t size) {
       return std::exchange(bytes, bytes + round_up(size, 256));
     };
-    take(portable::prepared_bytes(up_of(spec), rows));
+    take(portable::prepared_bytes(up_of(spec), spec.reorders ? static_cast<int>(picks) : rows));
     tiles = take(sizeof(ExpertTile) * picks);
     order = take(2 * sizeof(int) * picks);
     inner = take(size_of(spec.served) * spec.inner * held);
@@ -150,8 +170,13 @@ void run_experts(Gpu& gpu, const Experts::Spec& spec, const Experts::Args& args,
   const auto picks = static_cast<int>(layout.picks);
   const auto held = static_cast<int>(layout.held);
   auto* base = static_cast<std::byte*>(scratch);
-  const Matrix input =
-      portable::prepare_input(gpu, Layout::up_of(spec), {.input = args.input}, base);
+  Matrix input{base, spec.served, picks, spec.hidden, round_up(spec.hidden, 8)};
+  if (spec.reorders) {
+    launch(gpu, reorder_picks, {.x = picks, .threads = threads_for(spec.hidden, 4)},
+           {spec, args, input});
+  } else {
+    input = portable::prepare_input(gpu, Layout::up_of(spec), {.input = args.input}, base);
+  }
   const Matrix inner{base + layout.inner, spec.served, held, spec.inner, spec.inner};
   GroupCall call{.spec = spec,
                  .args = args,

@@ -40,8 +40,9 @@ ops::Kernel<ops::Shortlist> shortlist(Gpu& gpu);
 // Repacks plain rows on the device into whole blocks.
 void pack_rows(Gpu& gpu, const ops::WeightShape& shape, const void* rows, void* blocks);
 
-// The rows that a linear kernel multiplies: in the served type, normed, apart, and aligned to 16
-// bytes. They are the input itself if it is all that, and are otherwise made in `scratch`.
+// The rows that a linear kernel multiplies: in the served type, normed, reordered, apart, and
+// aligned to 16 bytes. They are the input itself if it is all that, and are otherwise made in
+// `scratch`.
 Matrix prepare_input(Gpu& gpu, const ops::Linear::Spec& spec, const ops::Linear::Args& args,
                      void* scratch);
 // A multiple of 256.

@@ -44,18 +44,24 @@ void run(Gpu& gpu, const NormCall& call) {
   });
 }
 
-int prepared_stride(const ops::Linear::Spec& spec) { return round_up(spec.weight.columns, 128); }
+struct ReorderCall {
+  Matrix input;
+  const std::int32_t* order;
+  Matrix output;
+};
 
-}  // namespace
-
-ops::Kernel<ops::Norm> norm(Gpu& gpu) {
-  return {"portable", [&gpu](const ops::Norm::Spec& spec, const ops::Norm::Args& args, void*) {
-            run(gpu, {{spec.norm, args.weights, args.input}, args.output});
-          }};
+__global__ void reorder_row(const ReorderCall call) {
+  begin_kernel();
+  for (int column = thread_index(); column < call.input.columns; column += block_threads()) {
+    store_value(call.output, blockIdx.x, column,
+                load_value(call.input, blockIdx.x, call.order[column]));
+  }
 }
 
-Matrix prepare_input(Gpu& gpu, const ops::Linear::Spec& spec, const ops::Linear::Args& args,
-                     void* scratch) {
+int prepared_stride(const ops::Linear::Spec& spec) { return round_up(spec.weight.columns, 128); }
+
+Matrix prepare_in_order(Gpu& gpu, const ops::Linear::Spec& spec, const ops::Linear::Args& args,
+                        void* scratch) {
   NormCall call{{spec.norm, args.norm, args.input}, args.normed, spec.keeps_norm};
   if (args.normed.rows > 0) {
     run(gpu, call);
@@ -73,8 +79,27 @@ Matrix prepare_input(Gpu& gpu, const ops::Linear::Spec& spec, const ops::Linear:
   return call.output;
 }
 
+}  // namespace
+
+ops::Kernel<ops::Norm> norm(Gpu& gpu) {
+  return {"portable", [&gpu](const ops::Norm::Spec& spec, const ops::Norm::Args& args, void*) {
+            run(gpu, {{spec.norm, args.weights, args.input}, args.output});
+          }};
+}
+
+Matrix prepare_input(Gpu& gpu, const ops::Linear::Spec& spec, const ops::Linear::Args& args,
+                     void* scratch) {
+  const Matrix input = prepare_in_order(gpu, spec, args, scratch);
+  if (!spec.reorders) return input;
+  const Matrix both{scratch, spec.served, 2 * input.rows, input.columns, prepared_stride(spec)};
+  const Matrix output = both.slice_rows(input.rows, input.rows);
+  launch(gpu, reorder_row, {.x = input.rows, .threads = threads_for(input.columns, 4)},
+         {input, args.order, output});
+  return output;
+}
+
 std::size_t prepared_bytes(const ops::Linear::Spec& spec, int max_rows) {
-  return size_of(spec.served) * prepared_stride(spec) * max_rows;
+  return size_of(spec.served) * prepared_stride(spec) * max_rows * (spec.reorders ? 2 : 1);
 }
 
 }  // namespace keel::gpu::portable

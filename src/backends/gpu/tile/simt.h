@@ -12,7 +12,7 @@
 
 #include "backends/gpu/gpu.h"
 #include "base/rounding.h"
-#include "tensor/half.h"
+#include "tensor/e4m3.h"
 
 #if defined(__CUDACC__)
 #include "backends/gpu/tile/cuda.h"
@@ -77,5 +77,7 @@ __device__ inline float sigmoid(float x) {
 
 __device__ inline float widen(float value) { return value; }
 __device__ inline float widen(BF16 value) { return to_float(value); }
+__device__ inline float widen(std::int8_t value) { return value; }
+__device__ inline float widen(E4M3 value) { return widen(value.as_half()) * E4M3::kHalfRatio; }
 
 }  // namespace keel::gpu

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
-namespace keel::hub {
+namespace keel {
 
 // A file that is open for writing, created with its folders if need be.
 class OutputFile {
@@ -28,4 +28,4 @@ class OutputFile {
   int descriptor_ = -1;
 };
 
-}  // namespace keel::hub
+}  // namespace keel

@@ -1,4 +1,4 @@
-#include "checkpoint/hub/output_file.h"
+#include "base/output_file.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/log.h"
 
-namespace keel::hub {
+namespace keel {
 
 OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)) {
   std::filesystem::create_directories(path_.parent_path());
@@ -51,4 +51,4 @@ void OutputFile::report_errno() const {
   fail("cannot write {}: {}", path_.string(), std::strerror(errno));
 }
 
-}  // namespace keel::hub
+}  // namespace keel

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "checkpoint/config.h"
+#include "tensor/weight_format.h"
+
+namespace keel::quantized {
+
+enum class Method { compressed_tensors, gptq, awq, fp8 };
+
+enum class CodeType { integer, e4m3, e2m1 };
+
+// One way in which a checkpoint says that some of its layers are quantized.
+struct Grouping {
+  static constexpr int kAll = 0;
+
+  CodeType type = CodeType::integer;
+  int bits = 0;
+  int rows = 1;  // these two share a scale
+  int columns = kAll;
+  bool symmetric = true;
+};
+
+// What a quantization_config says. Which layers are quantized, and in which of these ways, shows
+// in their tensors.
+struct Scheme {
+  Method method = Method::compressed_tensors;
+  std::vector<Grouping> groupings;
+  bool zeros_less_one = false;  // GPTQ's first version
+};
+
+// Throws for whatever Keel could not compute as the checkpoint means it.
+Scheme read_scheme(const Config& quantization_config);
+
+// The smallest format that holds such a layer.
+WeightFormat format_for(const Grouping& grouping, bool has_float32_scales);
+
+}  // namespace keel::quantized
