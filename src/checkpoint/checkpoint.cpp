@@ -7,7 +7,6 @@
 #include "checkpoint/config.h"
 #include "checkpoint/gguf/header.h"
 #include "checkpoint/gguf/translate.h"
-#include "checkpoint/quantized/scheme.h"
 #include "checkpoint/quantized/tensors.h"
 #include "checkpoint/random_tensors.h"
 #include "checkpoint/safetensors.h"
@@ -27,13 +26,6 @@ WeightFormat declared_format(const Config& whole) {
     if (name == name_of(dtype)) return format_of(dtype);
   }
   config.reject(key, "but only float32, float16 and bfloat16 are supported");
-}
-
-std::optional<WeightFormat> declared_quantization(const Config& config) {
-  if (!config.has(kQuantization)) return std::nullopt;
-  const quantized::Scheme scheme = quantized::read_scheme(config.section(kQuantization));
-  if (scheme.groupings.empty()) return std::nullopt;
-  return quantized::format_for(scheme.groupings[0], /*has_float32_scales=*/false);
 }
 
 // What both kinds of checkpoint hold once they are open.
@@ -63,7 +55,10 @@ class Folder final : public Opened {
                                            file("generation_config.json"));
     const Config owner = settings().has(kQuantization) ? settings() : settings().text_model();
     if (format == LoadFormat::dummy) {
-      tensors_ = make_random_tensors(declared_format(settings()), declared_quantization(owner));
+      tensors_ = make_random_tensors(declared_format(settings()),
+                                     owner.has(kQuantization)
+                                         ? quantized::read_scheme(owner.section(kQuantization))
+                                         : quantized::Scheme{});
     } else if (owner.has(kQuantization)) {
       tensors_ =
           quantized::open_tensors(owner.section(kQuantization), path, list_safetensors(path));

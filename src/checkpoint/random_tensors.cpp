@@ -25,6 +25,12 @@ std::uint64_t scramble(std::uint64_t value) {
   return value ^ value >> 32;
 }
 
+std::uint64_t seed_of(const TensorSpec& spec) {
+  std::uint64_t seed = 0;
+  for (const unsigned char letter : spec.name) seed = scramble(seed + letter);
+  return seed;
+}
+
 Distribution distribution_of(const TensorSpec& spec) {
   if (spec.typical) return *spec.typical;
   const float unit_gain = 1 / std::sqrt(static_cast<float>(spec.columns));
@@ -88,8 +94,7 @@ Pool make_pool(WeightFormat format, Distribution distribution) {
 
 // Each row is a few pieces of the pool, from places of their own, so that no two rows are alike.
 WeightSource draw_rows(const Pool& pool, const TensorSpec& spec, WeightFormat format) {
-  std::uint64_t seed = 0;
-  for (const unsigned char letter : spec.name) seed = scramble(seed + letter);
+  const std::uint64_t seed = seed_of(spec);
   const int group = block_columns(format);
   const std::size_t group_bytes = row_bytes(format, group);
   const std::size_t last_place = kPoolValues / group - 1;
@@ -107,10 +112,26 @@ WeightSource draw_rows(const Pool& pool, const TensorSpec& spec, WeightFormat fo
           }};
 }
 
+// Any bits give values whose deviation is about 1.
+TrellisSource draw_trellis(const TensorSpec& spec, const TrellisShape& shape) {
+  const std::uint64_t seed = seed_of(spec);
+  const std::size_t words = shape.band_bytes() / 4;
+  return {shape, std::vector<float>(shape.columns, 1),
+          std::vector<float>(shape.rows, distribution_of(spec).deviation),
+          [=](int band, std::uint32_t* into) {
+            for (std::size_t i = 0; i < words; ++i) into[i] = scramble(seed + band * words + i);
+          }};
+}
+
 class RandomTensors final : public TensorStore {
  public:
-  RandomTensors(WeightFormat format, WeightFormat projections)
-      : format_(format), projections_(projections) {}
+  RandomTensors(WeightFormat format, const quantized::Scheme& scheme)
+      : format_(format),
+        projections_(
+            scheme.groupings.empty()
+                ? format
+                : quantized::format_for(scheme.groupings[0], /*has_float32_scales=*/false)),
+        scheme_(scheme) {}
 
   WeightFormat main_format() const override { return format_; }
   bool contains(const std::string&) const override { return false; }
@@ -130,9 +151,24 @@ class RandomTensors final : public TensorStore {
     return draw_rows(pool, spec, format);
   }
 
+  std::optional<TrellisShape> trellis_shape(const TensorSpec& spec) const override {
+    const bool is_head = spec.name.ends_with("lm_head.weight");
+    const int bits = is_head ? scheme_.trellis_head_bits : scheme_.trellis_bits;
+    if (bits == 0 || spec.stays_float || !spec.shape.empty() ||
+        (spec.role != TensorRole::projection && !is_head))
+      return std::nullopt;
+    return TrellisShape{round_up(spec.rows, kTrellisBlock), round_up(spec.columns, kTrellisBlock),
+                        bits, scheme_.codebook};
+  }
+
+  TrellisSource open_trellis(const TensorSpec& spec) const override {
+    return draw_trellis(spec, trellis_shape(spec).value());
+  }
+
  private:
   WeightFormat format_;
   WeightFormat projections_;
+  quantized::Scheme scheme_;
   mutable std::mutex mutex_;
   mutable std::map<std::tuple<WeightFormat, float, float>, Pool> pools_;
 };
@@ -140,8 +176,8 @@ class RandomTensors final : public TensorStore {
 }  // namespace
 
 std::unique_ptr<TensorStore> make_random_tensors(WeightFormat stored_format,
-                                                 std::optional<WeightFormat> projections) {
-  return std::make_unique<RandomTensors>(stored_format, projections.value_or(stored_format));
+                                                 const quantized::Scheme& scheme) {
+  return std::make_unique<RandomTensors>(stored_format, scheme);
 }
 
 }  // namespace keel

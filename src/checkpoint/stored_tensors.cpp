@@ -26,6 +26,11 @@ void reject_shape(const StoredTensor& tensor, const std::vector<std::uint64_t>& 
        spell(implied));
 }
 
+void require_type(const StoredTensor& tensor, std::initializer_list<std::string_view> types) {
+  require(std::ranges::count(types, tensor.type) > 0,
+          "{} has type {}, which is not supported for it", label_of(tensor), tensor.type);
+}
+
 std::uint64_t implied_bytes(const StoredTensor& tensor, int block_columns, int block_bytes) {
   const std::string label = label_of(tensor);
   require((tensor.shape.empty() ? 1 : tensor.shape.back()) % block_columns == 0,

@@ -30,6 +30,16 @@ std::string label_of(const StoredTensor& tensor);
 [[noreturn]] void reject_shape(const StoredTensor& tensor,
                                const std::vector<std::uint64_t>& implied);
 
+void require_type(const StoredTensor& tensor, std::initializer_list<std::string_view> types);
+
+// For a small tensor whose values have the size of T.
+template <class T>
+std::vector<T> read_all(const StoredTensor& tensor) {
+  std::vector<T> values(tensor.bytes / sizeof(T));
+  tensor.file->read(tensor.offset, std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
 // The size that the tensor's shape implies, if each `block_columns` of a row take `block_bytes`.
 std::uint64_t implied_bytes(const StoredTensor& tensor, int block_columns, int block_bytes);
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tensor/trellis.h"
 #include "tensor/weight_source.h"
 
 namespace keel {
@@ -56,6 +57,11 @@ class TensorStore {
   virtual WeightSource open(const TensorSpec& spec, WeightFormat format) const = 0;
   // If it is not empty, a quantized format has the tensor's columns in this order.
   virtual std::span<const std::int32_t> column_order(const TensorSpec&) const { return {}; }
+
+  // An EXL3 tensor passes for fp32 above, and is decoded if it is opened so. These keep it as it
+  // is.
+  virtual std::optional<TrellisShape> trellis_shape(const TensorSpec&) const { return {}; }
+  virtual TrellisSource open_trellis(const TensorSpec&) const { return {}; }
 
   // The tensors that `used` leaves over, under the names that the files give them.
   virtual std::vector<std::string> unused(const std::set<std::string>& used) const = 0;

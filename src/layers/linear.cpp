@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "checkpoint/sources.h"
+#include "checkpoint/trellis_sources.h"
 
 namespace keel::layers {
 namespace {
@@ -70,6 +71,8 @@ std::vector<Linear::Spec> runs_of(const Loader& load, const Linear::Spec& spec) 
   const auto are_alike = [&](const Linear::Spec& first, const Linear::Spec& second) {
     const WeightSpec a = weight_of(load, first);
     const WeightSpec b = weight_of(load, second);
+    if (load.tensors().trellis_shape(a.parts[0]) || load.tensors().trellis_shape(b.parts[0]))
+      return false;
     return load.format_for(a) == load.format_for(b) &&
            std::ranges::equal(load.column_order(a, 0), load.column_order(b, 0));
   };
@@ -89,46 +92,90 @@ std::vector<Linear::Spec> runs_of(const Loader& load, const Linear::Spec& spec) 
 
 }  // namespace
 
-Linear::Run Linear::load_run(Loader& load, const Spec& spec) {
+void Linear::add_run(Loader& load, const Spec& spec) {
   const WeightSpec stored = weight_of(load, spec);
   const std::span order = load.column_order(stored, 0);
   const Weight& weight = load.projection(stored);
   const bool has_bias = spec.bias && !std::ranges::all_of(spec.parts, &Part::unbiased);
-  return {&weight, has_bias ? load.vector(bias_of(spec)) : Vector(),
-          order.empty() ? Vector() : load.indices(order),
-          load.select<ops::Linear>({
-              .weight = weight.shape,
-              .served = load.precision().served,
-              .norm = spec.norm.spec(),
-              .has_bias = has_bias,
-              .epilogue = spec.epilogue,
-              .output = spec.epilogue == ops::Epilogue::add || spec.float_output
-                            ? DType::f32
-                            : load.activation_dtype(),
-              .keeps_norm = spec.keeps_norm,
-              .reorders = !order.empty(),
-          })};
+  runs_.push_back({&weight, has_bias ? load.vector(bias_of(spec)) : Vector(),
+                   order.empty() ? Vector() : load.indices(order),
+                   load.select<ops::Linear>({
+                       .weight = weight.shape,
+                       .served = load.precision().served,
+                       .norm = spec.norm.spec(),
+                       .has_bias = has_bias,
+                       .epilogue = spec.epilogue,
+                       .output = spec.epilogue == ops::Epilogue::add || spec.float_output
+                                     ? DType::f32
+                                     : load.activation_dtype(),
+                       .keeps_norm = spec.keeps_norm,
+                       .reorders = !order.empty(),
+                   }),
+                   outputs_});
+  inputs_ = weight.shape.columns;
+  outputs_ += runs_.back().op.spec().output_columns();
+}
+
+// Returns false unless the run is EXL3, and asks nothing that its op cannot do.
+bool Linear::add_trellis_run(Loader& load, const Spec& spec) {
+  using enum ops::Epilogue;
+  const std::vector<TensorSpec> parts = weight_of(load, spec).parts;
+  const auto is_trellis = [&](const TensorSpec& part) {
+    return load.tensors().trellis_shape(part).has_value();
+  };
+  if (!std::ranges::all_of(parts, is_trellis) || spec.stays_float || spec.keeps_norm ||
+      spec.arrange_values || spec.norm.spec().kind == ops::NormKind::layer ||
+      spec.epilogue == gelu_tanh || spec.epilogue == gelu_erf) {
+    return false;
+  }
+  const std::vector<int> rows =
+      arranged_blocks(spec.arrange_outputs, parts[0].rows, /*of_columns=*/false);
+  const std::vector<int> columns =
+      arranged_blocks(spec.arrange_inputs, spec.inputs, /*of_columns=*/true);
+  if (rows.empty() || columns.empty()) return false;
+  inputs_ = spec.arrange_inputs ? static_cast<int>(columns.size()) * kTrellisBlock : spec.inputs;
+  const int outputs =
+      spec.arrange_outputs ? static_cast<int>(rows.size()) * kTrellisBlock : parts[0].rows;
+  // An up projection goes first, and its gate then multiplies it.
+  for (int i = static_cast<int>(parts.size()) - 1; i >= 0; --i) {
+    Spec own = spec;
+    own.parts = {spec.parts[i]};
+    own.epilogue = none;
+    const bool has_bias = spec.bias && !own.parts[0].unbiased;
+    trellis_runs_.push_back({{load,
+                              {pick_blocks(load.trellis(parts[i]), rows, columns)},
+                              {.inputs = inputs_,
+                               .outputs = outputs,
+                               .norm = spec.norm.spec(),
+                               .has_bias = has_bias,
+                               .epilogue = i == 0 ? spec.epilogue : none},
+                              has_bias ? load.vector(bias_of(own)) : Vector()},
+                             outputs_});
+  }
+  outputs_ += outputs;
+  return true;
 }
 
 Linear::Linear(Loader& load, const Spec& spec) : norm_(spec.norm) {
   for (const Spec& run : runs_of(load, spec)) {
-    outputs_ += runs_.emplace_back(load_run(load, run)).op.spec().output_columns();
+    if (!add_trellis_run(load, run)) add_run(load, run);
   }
 }
 
 void Linear::operator()(const Step& step, Matrix input, Matrix output, Matrix normed) const {
   const ops::Batch& batch = step.batch;
-  int first = 0;
-  for (const auto& [weight, bias, order, op] : runs_) {
+  input = input.top(batch.rows);
+  output = output.top(batch.rows);
+  for (const auto& [weight, bias, order, op, first] : runs_) {
     const Weight* next = weight->next;
-    const int columns = op.spec().output_columns();
     op({weight->data, bias.data(),
-        op.spec().norm.kind != ops::NormKind::none ? norm_.weights() : ops::NormWeights{},
-        input.top(batch.rows), output.top(batch.rows).slice_columns(first, columns),
-        batch.decode_rows,
+        op.spec().norm.kind != ops::NormKind::none ? norm_.weights() : ops::NormWeights{}, input,
+        output.slice_columns(first, op.spec().output_columns()), batch.decode_rows,
         next != nullptr ? ops::NextWeight{next->data, next->shape} : ops::NextWeight{},
         normed.top(first == 0 ? std::min(normed.rows, batch.rows) : 0), order.indices()});
-    first += columns;
+  }
+  for (const auto& [product, first] : trellis_runs_) {
+    product(norm_.weights(), input, output.slice_columns(first, product.spec().outputs));
   }
 }
 

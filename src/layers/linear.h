@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "layers/norm.h"
+#include "layers/trellis.h"
 #include "ops/linear.h"
 #include "state/step.h"
 
@@ -38,7 +39,7 @@ class Linear {
 
   Linear(Loader& load, const Spec& spec);
 
-  int inputs() const { return runs_[0].op.spec().weight.columns; }
+  int inputs() const { return inputs_; }
   // With swiglu, this may end in a few columns of zeros.
   int outputs() const { return outputs_; }
 
@@ -51,12 +52,21 @@ class Linear {
     Vector bias;
     Vector order;
     ops::Planned<ops::Linear> op;
+    int first_output;
   };
 
-  static Run load_run(Loader& load, const Spec& spec);
+  struct TrellisRun {
+    Trellis product;
+    int first_output;
+  };
+
+  void add_run(Loader& load, const Spec& spec);
+  bool add_trellis_run(Loader& load, const Spec& spec);
 
   Norm norm_;
   std::vector<Run> runs_;
+  std::vector<TrellisRun> trellis_runs_;
+  int inputs_ = 0;
   int outputs_ = 0;
 };
 

@@ -71,7 +71,8 @@ Weight& Loader::matrix(const WeightSpec& spec) {
   const WeightFormat format = format_for(spec);
   for (const TensorSpec& part : spec.parts) {
     if (is_quantized(format)) break;
-    if (!part.stays_float && is_quantized(tensors_.stored_format(part))) {
+    if (!part.stays_float &&
+        (is_quantized(tensors_.stored_format(part)) || tensors_.trellis_shape(part))) {
       widened_.push_back(part.name);
     } else if (precision_.quantization) {
       left_as_float_.push_back(part.name);
@@ -85,6 +86,28 @@ const Weight& Loader::projection(const WeightSpec& spec) {
   Weight& weight = matrix(spec);
   if (last_projection_ != nullptr) last_projection_->next = &weight;
   return *(last_projection_ = &weight);
+}
+
+TrellisSource Loader::trellis(const TensorSpec& tensor) {
+  used_.insert(tensor.name);
+  return tensors_.open_trellis(tensor);
+}
+
+// Each band passes for a row of floats.
+const Weight& Loader::trellis_words(std::vector<TrellisSource> stack) {
+  const TrellisShape shape = stack.at(0).shape;
+  const int bands = shape.rows / kTrellisBlock;
+  const int words = narrow<int>(shape.band_bytes() / 4, "a band of an EXL3 weight");
+  WeightSource source{WeightFormat::f32,
+                      checked_mul(bands, static_cast<int>(stack.size()), "a stack of experts"),
+                      words};
+  source.read = [=, stack = std::move(stack)](int first, int count, std::byte* into) {
+    for (int band = first; band < first + count; ++band, into += shape.band_bytes()) {
+      stack[band / bands].read(band % bands, reinterpret_cast<std::uint32_t*>(into));
+    }
+  };
+  trellis_bytes_ += source.rows * shape.band_bytes();
+  return resources_->weights.add_placed(std::move(source));
 }
 
 Vector Loader::vector(const WeightSpec& spec) {
@@ -142,7 +165,8 @@ void Loader::log_formats() const {
   for (const auto& [format, bytes] : formats) {
     list += fmt::format("{}{} {}", list.empty() ? "" : ", ", name_of(format), format_bytes(bytes));
   }
-  if (formats.size() > 1) log::info("matrices by format: {}", list);
+  if (trellis_bytes_ > 0) list += ", exl3 " + format_bytes(trellis_bytes_);
+  if (formats.size() > 1 || trellis_bytes_ > 0) log::info("matrices by format: {}", list);
   if (formats.contains(WeightFormat::fp8)) {
     log::info("fp8 weights are widened as they are used, and multiply {} activations",
               name_of(activation_dtype()));
@@ -157,18 +181,21 @@ void Loader::log_formats() const {
   }
 }
 
+// Whether --quantization int4 would be of little help.
+bool Loader::is_small() const {
+  if (precision_.quantization) return precision_.quantization == WeightFormat::int4;
+  return trellis_bytes_ > 0 ||
+         std::ranges::any_of(resources_->weights.matrix_bytes_by_format(),
+                             [](const auto& entry) { return is_quantized(entry.first); });
+}
+
 std::unique_ptr<Resources> Loader::finish() {
-  const bool is_small =
-      precision_.quantization == WeightFormat::int4 ||
-      (!precision_.quantization &&
-       std::ranges::any_of(resources_->weights.matrix_bytes_by_format(),
-                           [](const auto& entry) { return is_quantized(entry.first); }));
   const std::size_t needed = weight_bytes();
   const std::size_t available = device().memory().available;
   require(needed <= available,
           "the model's weights need {}, but {} has {} of memory available; try {}",
           format_bytes(needed), device().name(), format_bytes(available),
-          is_small ? "a smaller model" : "--quantization int4");
+          is_small() ? "a smaller model" : "--quantization int4");
   log_formats();
   const double seconds = device().time([&] { resources_->weights.load(); });
   log::info("loaded {} of weights in {:.2f} s", format_bytes(needed), seconds);

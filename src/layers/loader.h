@@ -74,6 +74,10 @@ class Loader {
   Weight& matrix(const WeightSpec& spec);
   // The same for a linear. Layers are built in the order in which they run.
   const Weight& projection(const WeightSpec& spec);
+  // For a tensor that has a trellis_shape().
+  TrellisSource trellis(const TensorSpec& tensor);
+  // The words of weights of one shape, one after another.
+  const Weight& trellis_words(std::vector<TrellisSource> stack);
   Vector vector(const WeightSpec& spec);
   Vector constants(std::vector<float> values);
   Vector indices(std::span<const std::int32_t> values);
@@ -113,6 +117,7 @@ class Loader {
 
  private:
   void log_formats() const;
+  bool is_small() const;
   void* reserve(const std::string& name, std::size_t count, std::size_t bytes_each);
   WeightSource join(const WeightSpec& spec, WeightFormat format);
 
@@ -124,6 +129,7 @@ class Loader {
   Weight* last_projection_ = nullptr;
   std::set<std::string> used_;
   std::vector<TensorSpec> matrices_;
+  std::size_t trellis_bytes_ = 0;
   std::vector<std::string> left_as_float_;
   std::vector<std::string> widened_;
 };

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
+#include "layers/expert_stacks.h"
 #include "layers/linear.h"
-#include "ops/experts.h"
 
 namespace keel::layers {
 
@@ -31,20 +30,12 @@ class Moe {
   void operator()(const Step& step, Matrix residual) const;
 
  private:
-  // Experts of one width and format.
-  struct Stack {
-    const Weight* up;
-    const Weight* down;
-    Vector orders;
-    ops::Planned<ops::Experts> op;
-  };
-
   Linear router_;
   ops::Planned<ops::Route> route_;
-  std::vector<Stack> stacks_;
   Matrix normed_;
   Matrix logits_;
   ops::Choice* choices_;
+  ExpertStacks experts_;
 };
 
 }  // namespace keel::layers

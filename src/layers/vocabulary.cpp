@@ -28,6 +28,15 @@ Vocabulary::Tables Vocabulary::load_tables(Loader& load, const Spec& spec) {
   const auto table = [&](const TensorSpec& tensor) {
     return &load.matrix({{tensor}, Sharding::rows});
   };
+  // exllamav3 stores a head even if it is tied.
+  const bool may_be_trellis = (!spec.tied || load.tensors().contains(head.name)) &&
+                              spec.bias.empty() &&
+                              spec.final_norm.spec().kind == ops::NormKind::rms;
+  if (may_be_trellis && load.tensors().trellis_shape(head)) {
+    return {table(embedding), nullptr,
+            Trellis(load, {load.trellis(head)},
+                    {.inputs = spec.hidden, .outputs = spec.size, .norm = spec.final_norm.spec()})};
+  }
   if (spec.tied) {
     const bool has_head = load.tensors().contains(head.name);
     const bool only_head = has_head && !load.tensors().contains(embedding.name);
@@ -46,18 +55,22 @@ Vocabulary::Vocabulary(Loader& load, const Spec& spec)
       embedding_(load, *tables_.embedding),
       final_norm_(spec.final_norm),
       bias_(load_bias(load, spec)),
-      normalize_(load.select<ops::Norm>({final_norm_.spec(), spec.hidden})),
-      project_(load.select<ops::Linear>(
-          {tables_.head->shape, load.precision().served, final_norm_.spec(), !spec.bias.empty()},
-          ops::Lanes::together)) {}
+      normalize_(load.select<ops::Norm>({final_norm_.spec(), spec.hidden})) {
+  if (tables_.head == nullptr) return;
+  project_.emplace(load.select<ops::Linear>(
+      {tables_.head->shape, load.precision().served, final_norm_.spec(), !spec.bias.empty()},
+      ops::Lanes::together));
+}
 
 void Vocabulary::last_hidden(const Norm& norm, Matrix residual, Matrix output) const {
   normalize_({norm.weights(), residual, output.top(residual.rows)});
 }
 
 void Vocabulary::logits(const Norm& norm, Matrix residual, Matrix output) const {
-  project_({tables_.head->data, bias_.data(), norm.weights(), residual, output.top(residual.rows),
-            residual.rows});
+  if (!project_)
+    return tables_.trellis_head.value()(norm.weights(), residual, output.top(residual.rows));
+  (*project_)({tables_.head->data, bias_.data(), norm.weights(), residual,
+               output.top(residual.rows), residual.rows});
 }
 
 }  // namespace keel::layers

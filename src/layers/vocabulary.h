@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/ids.h"
 #include "layers/embedding.h"
 #include "layers/norm.h"
+#include "layers/trellis.h"
 #include "ops/linear.h"
 
 namespace keel::layers {
@@ -35,7 +37,8 @@ class Vocabulary {
  private:
   struct Tables {
     const Weight* embedding;
-    const Weight* head;
+    const Weight* head;  // null if it is the next
+    std::optional<Trellis> trellis_head;
   };
 
   static Tables load_tables(Loader& load, const Spec& spec);
@@ -45,7 +48,7 @@ class Vocabulary {
   Norm final_norm_;
   Vector bias_;
   ops::Planned<ops::Norm> normalize_;
-  ops::Planned<ops::Linear> project_;
+  std::optional<ops::Planned<ops::Linear>> project_;
 };
 
 }  // namespace keel::layers

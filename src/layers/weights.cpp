@@ -23,6 +23,13 @@ Weight& Weights::add_matrix(WeightSource source) {
   return *matrices_.emplace_back(reserve(std::move(source), bytes, matrix_bytes_)).weight;
 }
 
+Weight& Weights::add_placed(WeightSource source) {
+  const std::size_t bytes = source.rows * source.row_bytes();
+  Pending& pending = matrices_.emplace_back(reserve(std::move(source), bytes, matrix_bytes_));
+  pending.is_packed = false;
+  return *pending.weight;
+}
+
 Vector Weights::add_vector(WeightSource source) {
   const std::size_t bytes = source.rows * sizeof(float);
   return Vector(*vectors_.emplace_back(reserve(std::move(source), bytes, vector_bytes_)).weight);
@@ -31,7 +38,8 @@ Vector Weights::add_vector(WeightSource source) {
 std::map<WeightFormat, std::size_t> Weights::matrix_bytes_by_format() const {
   std::map<WeightFormat, std::size_t> bytes;
   for (const Pending& matrix : matrices_) {
-    bytes[matrix.source.format] += backend_.packed_bytes(matrix.weight->shape);
+    if (matrix.is_packed)
+      bytes[matrix.source.format] += backend_.packed_bytes(matrix.weight->shape);
   }
   return bytes;
 }
@@ -41,17 +49,18 @@ void Weights::load() {
   memory_ = device.allocate(bytes());
 
   std::vector<std::byte> staged(vector_bytes_);
-  for (const auto& [source, weight, offset] : std::exchange(vectors_, {})) {
+  for (const auto& [source, weight, offset, is_packed] : std::exchange(vectors_, {})) {
     source.read(0, source.rows, &staged[offset]);
     weight->data = memory_.get() + offset;
   }
   device.upload(memory_.get(), staged.data(), staged.size());
   device.synchronize();
 
-  for (auto& [source, weight, offset] : std::exchange(matrices_, {})) {
+  for (auto& [source, weight, offset, is_packed] : std::exchange(matrices_, {})) {
     std::byte* packed = memory_.get() + vector_bytes_ + offset;
     // A source may hold a copy of its tensor, so each one ends as soon as it is packed.
-    backend_.pack(std::exchange(source, {}), packed);
+    const WeightSource last_use = std::exchange(source, {});
+    is_packed ? backend_.pack(last_use, packed) : backend_.place(last_use, packed);
     weight->data = packed;
   }
   device.synchronize();

@@ -38,10 +38,12 @@ class Weights {
   explicit Weights(ops::Backend& backend) : backend_(backend) {}
 
   Weight& add_matrix(WeightSource source);
-  Vector add_vector(WeightSource source);  // one fp32 column
+  Weight& add_placed(WeightSource source);  // not packed, but as it is
+  Vector add_vector(WeightSource source);   // one fp32 column
 
   std::size_t bytes() const { return vector_bytes_ + matrix_bytes_; }
 
+  // Placed ones are not among them.
   std::map<WeightFormat, std::size_t> matrix_bytes_by_format() const;
 
   void load();
@@ -51,6 +53,7 @@ class Weights {
     WeightSource source;
     Weight* weight;
     std::size_t offset;
+    bool is_packed = true;
   };
 
   Pending reserve(WeightSource source, std::size_t bytes, std::size_t& total);

@@ -22,6 +22,8 @@ class Backend {
   virtual std::size_t packed_bytes(const WeightShape& shape) const = 0;
   // Fills `packed`, 256-byte aligned device memory of packed_bytes().
   virtual void pack(const WeightSource& source, void* packed) = 0;
+  // Fills device memory with the rows as they are, for a layout that an op defines.
+  virtual void place(const WeightSource& source, void* into);
 
   KernelTable& kernels() { return kernels_; }
 

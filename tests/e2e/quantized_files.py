@@ -120,14 +120,16 @@ def input_of(name):
     return zlib.crc32(name.replace("up_proj", "gate_proj").encode())
 
 
-def write_quantized(folder, config, weights, choose, quantization_config):
+def write_quantized(folder, config, weights, choose, quantization_config, head=None):
     """Writes a checkpoint, and one of the values that it holds. Returns both folders.
 
-    choose(name) gives a projection's packer, or None to leave it in bfloat16.
+    choose(name) gives a projection's packer, or None to leave it in bfloat16. `head` is
+    the output head's.
     """
     stored, values = {}, {}
     for name, weight in weights.items():
         packer = choose(name) if is_projection(name, weight) else None
+        packer = head if name == "lm_head.weight" else packer
         if packer is None:
             stored[name] = values[name] = weight.bfloat16()
             continue

@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from exl3_files import Exl3
 from gguf_files import write_gguf
 from launch import PATIENCE
 from mtp_reference import Head
 from parity import FLOAT32_TOLERANCE, Mismatch, load_reference
+from quantized_files import Fp8, write_quantized
 from qwen_models import HYBRID, HYBRID_MOE, one_by_one, random_head
 from text_driver import find_driver, spell
 from tiny_models import random_prompt, random_weights, rounded, write_folder
+from word_packers import Gptq
 
 TEXT = random_prompt(160)
 WRONG = [300, 301, 302]  # drafts that the text does not go on with
@@ -99,6 +102,22 @@ def test_head_in_a_gguf_file(logprobs, checkpoint, tmp_path):
     reference = Head(load_reference(write_folder(tmp_path, config, weights)), one_by_one(head))
     script = SCRIPTS["first token"]
     check(logprobs(script, "float32", file), script.expected_by(reference))
+
+
+@pytest.mark.parametrize("packer", [Exl3(), Gptq(symmetric=False), Fp8()], ids=str)
+def test_quantized_head(logprobs, checkpoint, tmp_path, packer):
+    """Its first projection is cut in two, each half with the scales of its own columns."""
+    config = json.loads((checkpoint[0] / "config.json").read_text())
+    weights = random_weights(config) | checkpoint[1]
+
+    def choose(name):
+        return packer if name.startswith("mtp.") and "in_proj" not in name else None
+
+    folder, values = write_quantized(tmp_path, config, weights, choose, packer.config)
+    stored = safetensors.torch.load_file(values / "model.safetensors")
+    reference = Head(load_reference(values), {name: stored[name] for name in checkpoint[1]})
+    script = SCRIPTS["first token"]
+    check(logprobs(script, "float32", folder), script.expected_by(reference))
 
 
 def test_as_served(logprobs, checkpoint):

@@ -4,6 +4,7 @@ import gguf
 import pytest
 import torch
 import transformers
+from exl3_files import Exl3
 from gguf_files import write_gguf
 from parity import check_float32, check_served, observe
 from quantized_files import MXFP4, Compressed, Fp8, write_quantized
@@ -20,6 +21,10 @@ INTERVAL = {"layer_types": None, "full_attention_interval": 2, "num_hidden_layer
 CONFIGS = {
     "llama": FAMILIES["llama"] | WIDE,
     "qwen2": FAMILIES["qwen2"] | WIDE,
+    "odd": FAMILIES["llama"]
+    | {"vocab_size": 301, "hidden_size": 72, "intermediate_size": 100, "head_dim": 40}
+    | {"num_attention_heads": 3, "num_key_value_heads": 1}
+    | {"attention_bias": True, "mlp_bias": True},
     "gpt2": FAMILIES["gpt2"] | {"n_inner": 512},
     "moe": QWEN3_MOE | WIDE | {"num_experts": 4},
     "hybrid": HYBRID | WIDE | INTERVAL,
@@ -118,6 +123,34 @@ def test_a_gate_that_is_plain_widens_its_partner_with_a_warning(run, tmp_path):
     folder, values = write(tmp_path, "llama", choose, SCATTERED.config)
     warning = "multiplied together: model.layers.1.mlp.up_proj.weight"
     check_float32(run(folder, "--dtype", "float32", warning=warning), values)
+
+
+@pytest.mark.parametrize(
+    ("family", "codebook", "kernel"),
+    [
+        ("llama", None, r"512x256 3 bits 3inst \+rms \+swiglu"),
+        ("odd", "mcg", r"120x72 4 bits mcg \+rms \+bias"),
+        ("hybrid", "mul1", "2048x256 4 bits mul1"),
+        ("every-expert", "mul1", r"1 of 256x256 5 bits mul1 \+add"),
+        ("hybrid-moe", "mcg", r"2 of 256x256 3 bits mcg \+swiglu"),
+    ],
+)
+def test_exl3(run, steady, tmp_path, family, codebook, kernel):
+    """Layers and experts differ in their bits, and DeltaNet's two small projections stay plain."""
+
+    def choose(name):
+        if "in_proj_a" in name or "in_proj_b" in name:
+            return None
+        return Exl3(5 if "experts.1.down" in name else 4 if "q_proj" in name else 3, codebook)
+
+    weights = one_by_one(random_weights(CONFIGS[family]))
+    folder, values = write_quantized(
+        tmp_path, CONFIGS[family], weights, choose, Exl3.config, head=Exl3(6, codebook)
+    )
+    kernels = [f"trellis {kernel}", r"trellis \d+x\d+ 6 bits"]
+    check_float32(run(folder, "--dtype", "float32", kernels=kernels), values)
+    if family in steady:
+        check_served(run(folder), values)
 
 
 def medium_mix(name):

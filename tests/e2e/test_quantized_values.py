@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from checkpoint_driver import Refusal, decode, decode_layer
+from exl3_files import Exl3, rotation, states_of
 from gguf_files import Type, random_blocks
 from quantized_files import MXFP4, Compressed, DeepSeekMxfp4, Fp8, ScatteredCompressed
 from word_packers import Awq, Gptq
@@ -95,6 +96,33 @@ def test_every_mxfp4_code_and_scale(pytestconfig, tmp_path):
     assert torch.equal(values, expected)
 
 
+@pytest.mark.parametrize(
+    "packer",
+    [*(Exl3(bits, [None, "mcg", "mul1"][bits % 3]) for bits in range(1, 9)), Exl3(bare_signs=True)],
+    ids=str,
+)
+def test_exl3(pytestconfig, tmp_path, packer):
+    """The rotations round, so the values are only as equal as float32 allows."""
+    tensors, expected = packer.pack(random_matrix())
+    _, values = decode_layer(pytestconfig, tmp_path, packer.config, tensors, SHAPE)
+    assert (values - expected).abs().max() < 2e-6 * expected.std()
+
+
+@pytest.mark.parametrize("codebook", [None, "mcg", "mul1"])
+def test_every_exl3_state(pytestconfig, tmp_path, codebook):
+    """One wrong step of the smallest value that a codebook tells apart would be 2**-18."""
+    packer, shape = Exl3(8, codebook, bare_signs=True), (1024, 1024)
+    tensors, expected = packer.pack(torch.ones(shape), seed=1)
+    assert len(np.unique(states_of(tensors["trellis"].numpy()))) == 1 << 16
+    _, values = decode_layer(pytestconfig, tmp_path, packer.config, tensors, shape)
+    signs = [
+        1 - 2.0 * np.unpackbits(tensors[name].numpy().view(np.uint8), bitorder="little")
+        for name in ("sv", "su")
+    ]
+    errors = (values - expected).double().numpy() * signs[0][:, None] * signs[1]
+    assert np.abs(rotation(1024) @ errors @ rotation(1024)).max() < 2**-19
+
+
 GGUF_FORMATS = {
     "Q8_0": "int8",
     "Q4_0": "int4",
@@ -170,6 +198,11 @@ FAULTS = [
     ("gptq", changed("g_idx", lambda groups: groups[1:]), r"g_idx has shape \[383\]"),
     ("gptq", configured(bits=8), r"qweight has shape .* \[96, 200\]"),
     ("gptq", configured(checkpoint_format="marlin"), "qweight: .*checkpoint_format"),
+    ("exl3", without("svh"), "svh"),
+    ("exl3", changed("suh", lambda scales: scales[1:]), r"suh has shape \[383\]"),
+    ("exl3", changed("trellis", lambda tiles: tiles.transpose(0, 1)), "trellis has shape"),
+    ("exl3", changed("trellis", lambda tiles: tiles[..., :40]), "trellis has 2.5 bits"),
+    ("exl3", changed("mul1", lambda marker: marker + 1), "mul1 holds another multiplier"),
     ("awq", configured(version="gemv"), "qweight: .*version is .gemv"),
     ("fp8-block", changed("weight_scale_inv", torch.t), r"scale_inv has shape \[3, 2\]"),
     ("fp8-block", changed("weight_scale_inv", lambda scale: scale / 0), "scale_inv holds inf"),
@@ -179,7 +212,7 @@ FAULTS = [
 
 @pytest.mark.parametrize(("name", "spoil", "message"), FAULTS)
 def test_faults_name_their_tensor(pytestconfig, tmp_path, name, spoil, message):
-    packer = PACKERS[name][0]
+    packer = Exl3() if name == "exl3" else PACKERS[name][0]
     tensors, config = packer.pack(random_matrix())[0], dict(packer.config)
     spoil(tensors, config)
     with pytest.raises(Refusal, match=rf"tensor layer\.\S*( has type )?{message}"):

@@ -195,6 +195,17 @@ std::vector<Case> every_format() {
   }
   add("int8_cache", {.dtype = DType::f16, .kv_cache_codes = ops::CacheCodes::int8});
   add("fp8_cache", {.dtype = DType::bf16, .kv_cache_codes = ops::CacheCodes::fp8});
+  const auto add_exl3 = [&](Target target, const char* family, const Width& width,
+                            const Workload& workload) {
+    Case& made = cases.emplace_back(
+        make_case(target, family, {"exl3", {.dtype = DType::f16}}, width, workload));
+    made.subject.config.insert(
+        1, R"("quantization_config": {"quant_method": "exl3", "bits": 3, "codebook": "mul1"},)");
+  };
+  for (const char* family : {"llama", "qwen3_moe"}) {
+    add_exl3(Target::cpu, family, kSmallInBlocks, kShort);
+    add_exl3(Target::gpu, family, kSmallInBlocks, kAcrossTwoSplits);
+  }
   const Precision both{"int4_k_fp8_cache",
                        {.dtype = DType::f16,
                         .quantization = WeightFormat::int4_k,

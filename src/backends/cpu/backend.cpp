@@ -97,6 +97,8 @@ class CpuBackend final : public ops::Backend {
     pack_weight(pool_, source, packed);
   }
 
+  void place(const WeightSource& source, void* into) override { place_rows(pool_, source, into); }
+
  private:
   void add_vector_kernels(const InstructionSet& set) {
     const Machine machine{pool_, set.routines};
@@ -110,6 +112,7 @@ class CpuBackend final : public ops::Backend {
     add(set, sample_kernel(machine));
     add(set, score_kernel(machine));
     add(set, shortlist_kernel(machine));
+    add(set, trellis_kernel(machine));
   }
 
   template <class Op>

@@ -9,6 +9,7 @@
 #include "ops/sample.h"
 #include "ops/score.h"
 #include "ops/shortlist.h"
+#include "ops/trellis.h"
 #include "tensor/weight_source.h"
 
 namespace keel::cpu {
@@ -31,7 +32,9 @@ ops::Kernel<ops::Route> route_kernel(ThreadPool& pool);
 ops::Kernel<ops::Sample> sample_kernel(Machine machine);
 ops::Kernel<ops::Score> score_kernel(Machine machine);
 ops::Kernel<ops::Shortlist> shortlist_kernel(Machine machine);
+ops::Kernel<ops::Trellis> trellis_kernel(Machine machine);
 
 void pack_weight(ThreadPool& pool, const WeightSource& source, void* packed);
+void place_rows(ThreadPool& pool, const WeightSource& source, void* into);
 
 }  // namespace keel::cpu

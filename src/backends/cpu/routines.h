@@ -5,6 +5,7 @@
 #include "ops/cache_write.h"
 #include "ops/delta_rule.h"
 #include "ops/linear.h"
+#include "tensor/trellis.h"
 
 // The inner loops, which simd/ compiles once for each instruction set. They run on one thread;
 // the kernels in this folder divide an op's work and call them.
@@ -64,6 +65,11 @@ struct Routines {
   // Computes and stores the outputs of one band for the rows of `block`.
   void (*multiply_band)(const ops::Linear::Spec&, const ops::Linear::Args&, const InputBlock& block,
                         int band);
+  // `inputs` are up to InputBlock::kMaxRows rotated rows, ordered by tile and then by row.
+  // `outputs` is the panel's first sum in the first of as many rows. `rounds` makes the weights
+  // exact.
+  void (*multiply_trellis_panel)(const TrellisShape&, bool rounds, const std::uint32_t* panel,
+                                 const float* inputs, int rows, float* outputs);
 
   void (*write_cache_row)(const ops::CacheWrite::Spec&, const ops::CacheWrite::Args&, int row);
   void (*attend_span)(const ops::Attention::Spec&, const SpanQueries&, PartialSoftmax* results);

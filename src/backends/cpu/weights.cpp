@@ -131,6 +131,13 @@ void pack_weight(ThreadPool& pool, const WeightSource& source, void* packed) {
   });
 }
 
+void place_rows(ThreadPool& pool, const WeightSource& source, void* into) {
+  ask_for_huge_pages(into, source.rows * source.row_bytes());
+  for_each_in_runs(pool, source.rows, 1, [&](int row, int) {
+    source.read(row, 1, static_cast<std::byte*>(into) + row * source.row_bytes());
+  });
+}
+
 ops::Kernel<ops::Embed> embed_kernel(ThreadPool& pool) {
   return {.run = [&pool](const ops::Embed::Spec& spec, const ops::Embed::Args& args, void*) {
     for_each_in_runs(pool, args.output.rows, rows_worth_a_thread(spec.table.columns),

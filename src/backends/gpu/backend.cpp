@@ -47,6 +47,7 @@ class GpuBackend final : public ops::Backend {
     kernels().add(portable::score(*gpu_));
     kernels().add(portable::shortlist(*gpu_));
     kernels().add(portable::shift(*gpu_));
+    kernels().add(portable::trellis(*gpu_));
   }
 
   Device& device() override { return *gpu_; }
@@ -57,28 +58,42 @@ class GpuBackend final : public ops::Backend {
   }
 
   void pack(const WeightSource& source, void* packed) override {
-    const std::size_t row_bytes = source.row_bytes();
-    const int slice_rows = std::max<int>(kSliceBytes / row_bytes / kBlockRows, 1) * kBlockRows;
-    reserve_staging(std::min(slice_rows, source.rows) * row_bytes);
-    for (int first = 0; first < source.rows; first += slice_rows) {
-      const int rows = std::min(slice_rows, source.rows - first);
-      pool_.for_each(ceil_div(rows, kStripRows), [&](int strip, int) {
-        const int row = strip * kStripRows;
-        source.read(first + row, std::min(kStripRows, rows - row),
-                    filling_.get() + row * row_bytes);
-      });
-      gpu_->synchronize();
-      std::swap(filling_, sending_);
-      gpu_->upload(arrived_.get(), sending_.get(), rows * row_bytes);
+    send(source, kBlockRows, kStripRows, [&](int first, int rows) {
+      gpu_->upload(arrived_.get(), sending_.get(), rows * source.row_bytes());
       portable::pack_rows(
           *gpu_, {source.format, rows, source.columns}, arrived_.get(),
           static_cast<std::byte*>(packed) + packed_bytes({source.format, first, source.columns}));
+    });
+  }
+
+  void place(const WeightSource& source, void* into) override {
+    send(source, 1, 1, [&](int first, int rows) {
+      gpu_->upload(static_cast<std::byte*>(into) + first * source.row_bytes(), sending_.get(),
+                   rows * source.row_bytes());
+    });
+  }
+
+ private:
+  // Calls upload(first, rows) with each slice in `sending_`. Slices are multiples of `multiple`
+  // rows, and a thread reads `run` rows at a time.
+  void send(const WeightSource& source, int multiple, int run, FunctionRef<void(int, int)> upload) {
+    const std::size_t row_bytes = source.row_bytes();
+    const int slice_rows = std::max<int>(kSliceBytes / row_bytes / multiple, 1) * multiple;
+    reserve_staging(std::min(slice_rows, source.rows) * row_bytes);
+    for (int first = 0; first < source.rows; first += slice_rows) {
+      const int rows = std::min(slice_rows, source.rows - first);
+      pool_.for_each(ceil_div(rows, run), [&](int index, int) {
+        const int row = index * run;
+        source.read(first + row, std::min(run, rows - row), filling_.get() + row * row_bytes);
+      });
+      gpu_->synchronize();
+      std::swap(filling_, sending_);
+      upload(first, rows);
     }
     // Kernels fetch weights without waiting for earlier work.
     gpu_->synchronize();
   }
 
- private:
   void reserve_staging(std::size_t bytes) {
     if (bytes <= staging_bytes_) return;
     filling_ = gpu_->allocate_staging(bytes);

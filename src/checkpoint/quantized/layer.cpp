@@ -25,18 +25,6 @@ bool fits(const StoredTensor& tensor, Shape wanted) {
   return found == wanted;
 }
 
-void require_type(const StoredTensor& tensor, std::initializer_list<std::string_view> types) {
-  require(std::ranges::count(types, tensor.type) > 0,
-          "{} has type {}, which is not supported for it", label_of(tensor), tensor.type);
-}
-
-template <class T>
-std::vector<T> read_all(const StoredTensor& tensor) {
-  std::vector<T> values(tensor.bytes / sizeof(T));
-  tensor.file->read(tensor.offset, std::as_writable_bytes(std::span(values)));
-  return values;
-}
-
 class LayerFinder {
  public:
   LayerFinder(const StoredTensors& tensors, const Scheme& scheme, const StoredTensor& codes,

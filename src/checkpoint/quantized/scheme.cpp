@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
+#include <cmath>
+
+#include "base/ascii.h"
 
 namespace keel::quantized {
 namespace {
@@ -42,8 +44,7 @@ void read_block(const Config& config, std::string_view key, Grouping& grouping) 
 
 void insist_on(const Config& config, std::string_view key,
                const std::vector<std::string>& allowed) {
-  std::string value = config.text(key, allowed[0]);
-  std::ranges::transform(value, value.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string value = ascii_lower(config.text(key, allowed[0]));
   if (std::ranges::count(allowed, value) > 0) return;
   std::string list;
   for (const std::string& name : allowed) list += (list.empty() ? "" : ", ") + name;
@@ -132,6 +133,18 @@ Scheme read_fp8(const Config& config) {
   return {Method::fp8, {grouping, kMxfp4}};  // DeepSeek's experts go unannounced
 }
 
+Scheme read_exl3(const Config& config) {
+  const auto whole_bits = [&](std::string_view key, double fallback) {
+    return static_cast<int>(std::clamp(std::round(config.number(key, fallback)), 1.0, 16.0));
+  };
+  Scheme scheme{.method = Method::exl3, .trellis_bits = std::min(whole_bits("bits", 4), 8)};
+  if (whole_bits("head_bits", 6) <= 8) scheme.trellis_head_bits = whole_bits("head_bits", 6);
+  for (const Codebook codebook : {Codebook::mcg, Codebook::mul1}) {
+    if (config.text("codebook", "") == name_of(codebook)) scheme.codebook = codebook;
+  }
+  return scheme;
+}
+
 }  // namespace
 
 Scheme read_scheme(const Config& config) {
@@ -140,8 +153,9 @@ Scheme read_scheme(const Config& config) {
   if (method == "gptq") return read_gptq(config);
   if (method == "awq") return read_awq(config);
   if (method == "fp8" || method == "fbgemm_fp8") return read_fp8(config);
+  if (method == "exl3") return read_exl3(config);
   config.reject("quant_method",
-                "but only compressed-tensors, gptq, awq, fp8 and fbgemm_fp8 are supported");
+                "but only compressed-tensors, gptq, awq, fp8, fbgemm_fp8 and exl3 are supported");
 }
 
 WeightFormat format_for(const Grouping& grouping, bool has_float32_scales) {

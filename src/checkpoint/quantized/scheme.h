@@ -3,11 +3,12 @@
 #include <vector>
 
 #include "checkpoint/config.h"
+#include "tensor/trellis.h"
 #include "tensor/weight_format.h"
 
 namespace keel::quantized {
 
-enum class Method { compressed_tensors, gptq, awq, fp8 };
+enum class Method { compressed_tensors, gptq, awq, fp8, exl3 };
 
 enum class CodeType { integer, e4m3, e2m1 };
 
@@ -28,6 +29,10 @@ struct Scheme {
   Method method = Method::compressed_tensors;
   std::vector<Grouping> groupings;
   bool zeros_less_one = false;  // GPTQ's first version
+  // These say what most of an EXL3 checkpoint's tensors are, which matters only to random weights.
+  int trellis_bits = 0;
+  int trellis_head_bits = 0;  // 0 for floats
+  Codebook codebook = Codebook::plain;
 };
 
 // Throws for whatever Keel could not compute as the checkpoint means it.

@@ -4,8 +4,10 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "checkpoint/quantized/exl3.h"
 #include "checkpoint/quantized/layer.h"
 #include "checkpoint/sources.h"
+#include "checkpoint/trellis_sources.h"
 
 namespace keel::quantized {
 namespace {
@@ -13,14 +15,33 @@ namespace {
 constexpr std::string_view kWeight = ".weight";
 
 // The scales of activations and of the cache are among these. Keel finds its own as it goes.
-constexpr std::string_view kCompanions[] = {"weight_scale", "weight_scale_inv",  "scales",
-                                            "scale",        "weight_zero_point", "qzeros",
-                                            "weight_shape", "weight_g_idx",      "g_idx",
-                                            "input_scale",  "input_zero_point",  "input_scale_ub",
-                                            "output_scale", "output_zero_point"};
+constexpr std::string_view kCompanions[] = {"weight_scale",
+                                            "weight_scale_inv",
+                                            "scales",
+                                            "scale",
+                                            "weight_zero_point",
+                                            "qzeros",
+                                            "weight_shape",
+                                            "weight_g_idx",
+                                            "g_idx",
+                                            "input_scale",
+                                            "input_zero_point",
+                                            "input_scale_ub",
+                                            "output_scale",
+                                            "output_zero_point",
+                                            "suh",
+                                            "svh",
+                                            "su",
+                                            "sv",
+                                            "mcg",
+                                            "mul1"};
 constexpr std::string_view kCacheScales[] = {"q_scale", "k_scale", "v_scale", "kv_scale"};
 
 bool is_coded(const StoredTensor& tensor) { return !tensor.format && tensor.shape.size() >= 2; }
+
+std::string prefix_of(const TensorSpec& spec) {
+  return spec.name.substr(0, spec.name.rfind('.') + 1);
+}
 
 class Tensors final : public StoredTensors {
  public:
@@ -38,6 +59,15 @@ class Tensors final : public StoredTensors {
       return StoredTensors::open(spec, format);
     const Layer& layer = *layer_for(spec);
     return convert(as_floats(layer), format, label_of(*layer.codes));
+  }
+
+  std::optional<TrellisShape> trellis_shape(const TensorSpec& spec) const override {
+    if (!is_trellis(spec)) return std::nullopt;
+    return exl3_shape(*this, prefix_of(spec), spec.rows, spec.columns);
+  }
+
+  TrellisSource open_trellis(const TensorSpec& spec) const override {
+    return open_exl3(*this, prefix_of(spec), spec.rows, spec.columns);
   }
 
   std::vector<std::string> unused(const std::set<std::string>& used) const override {
@@ -58,6 +88,10 @@ class Tensors final : public StoredTensors {
     return layer.columns % block_columns(layer.format) == 0;
   }
 
+  bool is_trellis(const TensorSpec& spec) const {
+    return !is_vector(spec.role) && stored_name(spec.name).ends_with(".trellis");
+  }
+
   static WeightSource as_floats(const Layer& layer) {
     const WeightSource values =
         convert(read_layer(layer), WeightFormat::f32, label_of(*layer.codes));
@@ -70,7 +104,7 @@ class Tensors final : public StoredTensors {
   std::string stored_name(const std::string& name) const override {
     if (!name.ends_with(kWeight)) return name;
     const std::string layer = name.substr(0, name.size() - kWeight.size());
-    for (const char* suffix : {".weight_packed", ".qweight"}) {
+    for (const char* suffix : {".weight_packed", ".qweight", ".trellis"}) {
       if (find(layer + suffix) != nullptr) return layer + suffix;
     }
     return name;
@@ -78,20 +112,23 @@ class Tensors final : public StoredTensors {
 
   // Quantizers store a Conv1D as they would a Linear, so `transposed` does not apply.
   WeightSource arranged(const TensorSpec& spec) const override {
+    if (is_trellis(spec)) return reconstruct(open_trellis(spec), spec.rows, spec.columns);
     const Layer* layer = layer_for(spec);
     if (layer == nullptr) return StoredTensors::arranged(spec);
     return is_whole_blocks(*layer) ? read_layer(*layer) : as_floats(*layer);
   }
 
-  // Null for a plain tensor.
+  // Null for a plain tensor, and for EXL3.
   const Layer* layer_for(const TensorSpec& spec) const {
     const StoredTensor& codes = at(stored_name(spec.name));
-    if (!is_coded(codes) || is_vector(spec.role) || !spec.name.ends_with(kWeight)) return nullptr;
+    if (!is_coded(codes) || is_trellis(spec) || is_vector(spec.role) ||
+        !spec.name.ends_with(kWeight))
+      return nullptr;
     const std::lock_guard lock(mutex_);
     const auto key = std::tuple(spec.name, spec.rows, spec.columns);
     if (!layers_.contains(key)) {
-      const std::string prefix = spec.name.substr(0, spec.name.size() - kWeight.size() + 1);
-      layers_.emplace(key, find_layer(*this, scheme_, codes, prefix, spec.rows, spec.columns));
+      layers_.emplace(key,
+                      find_layer(*this, scheme_, codes, prefix_of(spec), spec.rows, spec.columns));
     }
     return &layers_.at(key);
   }

@@ -4,6 +4,7 @@
 #include "backends/cpu/simd/delta_rule.h"
 #include "backends/cpu/simd/linear.h"
 #include "backends/cpu/simd/rows.h"
+#include "backends/cpu/simd/trellis.h"
 
 namespace keel::cpu {
 namespace {
@@ -15,6 +16,7 @@ inline constexpr Routines kRoutines{
     .prepare_input = prepare_input,
     .band_rows = kPairValues,
     .multiply_band = multiply_band,
+    .multiply_trellis_panel = multiply_trellis_panel,
     .write_cache_row = write_cache_row,
     .attend_span = attend_span,
     .convolve = convolve,

@@ -15,6 +15,10 @@ inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {
 
 inline I32 nibble_total(U32 sums) { return reinterpret_cast<I32>(sums); }
 
+inline I32 sum_of_bytes(U32 words) {
+  return nibble_total(add_nibble_products(U32{}, words, U32{} + 0x01010101U));
+}
+
 // vpdpbusd wants unsigned weights, so they get a zero point of 128, which is 16 times int4's.
 inline U32 byte_weights(U32 codes) { return codes ^ 0x80808080U; }
 inline I32 byte_start(U32 nibble_starts) { return nibble_total(nibble_starts << 4); }

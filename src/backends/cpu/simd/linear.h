@@ -112,9 +112,7 @@ template <class Tile, FloatingGroup Group>
 [[gnu::noinline]] void add_tile_to_rows(Halves<Tile> tiles, const Group* inputs, int rows,
                                         Pair* sums) {
   for (int row = 0, count = 0; row < rows; row += count) {
-    // The last two steps are even, since a step of one or two rows would wait on its own sums.
-    const int left = rows - row;
-    count = left <= kFloatRows ? left : std::min(kFloatRows, (left + 1) / 2);
+    count = float_rows_in_step(rows - row);
     with_constant<kFloatRows>(count,
                               [&]<int kRows> { add_tile<kRows>(tiles, inputs + row, sums + row); });
   }

@@ -75,6 +75,11 @@ template <Cache kInto>
 // Twelve sums, a line and a factor fill the sixteen registers of AVX2.
 inline constexpr int kFloatRows = 6;
 
+// The last two steps are even, since a step of one or two rows would wait on its own sums.
+constexpr int float_rows_in_step(int left) {
+  return left <= kFloatRows ? left : std::min(kFloatRows, (left + 1) / 2);
+}
+
 template <int kRows>
 [[gnu::always_inline]] inline void add_products(const Pair& line, const float* const* factors,
                                                 std::ptrdiff_t i, Pair* sums) {

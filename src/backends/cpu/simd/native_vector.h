@@ -37,6 +37,16 @@ inline To bits_as(From vector) {
 inline F32 to_floats(I32 vector) { return __builtin_convertvector(vector, F32); }
 inline F32 select(I32 mask, F32 yes, F32 no) { return mask ? yes : no; }
 
+// Each lane gets the one before it, in rings of eight.
+template <class Vector>
+inline Vector rotate_eights(Vector v) {
+  if constexpr (sizeof v == 64) {
+    return __builtin_shufflevector(v, v, 7, 0, 1, 2, 3, 4, 5, 6, 15, 8, 9, 10, 11, 12, 13, 14);
+  } else {
+    return __builtin_shufflevector(v, v, 7, 0, 1, 2, 3, 4, 5, 6);
+  }
+}
+
 // Combines the lanes in pairs, half a vector apart.
 template <class Vector, class Combine>
 inline auto fold_lanes(Vector v, const Combine& combine) {

@@ -62,6 +62,11 @@ inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes) {
           vreinterpretq_u32_u8(vqtbl1q_u8(table, vreinterpretq_u8_u32(codes.high)))};
 }
 
+inline I32 sum_of_bytes(U32 words) {
+  return bits_as<I32>(U32{vpaddlq_u16(vpaddlq_u8(vreinterpretq_u8_u32(words.low))),
+                          vpaddlq_u16(vpaddlq_u8(vreinterpretq_u8_u32(words.high)))});
+}
+
 inline U32 byte_weights(U32 codes) { return codes; }
 inline I32 byte_start(U32) { return I32{}; }
 

@@ -60,6 +60,11 @@ inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes) {
   return load<U32>(bytes.data());
 }
 
+inline I32 sum_of_bytes(U32 words) {
+  const U32 pairs = (words & 0x00ff00ff) + (words >> 8 & 0x00ff00ff);
+  return bits_as<I32>((pairs + (pairs >> 16)) & 0xffff);
+}
+
 inline I16 even_bytes(U32 bytes) {
   return reinterpret_cast<I16>(reinterpret_cast<U16>(bytes) << 8) >> 8;
 }

@@ -28,6 +28,7 @@ struct Split {
   friend Split operator*(Split a, Split b) { return {a.low * b.low, a.high * b.high}; }
   friend Split operator/(Split a, Split b) { return {a.low / b.low, a.high / b.high}; }
   friend Split operator&(Split a, Split b) { return {a.low & b.low, a.high & b.high}; }
+  friend Split operator^(Split a, Split b) { return {a.low ^ b.low, a.high ^ b.high}; }
   friend Split operator<<(Split a, int bits) { return {a.low << bits, a.high << bits}; }
   friend Split operator>>(Split a, int bits) { return {a.low >> bits, a.high >> bits}; }
   void operator+=(Split other) { *this = *this + other; }
@@ -88,6 +89,11 @@ inline Split<T> select(I32 mask, Split<T> yes, Split<T> no) {
 template <class T>
 inline Split<T> max(Split<T> a, Split<T> b) {
   return select(a > b, a, b);
+}
+
+inline U32 rotate_eights(U32 v) {
+  return {__builtin_shufflevector(v.low, v.high, 7, 0, 1, 2),
+          __builtin_shufflevector(v.low, v.high, 3, 4, 5, 6)};
 }
 
 // Forced, since `combine` has a later target than this, and can be inlined only in its own.

@@ -40,6 +40,8 @@ inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs);
 inline std::int32_t pair_starts(int first, int second);
 inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs);
 inline I32 nibble_total(U32 sums);
+// Of each lane, without signs.
+inline I32 sum_of_bytes(U32 words);
 // Replaces each byte, which is below 16, by that byte of a table.
 inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes);
 

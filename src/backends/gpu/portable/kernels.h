@@ -16,6 +16,7 @@
 #include "ops/score.h"
 #include "ops/shift.h"
 #include "ops/shortlist.h"
+#include "ops/trellis.h"
 
 // Kernels for every card, at any wave size.
 namespace keel::gpu::portable {
@@ -36,6 +37,7 @@ ops::Kernel<ops::Sample> sample(Gpu& gpu);
 ops::Kernel<ops::Score> score(Gpu& gpu);
 ops::Kernel<ops::Shift> shift(Gpu& gpu);
 ops::Kernel<ops::Shortlist> shortlist(Gpu& gpu);
+ops::Kernel<ops::Trellis> trellis(Gpu& gpu);
 
 // Repacks plain rows on the device into whole blocks.
 void pack_rows(Gpu& gpu, const ops::WeightShape& shape, const void* rows, void* blocks);

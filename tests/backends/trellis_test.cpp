@@ -1,0 +1,186 @@
+#include "ops/trellis.h"
+
+#include <cmath>
+
+#include "base/rounding.h"
+#include "rig.h"
+
+namespace keel::test {
+namespace {
+
+using ops::Trellis;
+
+struct TrellisCase {
+  Size size;
+  int outputs;
+  int inputs;
+  int rows;
+  int bits;
+  Codebook codebook;
+  ops::Epilogue epilogue = ops::Epilogue::none;
+  bool is_normed_and_biased = false;
+  int experts = 0;  // rows then choose two, some of them outside the stack
+};
+
+class TrellisProblem {
+ public:
+  TrellisProblem(ops::Backend& backend, const TrellisCase& shape, DType served)
+      : spec{.weight = {round_up(shape.outputs, kTrellisBlock),
+                        round_up(shape.inputs, kTrellisBlock), shape.bits, shape.codebook},
+             .inputs = shape.inputs,
+             .outputs = shape.outputs,
+             .served = served,
+             .norm = {shape.is_normed_and_biased ? ops::NormKind::rms : ops::NormKind::none, 0.01F},
+             .has_bias = shape.is_normed_and_biased,
+             .epilogue = shape.epilogue,
+             .first_expert = 1,
+             .experts = shape.experts,
+             .choices = shape.experts > 0 ? 2 : 1},
+        backend_(backend),
+        input_rows_(spec.picks_in_output()),
+        output_rows_(spec.choices / spec.picks_in_output()),
+        input_(shape.is_normed_and_biased ? DType::f32 : backend.activation_dtype(served),
+               shape.rows * input_rows_, shape.inputs),
+        before_(
+            shape.epilogue == ops::Epilogue::add ? DType::f32 : backend.activation_dtype(served),
+            shape.rows * output_rows_, shape.outputs) {
+    Random random(shape.bits);
+    const int weights = std::max(shape.experts, 1);
+    words.resize(weights * spec.weight.words());
+    for (std::uint32_t& word : words) word = static_cast<std::uint32_t>(random.bits());
+    input_scales_ = random.floats(weights * spec.weight.columns, -1.5F, 1.5F);
+    const float bound = 2 / std::sqrt(static_cast<float>(shape.inputs));
+    output_scales_ = random.floats(weights * spec.weight.rows, -bound, bound);
+    bias_ = random.floats(shape.outputs, -1, 1);
+    gain_ = random.floats(shape.inputs, 0.5F, 1.5F);
+    input_.fill(random, -1, 1);
+    before_.fill(random, -1, 1);
+    for (int row = 0; row < shape.rows; ++row) {
+      const int first = random.below(shape.experts + 1);
+      choices_.push_back({row == 1 ? ops::kNoExpert : first, random.between(0.1F, 1)});
+      choices_.push_back({first + 1, random.between(0.1F, 1)});
+    }
+  }
+
+  Table run(Rig& rig, const ops::Kernel<Trellis>& kernel, int first, int count) const {
+    Memory memory(backend_);
+    Table output = before_.slice(first * output_rows_, count * output_rows_);
+    const Trellis::Args args{memory.put(words),
+                             memory.put(input_scales_),
+                             memory.put(output_scales_),
+                             memory.put(bias_),
+                             {memory.put(gain_)},
+                             memory.put(choices_) + 2 * first,
+                             memory.put(input_.slice(first * input_rows_, count * input_rows_)),
+                             memory.put(output)};
+    rig.launch(kernel, spec, count)(args);
+    memory.fetch(output, args.output);
+    return output;
+  }
+
+  // A product is a sum of many terms, with a deviation of about 0.5 and a largest gain of 2 or so
+  // after it. Independent roundings of its terms move it by their share of that deviation, and
+  // this allows eight times as much.
+  Expected expect() const {
+    Expected expected{Table(DType::f32, before_.rows(), before_.columns())};
+    expected.values.fill([&](int row, int column) { return before_.at(row, column); });
+    Trellis::twin(spec, {words.data(),
+                         input_scales_.data(),
+                         output_scales_.data(),
+                         bias_.data(),
+                         {gain_.data()},
+                         choices_.data(),
+                         input_.view(),
+                         expected.values.view()});
+    const double rounding = spec.served == DType::f32 ? 0x1p-21 : rounding_of(spec.served);
+    for (int i = 0; i < before_.rows() * before_.columns(); ++i) {
+      const float value = expected.values.at(i / before_.columns(), i % before_.columns());
+      expected.tolerances.push_back(8 * rounding +
+                                    rounding_of(before_.view().dtype) * std::abs(value));
+    }
+    return expected;
+  }
+
+  int output_rows() const { return output_rows_; }
+
+  const Trellis::Spec spec;
+  std::vector<std::uint32_t> words;
+
+ private:
+  ops::Backend& backend_;
+  int input_rows_;  // these two are for each row of the batch
+  int output_rows_;
+  Table input_;
+  Table before_;
+  std::vector<float> input_scales_;
+  std::vector<float> output_scales_;
+  std::vector<float> bias_;
+  std::vector<float> gain_;
+  std::vector<ops::Choice> choices_;
+};
+
+TEST_P(Kernels, TrellisMatchesTheTwin) {
+  using enum Codebook;
+  using enum ops::Epilogue;
+  constexpr TrellisCase kCases[] = {
+      {Size::small, 128, 128, 1, 1, plain},
+      {Size::small, 100, 200, 2, 2, mcg, add, true},
+      {Size::small, 128, 128, 1, 3, mul1, swiglu, true},
+      {Size::small, 128, 128, 3, 4, mul1, none, false, 2},
+      {Size::small, 128, 128, 3, 5, plain, swiglu, false, 2},
+      {Size::small, 128, 128, 3, 6, mul1, add, false, 3},
+      {Size::small, 256, 128, 1, 7, mcg},
+      {Size::small, 128, 256, 1, 8, mul1},
+      {Size::medium, 384, 1152, 19, 3, mul1, none, true},
+      {Size::medium, 128, 128, 530, 4, mcg, add, false, 2},
+      {Size::medium, 128, 128, 530, 2, mul1, swiglu, false, 2},
+      {Size::large, 1024, 4096, 70, 4, mul1, add},
+  };
+  for (const DType served : kDTypes) {
+    for (const TrellisCase& shape : kCases) {
+      if (shape.size > rig.size()) continue;
+      const TrellisProblem problem(rig.backend(), shape, served);
+      const Expected expected = problem.expect();
+      rig.for_each_kernel<Trellis>(problem.spec, [&](const auto& kernel, ops::Lane) {
+        expect_near(problem.run(rig, kernel, 0, shape.rows), expected);
+      });
+      if (HasFailure()) return;
+    }
+  }
+  rig.expect_coverage<Trellis>(
+      {{.weight = {4096, 4096, 3, mul1}, .inputs = 4096, .outputs = 4096, .served = DType::f16}});
+}
+
+TEST_P(Kernels, TrellisRowsIgnoreTheirNeighbours) {
+  const int rows = rig.crowds().back();
+  for (const int experts : {0, 2}) {
+    const TrellisProblem problem(
+        rig.backend(),
+        {Size::small, 128, 256, rows, 3, experts > 0 ? Codebook::mcg : Codebook::mul1,
+         ops::Epilogue::none, false, experts},
+        DType::f16);
+    rig.for_each_kernel<Trellis>(problem.spec, [&](const auto& kernel, ops::Lane) {
+      const Table whole = problem.run(rig, kernel, 0, rows);
+      for (const int crowd : rig.crowds()) {
+        const int first = (rows - crowd) * 2 / 3;
+        expect_same_bits(problem.run(rig, kernel, first, crowd), whole,
+                         first * problem.output_rows());
+      }
+    });
+  }
+}
+
+TEST_P(Kernels, TrellisWithOneWrongWordFailsTheCheck) {
+  for (const DType served : kDTypes) {
+    TrellisProblem problem(rig.backend(), {Size::small, 128, 128, 2, 1, Codebook::mul1}, served);
+    const Expected expected = problem.expect();
+    problem.words[37] = ~problem.words[37];
+    rig.for_each_kernel<Trellis>(problem.spec, [&](const auto& kernel, ops::Lane) {
+      const Table output = problem.run(rig, kernel, 0, 2);
+      expect_to_fail([&] { expect_near(output, expected); });
+    });
+  }
+}
+
+}  // namespace
+}  // namespace keel::test
