@@ -20,8 +20,8 @@ struct Trellis {
     TrellisShape weight;
     int inputs = 0;  // the weight's, without what fills up its blocks
     int outputs = 0;
-    // In float32 nothing is rounded. Otherwise a kernel may round the rotated input and the
-    // codebook's values to this type, or leave those unrounded.
+    // In float32 nothing is rounded. Otherwise a kernel may round the rotated input to this type or
+    // to 15-bit integers, and the codebook's values to this type or not at all.
     DType served = DType::f32;
     NormSpec norm;  // none or rms
     bool has_bias = false;

@@ -22,6 +22,18 @@ struct InputBlock {
   int rows;
 };
 
+// A block of a rotated row in 15 bits, whose products with mul1's sums of bytes just fit an int.
+struct ShortBlock {
+  static constexpr int kLargest = 16383;
+  static constexpr int kMiddle = 510;  // the usual sum
+
+  std::int16_t codes[kTrellisBlock];
+  std::int16_t twice[kTrellisBlock][2];  // each code as a word
+  float slope;                           // what a dot product with those sums is multiplied by
+  std::int32_t start;                    // takes kMiddle out of each
+  float offset;                          // what is then added
+};
+
 // Attention takes keys in spans that start at multiples of this, and merges the spans in order.
 inline constexpr int kSpanKeys = 256;
 
@@ -66,10 +78,12 @@ struct Routines {
   void (*multiply_band)(const ops::Linear::Spec&, const ops::Linear::Args&, const InputBlock& block,
                         int band);
   // `inputs` are up to InputBlock::kMaxRows rotated rows, ordered by tile and then by row.
-  // `outputs` is the panel's first sum in the first of as many rows. `rounds` makes the weights
-  // exact.
-  void (*multiply_trellis_panel)(const TrellisShape&, bool rounds, const std::uint32_t* panel,
-                                 const float* inputs, int rows, float* outputs);
+  // `outputs` is the panel's first sum in the first of as many rows.
+  void (*multiply_trellis_floats)(const TrellisShape&, const std::uint32_t* panel,
+                                  const float* inputs, int rows, float* outputs);
+  // The same for mul1 with unrounded values, and inputs ordered by block and then by row.
+  void (*multiply_trellis_shorts)(const TrellisShape&, const std::uint32_t* panel,
+                                  const ShortBlock* inputs, int rows, float* outputs);
 
   void (*write_cache_row)(const ops::CacheWrite::Spec&, const ops::CacheWrite::Args&, int row);
   void (*attend_span)(const ops::Attention::Spec&, const SpanQueries&, PartialSoftmax* results);

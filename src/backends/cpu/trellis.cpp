@@ -1,6 +1,6 @@
 #include "ops/trellis.h"
 
-#include <span>
+#include <bit>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel.h"
@@ -16,6 +16,28 @@ using ops::Trellis;
 // Bounds the scratch memory, which holds an input and sums for each pick.
 constexpr int kMostOutputRows = 384;
 
+void round_to_shorts(const float* values, ShortBlock& block) {
+  // Comparing bits ranks NaN highest, so it reaches the slope and from there the output.
+  std::int32_t magnitude = 0;
+  for (int i = 0; i < kTrellisBlock; ++i)
+    magnitude = std::max(magnitude, std::bit_cast<std::int32_t>(values[i]) & 0x7fffffff);
+  const auto largest = std::bit_cast<float>(magnitude);
+  const float factor = largest > 0x1p-100F ? ShortBlock::kLargest / largest : 0;
+  std::int32_t total = 0;
+  for (int i = 0; i < kTrellisBlock; ++i) {
+    // The sum leaves the nearest integer in its low bits.
+    block.codes[i] =
+        static_cast<std::int16_t>(std::bit_cast<std::uint32_t>(values[i] * factor + 0x1.8p23F));
+    total += block.codes[i];
+  }
+  for (int i = 0; i < kTrellisBlock; ++i) block.twice[i][0] = block.twice[i][1] = block.codes[i];
+  const float scale = largest / ShortBlock::kLargest;
+  block.slope = scale * kMul1Slope;
+  block.start = static_cast<std::int32_t>(-ShortBlock::kMiddle * std::int64_t{total});
+  block.offset =
+      scale * static_cast<float>(total) * (ShortBlock::kMiddle * kMul1Slope + kMul1Offset);
+}
+
 class TrellisProduct {
  public:
   TrellisProduct(Machine machine, const Trellis::Spec& spec, int output_rows, Carver& carver)
@@ -25,7 +47,11 @@ class TrellisProduct {
               spec.picks_in_output()),
         places_(std::max(spec.experts, 1), room_, room_, carver),
         rotated_(carver.take<float>(std::size_t{1} * machine.pool.size() * spec.weight.columns)),
-        inputs_(carver.take<float>(std::size_t{1} * room_ * spec.weight.columns)),
+        takes_shorts_(spec.weight.codebook == Codebook::mul1 && spec.served != DType::f32),
+        floats_(
+            carver.take<float>(takes_shorts_ ? 0 : std::size_t{1} * room_ * spec.weight.columns)),
+        shorts_(carver.take<ShortBlock>(
+            takes_shorts_ ? std::size_t{1} * room_ * spec.weight.columns / kTrellisBlock : 0)),
         sums_(carver.take<float>(std::size_t{1} * room_ * spec.weight.rows)) {}
 
   void run(const Trellis::Args& args) {
@@ -53,9 +79,12 @@ class TrellisProduct {
   }
 
  private:
-  // A block's inputs are ordered by tile and then by row.
-  float* inputs_of(const Places::Block& block) const {
-    return inputs_ + std::ptrdiff_t{block.first} * spec_.weight.columns;
+  float* floats_of(const Places::Block& block) const {
+    return floats_ + std::ptrdiff_t{block.first} * spec_.weight.columns;
+  }
+
+  ShortBlock* shorts_of(const Places::Block& block) const {
+    return shorts_ + std::ptrdiff_t{block.first} * (spec_.weight.columns / kTrellisBlock);
   }
 
   void rotate_input(const Trellis::Args& args, int pick, int place, int worker) const {
@@ -71,9 +100,16 @@ class TrellisProduct {
     for (int k = 0; k < spec_.inputs; ++k) values[k] = input[k] * scales[k];
     std::fill(values + spec_.inputs, values + columns, 0.0F);
     rotate_blocks({values, values + columns});
-    float* into = inputs_of(block) + (place - block.first) * kTrellisTileColumns;
+    const int row = place - block.first;
+    if (takes_shorts_) {
+      for (int k = 0; k < columns; k += kTrellisBlock) {
+        round_to_shorts(values + k, shorts_of(block)[k / kTrellisBlock * block.rows + row]);
+      }
+      return;
+    }
     for (int k = 0; k < columns; k += kTrellisTileColumns) {
-      std::copy_n(values + k, kTrellisTileColumns, into + std::ptrdiff_t{k} * block.rows);
+      std::copy_n(values + k, kTrellisTileColumns,
+                  floats_of(block) + k * block.rows + row * kTrellisTileColumns);
     }
   }
 
@@ -83,10 +119,13 @@ class TrellisProduct {
     for_each_in_runs(machine_.pool, places_.block_count() * panels, 1, [&](int index, int) {
       const Places::Block& block = places_.block(index / panels);
       const int panel = index % panels;
-      machine_.routines.multiply_trellis_panel(
-          shape, spec_.served == DType::f32,
-          words + block.expert * shape.words() + panel * shape.panel_words(), inputs_of(block),
-          block.rows, sums_ + std::ptrdiff_t{block.first} * shape.rows + panel * kTrellisPanelRows);
+      const std::uint32_t* own = words + block.expert * shape.words() + panel * shape.panel_words();
+      float* sums = sums_ + std::ptrdiff_t{block.first} * shape.rows + panel * kTrellisPanelRows;
+      if (takes_shorts_) {
+        machine_.routines.multiply_trellis_shorts(shape, own, shorts_of(block), block.rows, sums);
+      } else {
+        machine_.routines.multiply_trellis_floats(shape, own, floats_of(block), block.rows, sums);
+      }
     });
   }
 
@@ -114,7 +153,9 @@ class TrellisProduct {
   int room_;  // in picks
   Places places_;
   float* rotated_;  // a row for each thread
-  float* inputs_;
+  bool takes_shorts_;
+  float* floats_;  // the inputs are these or the next
+  ShortBlock* shorts_;
   float* sums_;
 };
 

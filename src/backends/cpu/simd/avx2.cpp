@@ -64,6 +64,14 @@ inline U16 multiply_signed(U32 weights, U32 inputs) {
                                            _mm256_sign_epi8(raw(inputs), raw(weights))));
 }
 
+inline U32 add_byte_pairs(U32 words) {
+  return bits_as<U32>(_mm256_maddubs_epi16(raw(words), _mm256_set1_epi8(1)));
+}
+
+inline U32 add_short_products(U32 sums, U32 a, U32 b) {
+  return settled(sums + bits_as<U32>(_mm256_madd_epi16(raw(a), raw(b))));
+}
+
 inline I32 add_neighbours(U16 shorts) {
   return bits_as<I32>(_mm256_madd_epi16(raw(shorts), _mm256_set1_epi16(1)));
 }

@@ -22,6 +22,10 @@ inline U16 multiply_signed(U32 weights, U32 inputs) {
   return bits_as<U16>(_mm512_maddubs_epi16(_mm512_abs_epi8(raw(weights)), flipped));
 }
 
+inline U32 add_short_products(U32 sums, U32 a, U32 b) {
+  return settled(sums + bits_as<U32>(_mm512_madd_epi16(raw(a), raw(b))));
+}
+
 inline I32 add_neighbours(U16 shorts) {
   return bits_as<I32>(_mm512_madd_epi16(raw(shorts), _mm512_set1_epi16(1)));
 }

@@ -46,6 +46,10 @@ inline void store_bytes(const I32 (&lanes)[kGroupVectors], std::int8_t* bytes) {
 
 inline U32 splat_quad(const void* bytes) { return U32{} + load<std::uint32_t>(bytes); }
 
+inline U32 add_byte_pairs(U32 words) {
+  return bits_as<U32>(_mm512_maddubs_epi16(raw(words), _mm512_set1_epi8(1)));
+}
+
 inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes) {
   using Longs = std::uint64_t __attribute__((vector_size(64)));
   const Longs table{lower, upper, lower, upper, lower, upper, lower, upper};

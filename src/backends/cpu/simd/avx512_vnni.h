@@ -15,8 +15,9 @@ inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {
 
 inline I32 nibble_total(U32 sums) { return reinterpret_cast<I32>(sums); }
 
-inline I32 sum_of_bytes(U32 words) {
-  return nibble_total(add_nibble_products(U32{}, words, U32{} + 0x01010101U));
+inline U32 add_short_products(U32 sums, U32 a, U32 b) {
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  return sums;
 }
 
 // vpdpbusd wants unsigned weights, so they get a zero point of 128, which is 16 times int4's.

@@ -77,13 +77,14 @@ class Packed {
     }
   }
 
-  Pair numbers(int column) const {
-    if constexpr (kCoding.numbers == Numbers::e4m3) {
-      const Pair small = field<E4M3>(kCoding.codes_at(group_) + column);
-      return {small.low * E4M3::kHalfRatio, small.high * E4M3::kHalfRatio};
-    } else {
-      return {integers(column, 0), integers(column, 1)};
-    }
+  Pair numbers(int column) const { return {integers(column, 0), integers(column, 1)}; }
+
+  // The codes of a format whose codes are floats.
+  Halves<FloatTile<E4M3>> floats() const {
+    const auto of = [at = kCoding.codes_at(group_)](const Tile& tile) {
+      return reinterpret_cast<const FloatTile<E4M3>*>(&tile.template line<E4M3>(at));
+    };
+    return {of(tiles_[0]), of(tiles_[1])};
   }
 
  private:

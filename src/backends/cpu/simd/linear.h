@@ -108,21 +108,40 @@ template <class Group, class Tile, class Body>
   }
 }
 
-template <class Tile, FloatingGroup Group>
+template <class Tile, FloatingGroup Group, class... Scales>
 [[gnu::noinline]] void add_tile_to_rows(Halves<Tile> tiles, const Group* inputs, int rows,
-                                        Pair* sums) {
+                                        Pair* sums, const Scales&... scales) {
   for (int row = 0, count = 0; row < rows; row += count) {
     count = float_rows_in_step(rows - row);
-    with_constant<kFloatRows>(count,
-                              [&]<int kRows> { add_tile<kRows>(tiles, inputs + row, sums + row); });
+    with_constant<kFloatRows>(
+        count, [&]<int kRows> { add_tile<kRows>(tiles, inputs + row, sums + row, scales...); });
   }
+}
+
+// Its scales multiply the products, which is less work than each weight.
+inline void add_fp8_to_rows(const Packed<CodedTile<WeightFormat::fp8>>& group,
+                            const FloatGroup* inputs, int rows, Pair* sums) {
+  const Pair stored = group.scales(0);
+  const Pair scales{stored.low * E4M3::kHalfRatio, stored.high * E4M3::kHalfRatio};
+  const Halves<FloatTile<E4M3>> codes = group.floats();
+  if (rows < kFloatRows) return add_tile_to_rows(codes, inputs, rows, sums, scales);
+  alignas(kCacheLineBytes) FloatTile<float> widened[kPairLines];
+  for (int i = 0; i < kTileColumns; ++i) {
+    const Pair column = load_lines<E4M3>({codes[0].columns + i, codes[1].columns + i});
+    store(column.low, widened[0].columns[i].values);
+    store(column.high, widened[kPairLines - 1].columns[i].values + first_lane(1));
+  }
+  add_tile_to_rows<FloatTile<float>>({widened, widened + kPairLines - 1}, inputs, rows, sums,
+                                     scales);
 }
 
 template <FloatingGroup Group, class Tile>
 inline void sum_floats(const Panels<Tile>& panels, const InputBlock& block, Pair* sums) {
   for_each_tile<Group>(panels, block,
                        [sums, rows = block.rows](const auto& tiles, const Group* inputs) {
-                         if constexpr (QuantizedTile<Tile>) {
+                         if constexpr (std::is_same_v<Tile, CodedTile<WeightFormat::fp8>>) {
+                           add_fp8_to_rows(tiles, inputs, rows, sums);
+                         } else if constexpr (QuantizedTile<Tile>) {
                            alignas(kCacheLineBytes) FloatTile<float> decoded[kPairLines];
                            decode(tiles, decoded);
                            add_tile_to_rows<FloatTile<float>>({decoded, decoded + kPairLines - 1},

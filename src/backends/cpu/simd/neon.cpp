@@ -62,9 +62,20 @@ inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes) {
           vreinterpretq_u32_u8(vqtbl1q_u8(table, vreinterpretq_u8_u32(codes.high)))};
 }
 
-inline I32 sum_of_bytes(U32 words) {
-  return bits_as<I32>(U32{vpaddlq_u16(vpaddlq_u8(vreinterpretq_u8_u32(words.low))),
-                          vpaddlq_u16(vpaddlq_u8(vreinterpretq_u8_u32(words.high)))});
+inline U32 add_byte_pairs(U32 words) {
+  return {vreinterpretq_u32_u16(vpaddlq_u8(vreinterpretq_u8_u32(words.low))),
+          vreinterpretq_u32_u16(vpaddlq_u8(vreinterpretq_u8_u32(words.high)))};
+}
+
+inline uint32x4_t multiply_shorts(uint32x4_t a, uint32x4_t b) {
+  const int16x8_t x = vreinterpretq_s16_u32(a);
+  const int16x8_t y = vreinterpretq_s16_u32(b);
+  return vreinterpretq_u32_s32(
+      vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+}
+
+inline U32 add_short_products(U32 sums, U32 a, U32 b) {
+  return sums + U32{multiply_shorts(a.low, b.low), multiply_shorts(a.high, b.high)};
 }
 
 inline U32 byte_weights(U32 codes) { return codes; }

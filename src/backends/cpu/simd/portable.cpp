@@ -60,9 +60,13 @@ inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes) {
   return load<U32>(bytes.data());
 }
 
-inline I32 sum_of_bytes(U32 words) {
-  const U32 pairs = (words & 0x00ff00ff) + (words >> 8 & 0x00ff00ff);
-  return bits_as<I32>((pairs + (pairs >> 16)) & 0xffff);
+inline U32 add_byte_pairs(U32 words) { return (words & 0x00ff00ff) + (words >> 8 & 0x00ff00ff); }
+
+inline I32 top_short(U32 words) { return bits_as<I32>(words) >> 16; }
+
+inline U32 add_short_products(U32 sums, U32 a, U32 b) {
+  return sums + bits_as<U32>(top_short(a << 16) * top_short(b << 16)) +
+         bits_as<U32>(top_short(a) * top_short(b));
 }
 
 inline I16 even_bytes(U32 bytes) {

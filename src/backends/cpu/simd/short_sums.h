@@ -41,9 +41,5 @@ inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs) {
 
 inline I32 nibble_total(U32 sums) { return add_neighbours(bits_as<U16>(sums)); }
 
-inline I32 sum_of_bytes(U32 words) {
-  return add_neighbours(multiply_unsigned(words, U32{} + 0x01010101U));
-}
-
 }  // namespace
 }  // namespace keel::cpu

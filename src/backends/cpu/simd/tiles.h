@@ -53,8 +53,9 @@ template <int kRows>
 }
 #endif
 
-template <int kRows, class Tile, FloatingGroup Group>
-inline void add_tile(Halves<Tile> tiles, const Group* inputs, Pair* sums) {
+// `scales` is a Pair by which the products are multiplied, or nothing.
+template <int kRows, class Tile, FloatingGroup Group, class... Scales>
+inline void add_tile(Halves<Tile> tiles, const Group* inputs, Pair* sums, const Scales&... scales) {
   decltype(+inputs->values) factors[kRows];
   Pair products[kRows];
 #pragma GCC unroll 8
@@ -65,8 +66,8 @@ inline void add_tile(Halves<Tile> tiles, const Group* inputs, Pair* sums) {
   multiply_tile<kRows>(tiles, factors, products);
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
-    sums[row].low += products[row].low;
-    sums[row].high += products[row].high;
+    sums[row].low += (products[row].low * ... * scales.low);
+    sums[row].high += (products[row].high * ... * scales.high);
   }
 }
 

@@ -9,8 +9,9 @@ namespace {
 
 using States = U32[kStreamValues];
 
-template <int kBits>
-[[gnu::always_inline]] inline void read_states(const std::uint32_t* tile, States& states) {
+// Calls use(value, states) for each of the streams' values.
+template <int kBits, class Use>
+[[gnu::always_inline]] inline void for_states(const std::uint32_t* tile, const Use& use) {
   U32 before = rotate_eights(load<U32>(tile + (kBits - 1) * kTrellisStreams));
 #pragma GCC unroll 8
   for (int word = 0; word < kBits; ++word) {
@@ -20,10 +21,17 @@ template <int kBits>
 #pragma GCC unroll 32
     for (int value = 32 * word / kBits; value < 32 * (word + 1) / kBits; ++value) {
       const int end = (value + 1) * kBits - 32 * word;
-      states[value] = (end >= 16 ? own >> (32 - end) : across >> (16 - end)) & 0xffffU;
+      use(value, (end >= 16 ? own >> (32 - end) : across >> (16 - end)) & 0xffffU);
     }
     before = own;
   }
+}
+
+inline void read_states(const std::uint32_t* tile, int bits, States& states) {
+  prefetch<Cache::second>(tile, 4096, 4 * bits * kTrellisStreams);
+  with_constant<8>(bits, [&]<int kBits> {
+    for_states<kBits>(tile, [&](int value, U32 own) { states[value] = own; });
+  });
 }
 
 // The float16 on top of each word, as unrounded_value() changes it.
@@ -33,33 +41,39 @@ inline F32 top_half(U32 hashes) {
   return bits_as<F32>((bits_as<U32>(bits_as<I32>(hashes) >> 3) & kMask) ^ kFlip);
 }
 
-template <bool kMul1, bool kRounds>
+inline U32 sum_of_bytes(U32 words) {
+  return add_short_products(U32{}, add_byte_pairs(words), U32{} + 0x00010001U);
+}
+
+// Which of a stream's values has this column of its upper row. The lower row's is four further on.
+constexpr int value_in(int column) { return column % 8 / 2 * 8 + column / 8 * 2 + column % 2; }
+
+template <bool kMul1>
 inline F32 value_at(U32 states, U32 multiplier, U32 addend) {
   F32 value;
   if constexpr (kMul1) {
-    value = multiply_add(to_floats(sum_of_bytes(states * multiplier)), splat(kMul1Slope),
-                         splat(kMul1Offset));
+    value = multiply_add(to_floats(bits_as<I32>(sum_of_bytes(states * multiplier))),
+                         splat(kMul1Slope), splat(kMul1Offset));
   } else {
     const U32 hashes = states * multiplier + addend;
     value = top_half(hashes) + top_half(hashes << 16);
   }
-  if constexpr (!kRounds) return value;
-  // No value is so small that it has bits which a subnormal float16 lacks.
-  const U32 bits = bits_as<U32>(value);
-  return bits_as<F32>((bits + 0xfffU + (bits >> 13 & 1U)) & ~0x1fffU);
+  // To float16: beside a number 2^13 times as large, a value keeps only its first 11 bits. None is
+  // so small that it has bits which a subnormal float16 lacks.
+  return multiply_add(value, splat(-0x1p13F), value * (0x1p13F + 1));
 }
 
 // Calls use(column, Pair of weights) for the columns of a tile, in a fixed order.
-template <bool kMul1, bool kRounds, class Use>
+template <bool kMul1, class Use>
 [[gnu::always_inline]] inline void for_columns(const States& states, Codebook codebook,
                                                const Use& use) {
   const U32 multiplier = U32{} + multiplier_of(codebook);
   const U32 addend = U32{} + addend_of(codebook);
 #pragma GCC unroll 16
   for (int column = 0; column < kTrellisTileColumns; ++column) {
-    const int value = column % 8 / 2 * 8 + column / 8 * 2 + column % 2;
-    use(column, Pair{value_at<kMul1, kRounds>(states[value], multiplier, addend),
-                     value_at<kMul1, kRounds>(states[value + 4], multiplier, addend)});
+    const int value = value_in(column);
+    use(column, Pair{value_at<kMul1>(states[value], multiplier, addend),
+                     value_at<kMul1>(states[value + 4], multiplier, addend)});
   }
 }
 
@@ -97,17 +111,14 @@ template <int kRows, class ForEach>
 }
 
 // `words` is from the first of the kLanes streams.
-template <bool kMul1, bool kRounds>
+template <bool kMul1>
 [[gnu::noinline, gnu::flatten]] void sum_streams(const TrellisShape& shape,
                                                  const std::uint32_t* words, const float* inputs,
                                                  int rows, Pair* sums) {
   States states = {};
   for (int tile = 0; tile < shape.tiles_across(); ++tile) {
-    prefetch<Cache::second>(words, 4096, 4 * shape.tile_words());
-    with_constant<8>(shape.bits, [&]<int kBits> { read_states<kBits>(words, states); });
-    const auto for_each = [&](const auto& use) {
-      for_columns<kMul1, kRounds>(states, shape.codebook, use);
-    };
+    read_states(words, shape.bits, states);
+    const auto for_each = [&](const auto& use) { for_columns<kMul1>(states, shape.codebook, use); };
     if (rows == 1) {
       add_trellis_tile<1>(for_each, inputs, sums);
     } else {
@@ -123,12 +134,104 @@ template <bool kMul1, bool kRounds>
   }
 }
 
-inline void multiply_trellis_panel(const TrellisShape& shape, bool rounds,
-                                   const std::uint32_t* panel, const float* inputs, int rows,
-                                   float* outputs) {
-  const auto sum = shape.codebook == Codebook::mul1
-                       ? (rounds ? sum_streams<true, true> : sum_streams<true, false>)
-                       : (rounds ? sum_streams<false, true> : sum_streams<false, false>);
+inline constexpr int kBlockTiles = kTrellisBlock / kTrellisTileColumns;
+
+struct Dots {
+  U32 low;
+  U32 high;
+};
+
+// One row has no use for whole sums of bytes: each half of a lane meets the same input.
+template <int kBits>
+[[gnu::noinline, gnu::flatten]] void dot_one_row(const std::uint32_t* words,
+                                                 const ShortBlock& input, Dots& dots) {
+  const U32 multiplier = U32{} + multiplier_of(Codebook::mul1);
+  U32 sums[2] = {dots.low, dots.high};
+  for (int tile = 0; tile < kBlockTiles; ++tile, words += kBits * kTrellisStreams) {
+    prefetch<Cache::second>(words, 4096, 4 * kBits * kTrellisStreams);
+    for_states<kBits>(words, [&](int value, U32 states) {
+      const U32 codes = splat_quad(input.twice[tile * kTrellisTileColumns + trellis_column(value)]);
+      U32& sum = sums[value / 4 % 2];
+      sum = add_short_products(sum, add_byte_pairs(states * multiplier), codes);
+    });
+  }
+  dots.low = sums[0];
+  dots.high = sums[1];
+}
+
+// For each two columns, their sums of bytes side by side.
+[[gnu::noinline, gnu::flatten]] inline void decode_shorts(const TrellisShape& shape,
+                                                          const std::uint32_t* words, Dots* pairs) {
+  const U32 multiplier = U32{} + multiplier_of(Codebook::mul1);
+  States states = {};
+  for (int tile = 0; tile < kBlockTiles; ++tile, words += shape.tile_words()) {
+    read_states(words, shape.bits, states);
+#pragma GCC unroll 8
+    for (int column = 0; column < kTrellisTileColumns; column += 2, ++pairs) {
+      const U32* own = states + value_in(column);
+      pairs->low = sum_of_bytes(own[0] * multiplier) + (sum_of_bytes(own[1] * multiplier) << 16);
+      pairs->high = sum_of_bytes(own[4] * multiplier) + (sum_of_bytes(own[5] * multiplier) << 16);
+    }
+  }
+}
+
+template <int kRows>
+[[gnu::always_inline]] inline void dot_rows(const Dots* pairs, const ShortBlock* inputs,
+                                            Dots* dots) {
+  U32 sums[kRows][2];
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) sums[row][0] = sums[row][1] = dots[row].low;
+#pragma GCC unroll 2
+  for (int pair = 0; pair < kTrellisBlock / 2; ++pair) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+      const U32 codes = splat_quad(inputs[row].codes + 2 * pair);
+      sums[row][0] = add_short_products(sums[row][0], pairs[pair].low, codes);
+      sums[row][1] = add_short_products(sums[row][1], pairs[pair].high, codes);
+    }
+  }
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+    dots[row].low = sums[row][0];
+    dots[row].high = sums[row][1];
+  }
+}
+
+// Integer sums are exact, so one row may take another way to them than several.
+[[gnu::noinline]] inline void sum_shorts(const TrellisShape& shape, const std::uint32_t* words,
+                                         const ShortBlock* inputs, int rows, Pair* sums) {
+  constexpr int kStep = 4;
+  for (int first = 0; first < shape.columns; first += kTrellisBlock) {
+    Dots pairs[kTrellisBlock / 2];
+    if (rows > 1) decode_shorts(shape, words, pairs);
+    for (int row = 0; row < rows; row += kStep) {
+      const int count = std::min(kStep, rows - row);
+      Dots dots[kStep];
+      for (int i = 0; i < count; ++i)
+        dots[i].low = dots[i].high = splat_quad(&inputs[row + i].start);
+      if (rows == 1) {
+        with_constant<8>(shape.bits,
+                         [&]<int kBits> { dot_one_row<kBits>(words, *inputs, dots[0]); });
+      } else {
+        with_constant<kStep>(count, [&]<int kRows> { dot_rows<kRows>(pairs, inputs + row, dots); });
+      }
+      for (int i = 0; i < count; ++i) {
+        const F32 slope = splat(inputs[row + i].slope);
+        const F32 offset = splat(inputs[row + i].offset);
+        sums[row + i].low += multiply_add(to_floats(bits_as<I32>(dots[i].low)), slope, offset);
+        sums[row + i].high += multiply_add(to_floats(bits_as<I32>(dots[i].high)), slope, offset);
+      }
+    }
+    words += kBlockTiles * shape.tile_words();
+    inputs += rows;
+  }
+}
+
+template <class Input>
+inline void multiply_streams(void (*sum)(const TrellisShape&, const std::uint32_t*, const Input*,
+                                         int, Pair*),
+                             const TrellisShape& shape, const std::uint32_t* panel,
+                             const Input* inputs, int rows, float* outputs) {
   for (int stream = 0; stream < kTrellisStreams; stream += kLanes) {
     alignas(kCacheLineBytes) Pair sums[InputBlock::kMaxRows];
     std::fill_n(sums, rows, Pair{});
@@ -144,6 +247,17 @@ inline void multiply_trellis_panel(const TrellisShape& shape, bool rounds,
       }
     }
   }
+}
+
+inline void multiply_trellis_floats(const TrellisShape& shape, const std::uint32_t* panel,
+                                    const float* inputs, int rows, float* outputs) {
+  multiply_streams(shape.codebook == Codebook::mul1 ? sum_streams<true> : sum_streams<false>, shape,
+                   panel, inputs, rows, outputs);
+}
+
+inline void multiply_trellis_shorts(const TrellisShape& shape, const std::uint32_t* panel,
+                                    const ShortBlock* inputs, int rows, float* outputs) {
+  multiply_streams(sum_shorts, shape, panel, inputs, rows, outputs);
 }
 
 }  // namespace

@@ -40,8 +40,10 @@ inline I32 add_byte_products(I32 sums, U32 weights, U32 inputs);
 inline std::int32_t pair_starts(int first, int second);
 inline U32 add_nibble_products(U32 sums, U32 weights, U32 inputs);
 inline I32 nibble_total(U32 sums);
-// Of each lane, without signs.
-inline I32 sum_of_bytes(U32 words);
+// Dot products in which a lane holds two 16-bit integers. The first makes each of those the sum of
+// its own two bytes, without signs. The second adds the lane's two products, and may wrap around.
+inline U32 add_byte_pairs(U32 words);
+inline U32 add_short_products(U32 sums, U32 a, U32 b);
 // Replaces each byte, which is below 16, by that byte of a table.
 inline U32 look_up(std::uint64_t lower, std::uint64_t upper, U32 codes);
 
