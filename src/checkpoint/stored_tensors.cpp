@@ -77,7 +77,7 @@ StoredTensors::StoredTensors(std::string origin, std::vector<StoredTensor> tenso
 WeightFormat StoredTensors::main_format() const {
   std::map<WeightFormat, double> values{{WeightFormat::f32, 0}};
   for (const auto& [name, tensor] : tensors_) {
-    if (!tensor.format || tensor.shape.size() < 2) continue;
+    if (!tensor.format || tensor.shape.size() < 2 || is_companion(name)) continue;
     values[*tensor.format] +=
         std::accumulate(tensor.shape.begin(), tensor.shape.end(), 1.0, std::multiplies<double>());
   }

@@ -66,6 +66,8 @@ class StoredTensors : public TensorStore {
 
  protected:
   virtual std::string stored_name(const std::string& name) const { return name; }
+  // Whether it only goes with a weight, as scales do.
+  virtual bool is_companion(const std::string& /*stored_name*/) const { return false; }
   // The tensor in its stored format, with its rows as the model expects them.
   virtual WeightSource arranged(const TensorSpec& spec) const;
   // The same for a tensor whose shape has been checked, with its rows as the file has them.

@@ -43,6 +43,10 @@ constexpr Needless kNeedless[] = {
     {"--skip-mm-profiling", Takes::nothing, "the vision tower's memory is planned, not measured"},
 };
 
+// These values of --quantization ask for nothing but to read a checkpoint as it is.
+constexpr std::string_view kStoredMethods[] = {"awq",         "awq_marlin",         "gptq",
+                                               "gptq_marlin", "compressed-tensors", "moe_wna16"};
+
 struct Unsupported {
   std::string_view name;
   std::string_view harmless = {};  // the value that asks for nothing, if there is one
@@ -98,6 +102,13 @@ std::vector<std::string> without_vllm_flags(const std::vector<std::string>& argu
       const std::string value = take_value();
       require(value == unsupported->harmless, "{} {} is not supported: only {} is", name, value,
               unsupported->harmless);
+    } else if (name == "--quantization" || name == "-q") {
+      const std::string value = take_value();
+      if (std::ranges::count(kStoredMethods, value) == 0) {
+        kept.insert(kept.end(), {name, value});
+      } else {
+        log::info("{} {} changes nothing: a checkpoint says how it is quantized", name, value);
+      }
     } else {
       kept.push_back(name + at->substr(equals));
     }

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
+
+#include "base/units.h"
 
 namespace keel::ops {
 namespace {
@@ -39,6 +42,12 @@ std::vector<float> trellis_product(const Trellis::Spec& spec, const Trellis::Arg
 }
 
 }  // namespace
+
+int Trellis::rows_at_once(const Spec& spec) {
+  const std::size_t row_bytes =
+      sizeof(float) * spec.choices * (spec.weight.rows + spec.weight.columns);
+  return static_cast<int>(std::clamp<std::size_t>(64 * kMiB / row_bytes, 1, kMostRowsAtOnce));
+}
 
 std::string Trellis::describe(const Spec& spec) {
   const char* ending = spec.epilogue == Epilogue::add      ? " +add"

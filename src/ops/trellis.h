@@ -59,6 +59,10 @@ struct Trellis {
     return index >= 0 && index < spec.experts ? index : -1;
   }
 
+  // How many rows' picks a kernel should take at once, as it keeps an input and sums for each.
+  static constexpr int kMostRowsAtOnce = 512;
+  static int rows_at_once(const Spec& spec);
+
   static std::string describe(const Spec& spec);
   static void twin(const Spec& spec, const Args& args);
 };

@@ -131,6 +131,8 @@ TEST_P(Kernels, TrellisMatchesTheTwin) {
       {Size::small, 128, 128, 3, 6, mul1, add, false, 3},
       {Size::small, 256, 128, 1, 7, mcg},
       {Size::small, 128, 256, 1, 8, mul1},
+      {Size::small, 128, 128, 1, 4, plain, none, false, 3},
+      {Size::small, 128, 128, 11, 3, mcg},
       {Size::medium, 384, 1152, 19, 3, mul1, none, true},
       {Size::medium, 128, 128, 530, 4, mcg, add, false, 2},
       {Size::medium, 128, 128, 530, 2, mul1, swiglu, false, 2},

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "checkpoint/random_tensors.h"
+#include "tensor/e4m3.h"
 
 namespace keel {
 namespace {
@@ -148,6 +149,43 @@ TEST(RandomTensors, DependOnTheNameAloneAndRepeatNoRow) {
     for (int row = 0; row < tall.rows; ++row) rows.insert(read(tall, row, 1));
     EXPECT_EQ(rows.size(), 5000);
   }
+}
+
+TEST(E4m3, EveryCodeComesBackAndTiesGoToEvenOnes) {
+  for (int bits = 0; bits < 256; ++bits) {
+    const E4M3 code{static_cast<std::uint8_t>(bits)};
+    ASSERT_EQ(std::isnan(to_float(code)), bits % 128 == 127);
+    if (code.is_nan()) continue;
+    EXPECT_EQ(from_float<E4M3>(to_float(code)).bits, bits);
+    if (bits % 128 == 126) {
+      EXPECT_EQ(std::abs(to_float(code)), 448);
+      EXPECT_EQ(from_float<E4M3>(to_float(code) * 1e30F).bits, bits);
+      continue;
+    }
+    const float tie = (to_float(code) + to_float(E4M3{static_cast<std::uint8_t>(bits + 1)})) / 2;
+    EXPECT_EQ(from_float<E4M3>(tie).bits, bits + bits % 2);
+    EXPECT_EQ(from_float<E4M3>(std::nextafter(tie, 0.0F)).bits, bits);
+    EXPECT_EQ(from_float<E4M3>(std::nextafter(tie, 2 * tie)).bits, bits + 1);
+  }
+}
+
+TEST(Sources, PromotingIntegersChangesNoValue) {
+  using enum WeightFormat;
+  const TensorSpec spec{"w", 3, 64};
+  const auto values_of = [](const WeightSource& source) {
+    std::vector<float> values(3 * 64);
+    convert(source, f32, "w").read(0, 3, reinterpret_cast<std::byte*>(values.data()));
+    return values;
+  };
+  const auto tensors = make_random_tensors(f32);
+  for (const WeightFormat a : {int4, int4_zero, int8, int8_zero}) {
+    for (const WeightFormat b : {int4, int4_zero, int8, int8_zero}) {
+      const WeightSource source = tensors->open(spec, a);
+      EXPECT_TRUE(is_quantized(promote(a, b)));
+      EXPECT_EQ(values_of(convert(source, promote(a, b), "w")), values_of(source));
+    }
+  }
+  EXPECT_EQ(promote(int4_k, int6_k), f32);
 }
 
 }  // namespace

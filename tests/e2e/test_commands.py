@@ -69,9 +69,10 @@ def test_a_usual_vllm_line_starts(serve, model):
     flags = "--trust-remote-code --tensor-parallel-size 1 --max_model_len=2K --dtype half"
     flags += " --enable-auto-tool-choice --tool-call-parser hermes --gpu-memory-utilization 0.3"
     flags += " --kv-cache-memory-bytes 8M --no-enable-prefix-caching --enforce-eager"
-    flags += " --disable-log-requests"
+    flags += " --disable-log-requests --quantization=awq_marlin"
     with serve(*model, *flags.split()) as server:
         assert "--trust-remote-code changes nothing" in server.log
+        assert "--quantization awq_marlin changes nothing" in server.log
         assert "in float16" in server.log
         assert server.http.get("/v1/models").json()["data"][0]["max_model_len"] == 2048
         usages = [server.complete([5] * 200, max_tokens=1)["usage"] for _ in range(2)]
@@ -104,8 +105,8 @@ def test_a_port_in_use_fails_before_the_model_is_read(serve, run_keel, model, tm
     ("flags", "words"),
     [
         ("--tensor-parallel-size 2", "--tensor-parallel-size 2 is not supported"),
-        ("--quantization fp8", "--quantization fp8: not supported"),
-        ("--kv-cache-dtype fp8", "--kv-cache-dtype fp8: not supported"),
+        ("--quantization bitsandbytes", "--quantization bitsandbytes: not supported"),
+        ("--kv-cache-dtype fp8_e5m2", "--kv-cache-dtype fp8_e5m2: not supported"),
         ('--speculative-config {"method":"eagle"}', "must be mtp or ngram"),
         ('--speculative-config {"method":"ngram","model":"x"}', "that key is not supported"),
         ('--mm-processor-kwargs {"size":{"height":9}}', "size.height is 9, but that key is not"),

@@ -116,6 +116,30 @@ def test_mixed_layers_each_keep_their_format(run, steady, tmp_path):
         check_served(run(folder, kernels=kernels), values)
 
 
+def test_scales_do_not_choose_the_dtype(serve, tmp_path):
+    """These are float16, and outnumber the values of the bfloat16 tensors."""
+    config, packer = CONFIGS["llama"] | {"vocab_size": 257, "intermediate_size": 4096}, Awq(32)
+    folder, _ = write_quantized(
+        tmp_path, config, random_weights(config), lambda _: packer, packer.config
+    )
+    with serve(folder) as server:
+        assert "in bfloat16" in server.log
+
+
+@pytest.mark.parametrize(
+    ("packer", "kernel"),
+    [
+        (ASYMMETRIC, "linear 512x256 int4_zero"),
+        (Fp8(), "linear 512x256 fp8"),
+        (Exl3(), "trellis .* 3 bits"),
+    ],
+)
+def test_random_weights_take_the_configured_format(run, tmp_path, packer, kernel):
+    folder = write_folder(tmp_path, CONFIGS["llama"] | {"quantization_config": packer.config})
+    (folder / "model.safetensors").unlink()
+    assert -30 < run(folder, "--load-format", "dummy", kernels=[kernel]).logprobs.mean() < -1
+
+
 def test_a_gate_that_is_plain_widens_its_partner_with_a_warning(run, tmp_path):
     def choose(name):
         return None if "layers.1.mlp.gate_proj" in name else SCATTERED

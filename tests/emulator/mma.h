@@ -35,6 +35,11 @@ inline std::uint32_t both_as(std::uint32_t pair, bool high) {
   return (high ? pair >> 16 : pair & 0xffff) * 0x10001;
 }
 
+inline std::uint32_t add_bytes(std::uint32_t word, std::uint32_t sum) {
+  for (; word != 0; word >>= 8) sum += word & 0xff;
+  return sum;
+}
+
 inline std::uint32_t mask_and_set(std::uint32_t word, std::uint32_t mask, std::uint32_t bits) {
   return (word & mask) | bits;
 }

@@ -13,9 +13,6 @@ namespace {
 
 using ops::Trellis;
 
-// Bounds the scratch memory, which holds an input and sums for each pick.
-constexpr int kMostOutputRows = 384;
-
 void round_to_shorts(const float* values, ShortBlock& block) {
   // Comparing bits ranks NaN highest, so it reaches the slope and from there the output.
   std::int32_t magnitude = 0;
@@ -43,7 +40,8 @@ class TrellisProduct {
   TrellisProduct(Machine machine, const Trellis::Spec& spec, int output_rows, Carver& carver)
       : machine_(machine),
         spec_(spec),
-        room_(std::min(output_rows, kMostOutputRows * spec.choices / spec.picks_in_output()) *
+        room_(std::min(output_rows,
+                       Trellis::rows_at_once(spec) * spec.choices / spec.picks_in_output()) *
               spec.picks_in_output()),
         places_(std::max(spec.experts, 1), room_, room_, carver),
         rotated_(carver.take<float>(std::size_t{1} * machine.pool.size() * spec.weight.columns)),

@@ -30,6 +30,7 @@ class GpuBackend final : public ops::Backend {
     kernels().add(nvidia::split_attention(*gpu_, mailbox_.get()));
     kernels().add(nvidia::chunked_delta_rule(*gpu_));
     kernels().add(nvidia::grouped_experts(*gpu_));
+    kernels().add(nvidia::trellis(*gpu_));
 #endif
     kernels().add(portable::attention(*gpu_));
     kernels().add(portable::attention_weights(*gpu_));

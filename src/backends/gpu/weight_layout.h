@@ -90,7 +90,8 @@ KEEL_HOST_DEVICE int high_offset(int strip, int lane) {
 template <WeightFormat kFormat>
 KEEL_HOST_DEVICE int record_offset(int strip, int lane) {
   constexpr int kBytes = ScaleRecord(kFormat).bytes();
-  return piece_offset<kFormat>(kBlockStrips, 0) + (strip * kStripRows / 2 + lane / 4) * kBytes;
+  return piece_offset<kFormat>(kBlockStrips, 0) + strip * (kStripRows / 2 * kBytes) +
+         lane / 4 * kBytes;
 }
 
 // Where in its strip a lane's value sits.

@@ -77,8 +77,7 @@ class Tensors final : public StoredTensors {
       if (dot == name.npos) return false;
       const std::string weight = name.substr(0, dot).append(kWeight);
       if (std::ranges::count(kCacheScales, name.substr(dot + 1)) > 0) return true;
-      return std::ranges::count(kCompanions, name.substr(dot + 1)) > 0 && used.contains(weight) &&
-             is_coded(at(stored_name(weight)));
+      return is_companion(name) && used.contains(weight) && is_coded(at(stored_name(weight)));
     });
     return names;
   }
@@ -99,6 +98,10 @@ class Tensors final : public StoredTensors {
     std::vector<std::int32_t> places(layer.columns);
     for (int i = 0; i < layer.columns; ++i) places[layer.order[i]] = i;
     return pick_columns(values, std::move(places), 1);
+  }
+
+  bool is_companion(const std::string& name) const override {
+    return std::ranges::count(kCompanions, name.substr(name.rfind('.') + 1)) > 0;
   }
 
   std::string stored_name(const std::string& name) const override {

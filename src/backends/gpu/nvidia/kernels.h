@@ -6,6 +6,7 @@
 #include "ops/experts.h"
 #include "ops/kernel.h"
 #include "ops/linear.h"
+#include "ops/trellis.h"
 
 // Tensor-core kernels.
 namespace keel::gpu::nvidia {
@@ -26,5 +27,6 @@ ops::Kernel<ops::Attention> split_attention(Gpu& gpu, void* mailbox);
 
 ops::Kernel<ops::DeltaRule> chunked_delta_rule(Gpu& gpu);
 ops::Kernel<ops::Experts> grouped_experts(Gpu& gpu);
+ops::Kernel<ops::Trellis> trellis(Gpu& gpu);
 
 }  // namespace keel::gpu::nvidia

@@ -10,9 +10,9 @@
 namespace keel::gpu::nvidia {
 
 // Handing a stage over costs about as much as multiplying a block of 4-bit weights, so a stage
-// holds as many blocks as make 16 KB, if it has room for their tokens.
+// holds as many blocks as make about 16 KB, if it has room for their tokens.
 constexpr int depth_for(WeightFormat format, int tokens, int most_tokens) {
-  return std::max(1, std::min(16 / coding_of(format).bits, most_tokens / tokens));
+  return std::max(1, std::min(16 / round_up(coding_of(format).bits, 4), most_tokens / tokens));
 }
 
 // One stage of a ring: a box of tokens for kBlocks blocks of weights, and then those blocks.

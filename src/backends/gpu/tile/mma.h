@@ -102,6 +102,12 @@ __device__ inline std::uint32_t both_as(std::uint32_t pair, bool high) {
   return pair;
 }
 
+// `sum` plus the four bytes, without signs.
+__device__ inline std::uint32_t add_bytes(std::uint32_t word, std::uint32_t sum) {
+  asm("dp4a.u32.u32 %0, %1, 0x01010101, %0;" : "+r"(sum) : "r"(word));
+  return sum;
+}
+
 // (word & mask) | bits in one instruction; the compiler would spend two.
 __device__ inline std::uint32_t mask_and_set(std::uint32_t word, std::uint32_t mask,
                                              std::uint32_t bits) {
