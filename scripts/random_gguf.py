@@ -77,7 +77,7 @@ def shapes_of(config: dict[str, Any]) -> dict[str, tuple[int, ...]]:
 def type_of(name: str, kind: str, config: dict[str, Any]) -> Type:
     """Q4_K_M gives Q6_K to the head, and to two matrices of half the layers."""
     if kind != "Q4_K_M":
-        return Type[kind]
+        return gguf.GGMLQuantizationType[kind]
     if name.endswith(("attn_v", "ffn_down")):
         layer, eighth = int(name.split(".")[1]), config["num_hidden_layers"] // 8
         is_finer = not eighth <= layer < 7 * eighth or (layer - eighth) % 3 == 2

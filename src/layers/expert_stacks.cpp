@@ -175,6 +175,7 @@ void ExpertStacks::add_trellis_stack(Loader& load, const ExpertGroup& group, int
   // Each expert has so many of `weight`'s parts, and this takes one of them.
   const auto product = [&](const WeightSpec& weight, int parts, int part, ops::Epilogue epilogue) {
     std::vector<TrellisSource> stack;
+    stack.reserve(group.experts);
     for (int expert = 0; expert < group.experts; ++expert)
       stack.push_back(load.trellis(weight.parts[expert * parts + part]));
     return Trellis(load, std::move(stack),
