@@ -109,8 +109,8 @@ def test_experts_stacked_the_other_way(refusal, tmp_path):
     assert f"{name} has shape [8, 128, 256], but the configuration implies [8, 256, 128]" in line
 
 
-@pytest.mark.parametrize("architecture", ["qwen35", "qwen35moe", "qwen3moe"])
-def test_gguf_of_a_hybrid_or_of_experts_is_refused_by_name(refusal, tmp_path, architecture):
+@pytest.mark.parametrize("architecture", ["qwen3next", "qwen2moe", "gemma3"])
+def test_gguf_of_another_family_is_refused_by_name(refusal, tmp_path, architecture):
     writer = gguf.GGUFWriter(tmp_path / "model.gguf", architecture)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
