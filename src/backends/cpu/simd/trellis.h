@@ -18,8 +18,9 @@ template <int kBits, class Use>
     const U32 own = load<U32>(tile + word * kTrellisStreams);
     // Any 16 bits that begin in the word before lie in this.
     const U32 across = (before << 16) + (own >> 16);
+    const int next_word_value = 32 * (word + 1) / kBits;
 #pragma GCC unroll 32
-    for (int value = 32 * word / kBits; value < 32 * (word + 1) / kBits; ++value) {
+    for (int value = 32 * word / kBits; value < next_word_value; ++value) {
       const int end = (value + 1) * kBits - 32 * word;
       use(value, (end >= 16 ? own >> (32 - end) : across >> (16 - end)) & 0xffffU);
     }
