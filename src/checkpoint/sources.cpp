@@ -182,19 +182,13 @@ WeightSource interleave(WeightSource first, WeightSource second, int run) {
 WeightSource interleave_blocks(WeightSource source, int height, int run) {
   const int padded = round_up(height, run);
   source = pad_rows(std::move(source), height, padded);
-  const std::size_t stride = source.row_bytes();
-  source.read = [=, read = std::move(source.read)](int row, int count, std::byte* into) {
-    while (count > 0) {
-      const int rows = std::min(count, run - row % run);
-      const int within = row % (2 * padded);
-      const int block = row - within + within / run % 2 * padded;
-      read(block + within / (2 * run) * run + row % run, rows, into);
-      into += rows * stride;
-      row += rows;
-      count -= rows;
-    }
-  };
-  return source;
+  const int runs = padded / run;  // of either kind, in one block
+  std::vector<std::int32_t> picks(source.rows / run);
+  for (int i = 0; i < std::ssize(picks); ++i) {
+    const int within = i % (2 * runs);
+    picks[i] = i - within + within % 2 * runs + within / 2;
+  }
+  return pick_rows(std::move(source), std::move(picks), run);
 }
 
 WeightSource separate_pairs(WeightSource source, int head_size) {

@@ -1,5 +1,7 @@
 #include "layers/attention.h"
 
+#include <numeric>
+
 #include "checkpoint/sources.h"
 
 namespace keel::layers {
@@ -7,15 +9,13 @@ namespace {
 
 // Takes the gates out from between the query heads.
 WeightSource gates_first(const WeightSource& source, int heads, int head_size) {
-  std::vector<WeightSource> parts;
-  for (const int offset : {head_size, 0}) {
-    for (int head = 0; head < heads; ++head) {
-      parts.push_back(slice_rows(source, 2 * head * head_size + offset, head_size));
-    }
+  std::vector<std::int32_t> picks(source.rows / head_size);
+  std::iota(picks.begin(), picks.end(), 0);
+  for (int head = 0; head < heads; ++head) {
+    picks[head] = 2 * head + 1;
+    picks[heads + head] = 2 * head;
   }
-  const int taken = 2 * heads * head_size;
-  if (source.rows > taken) parts.push_back(slice_rows(source, taken, source.rows - taken));
-  return concatenate(std::move(parts));
+  return pick_rows(source, std::move(picks), head_size);
 }
 
 Linear::Spec projection_of(const Attention::Spec& spec) {

@@ -17,7 +17,6 @@ struct ExpertGroup {
   int experts = 0;
   int inner = 0;
   int hidden = 0;
-  bool is_stacked = false;
   WeightSpec up{.sharding = Sharding::experts};
   WeightSpec down{.sharding = Sharding::experts};
 
@@ -38,7 +37,6 @@ struct ExpertGroup {
     up.parts.push_back(stacked("gate_up_proj", 2 * inner, hidden));
     down.parts.push_back(stacked("down_proj", hidden, inner));
     experts += count;
-    is_stacked = true;
   }
 };
 
@@ -49,7 +47,7 @@ namespace {
 // of the down projection's columns.
 void take_orders(const Loader& load, ExpertGroup& group) {
   group.up.takes_order = group.down.takes_order = true;
-  for (std::size_t i = 0; i + 1 < group.up.parts.size() && !group.is_stacked; i += 2) {
+  for (std::size_t i = 0; i + 1 < group.up.parts.size(); i += 2) {
     group.up.takes_order &= std::ranges::equal(load.tensors().column_order(group.up.parts[i]),
                                                load.tensors().column_order(group.up.parts[i + 1]));
   }
