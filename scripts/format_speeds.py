@@ -12,6 +12,8 @@ import json
 import math
 import subprocess
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -83,7 +85,9 @@ def main() -> None:
         return one["prefill_tok_s"], one["decode_tok_s"], many["decode_tok_s"]
 
     with tempfile.TemporaryDirectory() as scratch:
-        models = {name: prepare(name, config, Path(scratch)) for name in names}
+        with ProcessPoolExecutor() as pool:
+            made = pool.map(partial(prepare, config=config, folder=Path(scratch)), names)
+            models = dict(zip(names, made, strict=True))
         rounds = [{name: time(models[name][0]) for name in names} for _ in range(arguments.rounds)]
     for name, (_, size) in models.items():
         prefill, one, many = (median(each[name][i] for each in rounds) for i in range(3))

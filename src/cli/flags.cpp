@@ -48,6 +48,8 @@ void declare_model(const Flags& flags, LoadOptions& options) {
   flags.value("--quantization,-q", "TYPE",
               "int4, int8 or fp8: quantize float weights while loading",
               [&](Text text) { options.weights.quantization = read_quantization(text); });
+  flags.toggle("--w4a8", "On a GPU, multiply 4-bit weights by prompts rounded to 8 bits",
+               [&] { options.weights.w4a8 = true; });
   flags.value("--load-format", "NAME", "auto, or dummy for random weights",
               [&](Text text) { options.format = read_load_format(text); });
   flags.value("--chat-template", "FILE", "A Jinja template to use in place of the model's",

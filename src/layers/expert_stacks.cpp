@@ -176,19 +176,21 @@ void ExpertStacks::add_trellis_stack(Loader& load, const ExpertGroup& group, int
     stack.reserve(group.experts);
     for (int expert = 0; expert < group.experts; ++expert)
       stack.push_back(load.trellis(weight.parts[expert * parts + part]));
-    return Trellis(load, std::move(stack),
-                   {.inputs = weight.parts[0].columns,
-                    .outputs = weight.parts[0].rows,
-                    .epilogue = epilogue,
-                    .first_expert = group.first,
-                    .experts = group.experts,
-                    .choices = choices});
+    return Trellis::Part{std::move(stack),
+                         {.inputs = weight.parts[0].columns,
+                          .outputs = weight.parts[0].rows,
+                          .epilogue = epilogue,
+                          .first_expert = group.first,
+                          .experts = group.experts,
+                          .choices = choices}};
   };
   const Matrix inner = load.rows("expert inner", choices * group.inner, load.activation_dtype());
   trellis_stacks_.push_back(
-      {product(group.up, 2, 1, ops::Epilogue::none),
-       product(group.up, 2, 0, ops::Epilogue::swiglu),
-       product(group.down, 1, 0, ops::Epilogue::add),
+      {{load,
+        {product(group.up, 2, 1, ops::Epilogue::none),
+         product(group.up, 2, 0, ops::Epilogue::swiglu)}},
+       {load, {product(group.down, 1, 0, ops::Epilogue::add)}},
+       choices,
        {inner.data, inner.dtype, inner.rows * choices, group.inner, group.inner}});
 }
 
@@ -203,11 +205,10 @@ void ExpertStacks::operator()(const ops::Choice* choices, Matrix input, Matrix r
   for (const auto& [up, down, orders, op] : stacks_) {
     op({up->data, down->data, choices, input, residual, orders.indices()});
   }
-  for (const auto& [up, gate, down, all_rows] : trellis_stacks_) {
-    const Matrix inner = all_rows.top(input.rows * up.spec().choices);
-    up({}, input, inner, choices);
-    gate({}, input, inner, choices);
-    down({}, inner, residual, choices);
+  for (const auto& [up, down, picks, all_rows] : trellis_stacks_) {
+    const Matrix inner = all_rows.top(input.rows * picks);
+    up({}, input, inner, 0, choices);
+    down({}, inner, residual, 0, choices);
   }
 }
 

@@ -35,9 +35,9 @@ class ExpertStacks {
   };
 
   struct TrellisStack {
-    Trellis up;
-    Trellis gate;
+    Trellis up;  // and then the gate
     Trellis down;
+    int choices;
     Matrix inner;  // a row for each choice
   };
 

@@ -97,27 +97,29 @@ void Linear::add_run(Loader& load, const Spec& spec) {
   const std::span order = load.column_order(stored, 0);
   const Weight& weight = load.projection(stored);
   const bool has_bias = spec.bias && !std::ranges::all_of(spec.parts, &Part::unbiased);
-  runs_.push_back({&weight, has_bias ? load.vector(bias_of(spec)) : Vector(),
-                   order.empty() ? Vector() : load.indices(order),
-                   load.select<ops::Linear>({
-                       .weight = weight.shape,
-                       .served = load.precision().served,
-                       .norm = spec.norm.spec(),
-                       .has_bias = has_bias,
-                       .epilogue = spec.epilogue,
-                       .output = spec.epilogue == ops::Epilogue::add || spec.float_output
-                                     ? DType::f32
-                                     : load.activation_dtype(),
-                       .keeps_norm = spec.keeps_norm,
-                       .reorders = !order.empty(),
-                   }),
-                   outputs_});
+  runs_.push_back(
+      {&weight, has_bias ? load.vector(bias_of(spec)) : Vector(),
+       order.empty() ? Vector() : load.indices(order),
+       load.select<ops::Linear>({
+           .weight = weight.shape,
+           .served = load.precision().served,
+           .norm = spec.norm.spec(),
+           .has_bias = has_bias,
+           .epilogue = spec.epilogue,
+           .output = spec.epilogue == ops::Epilogue::add || spec.float_output
+                         ? DType::f32
+                         : load.activation_dtype(),
+           .keeps_norm = spec.keeps_norm,
+           .reorders = !order.empty(),
+           .eight_bit_prompts = load.precision().has_eight_bit_prompts(weight.shape.format),
+       }),
+       outputs_});
   inputs_ = weight.shape.columns;
   outputs_ += runs_.back().op.spec().output_columns();
 }
 
 // Returns false unless the run is EXL3, and asks nothing that its op cannot do.
-bool Linear::add_trellis_run(Loader& load, const Spec& spec) {
+bool Linear::add_trellis_parts(Loader& load, const Spec& spec, std::vector<Trellis::Part>& to) {
   using enum ops::Epilogue;
   const std::vector<TensorSpec> parts = weight_of(load, spec).parts;
   const auto is_trellis = [&](const TensorSpec& part) {
@@ -142,24 +144,27 @@ bool Linear::add_trellis_run(Loader& load, const Spec& spec) {
     own.parts = {spec.parts[i]};
     own.epilogue = none;
     const bool has_bias = spec.bias && !own.parts[0].unbiased;
-    trellis_runs_.push_back({{load,
-                              {pick_blocks(load.trellis(parts[i]), rows, columns)},
-                              {.inputs = inputs_,
-                               .outputs = outputs,
-                               .norm = spec.norm.spec(),
-                               .has_bias = has_bias,
-                               .epilogue = i == 0 ? spec.epilogue : none},
-                              has_bias ? load.vector(bias_of(own)) : Vector()},
-                             outputs_});
+    to.push_back({{pick_blocks(load.trellis(parts[i]), rows, columns)},
+                  {.inputs = inputs_,
+                   .outputs = outputs,
+                   .norm = spec.norm.spec(),
+                   .has_bias = has_bias,
+                   .epilogue = i == 0 ? spec.epilogue : none},
+                  has_bias ? load.vector(bias_of(own)) : Vector(),
+                  outputs_});
   }
   outputs_ += outputs;
   return true;
 }
 
 Linear::Linear(Loader& load, const Spec& spec) : norm_(spec.norm) {
+  std::vector<Trellis::Part> parts;
   for (const Spec& run : runs_of(load, spec)) {
-    if (!add_trellis_run(load, run)) add_run(load, run);
+    if (!add_trellis_parts(load, run, parts)) add_run(load, run);
+    if (parts.size() == ops::TrellisSet::kMostParts)
+      trellis_sets_.emplace_back(load, std::exchange(parts, {}));
   }
+  if (!parts.empty()) trellis_sets_.emplace_back(load, std::move(parts));
 }
 
 void Linear::operator()(const Step& step, Matrix input, Matrix output, Matrix normed) const {
@@ -174,9 +179,7 @@ void Linear::operator()(const Step& step, Matrix input, Matrix output, Matrix no
         next != nullptr ? ops::NextWeight{next->data, next->shape} : ops::NextWeight{},
         normed.top(first == 0 ? std::min(normed.rows, batch.rows) : 0), order.indices()});
   }
-  for (const auto& [product, first] : trellis_runs_) {
-    product(norm_.weights(), input, output.slice_columns(first, product.spec().outputs));
-  }
+  for (const Trellis& set : trellis_sets_) set(norm_.weights(), input, output, batch.decode_rows);
 }
 
 }  // namespace keel::layers

@@ -55,17 +55,12 @@ class Linear {
     int first_output;
   };
 
-  struct TrellisRun {
-    Trellis product;
-    int first_output;
-  };
-
   void add_run(Loader& load, const Spec& spec);
-  bool add_trellis_run(Loader& load, const Spec& spec);
+  bool add_trellis_parts(Loader& load, const Spec& spec, std::vector<Trellis::Part>& to);
 
   Norm norm_;
   std::vector<Run> runs_;
-  std::vector<TrellisRun> trellis_runs_;
+  std::vector<Trellis> trellis_sets_;
   int inputs_ = 0;
   int outputs_ = 0;
 };

@@ -167,9 +167,19 @@ void Loader::log_formats() const {
   }
   if (trellis_bytes_ > 0) list += ", exl3 " + format_bytes(trellis_bytes_);
   if (formats.size() > 1 || trellis_bytes_ > 0) log::info("matrices by format: {}", list);
+  const auto has_kernel = [&](std::string_view ending) {
+    return std::ranges::any_of(plan_.entries(), [&](const ops::Plan::Entry& entry) {
+      return entry.prompt_kernel.ends_with(ending);
+    });
+  };
   if (formats.contains(WeightFormat::fp8)) {
-    log::info("fp8 weights are widened as they are used, and multiply {} activations",
-              name_of(activation_dtype()));
+    log::info("fp8 weights multiply {} activations{}", name_of(activation_dtype()),
+              has_kernel("w8a8") ? ", and fp8 ones in the prompt rows of dense layers" : "");
+  }
+  if (precision_.w4a8 && !has_kernel("w4a8")) {
+    log::warning(
+        "--w4a8 has no effect: it is for dense layers of 4-bit integers, on a GPU in a 16-bit "
+        "dtype");
   }
   if (!left_as_float_.empty()) {
     log::info("left unquantized, for accuracy or as the width is no multiple of {}: {}",

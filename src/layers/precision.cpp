@@ -1,6 +1,7 @@
 #include "layers/precision.h"
 
 #include "checkpoint/sources.h"
+#include "tensor/coding.h"
 
 namespace keel::layers {
 namespace {
@@ -25,6 +26,10 @@ WeightFormat Precision::format_for(const TensorSpec& tensor, WeightFormat stored
 
 WeightFormat Precision::format_for_both(WeightFormat a, WeightFormat b) const {
   return as_served(promote(a, b), served);
+}
+
+bool Precision::has_eight_bit_prompts(WeightFormat format) const {
+  return format == WeightFormat::fp8 || (w4a8 && is_int4(format));
 }
 
 DType default_dtype(WeightFormat stored, bool quantizing, bool on_host) {

@@ -13,6 +13,9 @@ struct Precision {
   DType cache = DType::f32;
   std::optional<WeightFormat> quantization;
   ops::CacheCodes cache_codes = ops::CacheCodes::none;  // of a decoder's own keys and values
+  bool w4a8 = false;
+
+  bool has_eight_bit_prompts(WeightFormat format) const;
 
   WeightFormat format_for(const TensorSpec& tensor, WeightFormat stored) const;
 

@@ -9,11 +9,14 @@
 namespace keel::layers {
 namespace {
 
-ops::Trellis::Spec completed(const Loader& load, const std::vector<TrellisSource>& stack,
-                             ops::Trellis::Spec spec) {
-  spec.weight = stack.at(0).shape;
-  spec.served = load.precision().served;
-  return spec;
+ops::TrellisSet::Spec spec_of(const Loader& load, const std::vector<Trellis::Part>& parts) {
+  ops::TrellisSet::Spec set;
+  for (const Trellis::Part& part : parts) {
+    ops::Trellis::Spec& spec = set.parts.emplace_back(part.spec);
+    spec.weight = part.stack.at(0).shape;
+    spec.served = load.precision().served;
+  }
+  return set;
 }
 
 std::vector<float> stack_scales(std::vector<TrellisSource>& stack,
@@ -28,13 +31,31 @@ std::vector<float> stack_scales(std::vector<TrellisSource>& stack,
 
 }  // namespace
 
-Trellis::Trellis(Loader& load, std::vector<TrellisSource> stack, ops::Trellis::Spec spec,
-                 Vector bias)
-    : op_(load.select<ops::Trellis>(completed(load, stack, spec))),
-      input_scales_(load.constants(stack_scales(stack, &TrellisSource::input_scales))),
-      output_scales_(load.constants(stack_scales(stack, &TrellisSource::output_scales))),
-      bias_(bias),
-      words_(&load.trellis_words(std::move(stack))) {}
+Trellis::Trellis(Loader& load, std::vector<Part> parts, ops::Lanes lanes)
+    : op_(load.select<ops::TrellisSet>(spec_of(load, parts), lanes)) {
+  for (Part& part : parts) {
+    parts_.push_back({load.constants(stack_scales(part.stack, &TrellisSource::input_scales)),
+                      load.constants(stack_scales(part.stack, &TrellisSource::output_scales)),
+                      part.bias, &load.trellis_words(std::move(part.stack)), part.first_output});
+  }
+}
+
+void Trellis::operator()(const ops::NormWeights& norm, Matrix input, Matrix output, int decode_rows,
+                         const ops::Choice* choices) const {
+  ops::TrellisSet::Args args{.decode_rows = decode_rows};
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    const Held& part = parts_[i];
+    args.parts.at(i) = {static_cast<const std::uint32_t*>(part.words->data),
+                        part.input_scales.data(),
+                        part.output_scales.data(),
+                        part.bias.data(),
+                        norm,
+                        choices,
+                        input,
+                        output.slice_columns(part.first_output, op_.spec().parts[i].outputs)};
+  }
+  op_(args);
+}
 
 // Arranging a weight whose values are their own numbers shows where each goes.
 std::vector<int> arranged_blocks(const Arrange& arrange, int count, bool of_columns) {

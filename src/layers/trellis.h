@@ -3,31 +3,36 @@
 #include <vector>
 
 #include "layers/loader.h"
-#include "ops/trellis.h"
+#include "ops/trellis_set.h"
 
 namespace keel::layers {
 
-// An EXL3 weight, or a stack of like ones, with its kernel.
+// EXL3 weights that take one input, or stacks of like ones, with their kernel.
 class Trellis {
  public:
-  // The weight and the served type in `spec` are filled in here.
-  Trellis(Loader& load, std::vector<TrellisSource> stack, ops::Trellis::Spec spec,
-          Vector bias = {});
+  struct Part {
+    std::vector<TrellisSource> stack;
+    ops::Trellis::Spec spec;  // its weight and its served type are filled in here
+    Vector bias;
+    int first_output = 0;
+  };
 
-  const ops::Trellis::Spec& spec() const { return op_.spec(); }
+  Trellis(Loader& load, std::vector<Part> parts, ops::Lanes lanes = ops::Lanes::apart);
 
-  void operator()(const ops::NormWeights& norm, Matrix input, Matrix output,
-                  const ops::Choice* choices = nullptr) const {
-    op_({static_cast<const std::uint32_t*>(words_->data), input_scales_.data(),
-         output_scales_.data(), bias_.data(), norm, choices, input, output});
-  }
+  void operator()(const ops::NormWeights& norm, Matrix input, Matrix output, int decode_rows = 0,
+                  const ops::Choice* choices = nullptr) const;
 
  private:
-  ops::Planned<ops::Trellis> op_;
-  Vector input_scales_;
-  Vector output_scales_;
-  Vector bias_;
-  const Weight* words_;
+  struct Held {
+    Vector input_scales;
+    Vector output_scales;
+    Vector bias;
+    const Weight* words;
+    int first_output;
+  };
+
+  ops::Planned<ops::TrellisSet> op_;
+  std::vector<Held> parts_;
 };
 
 // The blocks that `arrange` leaves of `count` rows, or of as many columns, in their new order.

@@ -33,9 +33,12 @@ Vocabulary::Tables Vocabulary::load_tables(Loader& load, const Spec& spec) {
                               spec.bias.empty() &&
                               spec.final_norm.spec().kind == ops::NormKind::rms;
   if (may_be_trellis && load.tensors().trellis_shape(head)) {
-    return {table(embedding), nullptr,
-            Trellis(load, {load.trellis(head)},
-                    {.inputs = spec.hidden, .outputs = spec.size, .norm = spec.final_norm.spec()})};
+    return {
+        table(embedding), nullptr,
+        Trellis(load,
+                {{{load.trellis(head)},
+                  {.inputs = spec.hidden, .outputs = spec.size, .norm = spec.final_norm.spec()}}},
+                ops::Lanes::together)};
   }
   if (spec.tied) {
     const bool has_head = load.tensors().contains(head.name);

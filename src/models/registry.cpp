@@ -90,7 +90,7 @@ layers::Precision choose_precision(WeightFormat stored, const Device& device,
     log::info("serving this float32 checkpoint in {}; --dtype chooses otherwise", name_of(served));
   }
   return {served, options.kv_cache_dtype.value_or(served), options.quantization,
-          options.kv_cache_codes};
+          options.kv_cache_codes, options.w4a8};
 }
 
 // The first number among a tensor name's parts, or -1.

@@ -23,6 +23,7 @@ struct ModelOptions {
   bool draft_head = false;                   // load the checkpoint's MTP head
   int max_picture_tokens = 0;                // in one picture; 0 leaves the vision tower out
   ops::CacheCodes kv_cache_codes = ops::CacheCodes::none;
+  bool w4a8 = false;
 };
 
 struct LoadedModel {

@@ -13,8 +13,10 @@
 
 namespace keel::ops {
 
-// The objection of a kernel that was written for the other lane. The plan does not list it.
+// The objections of a kernel that was written for the other lane, and of one whose rounding the
+// spec does not allow. The plan lists neither.
 inline constexpr std::string_view kOtherLane = "serves the other lane";
+inline constexpr std::string_view kNotAsked = "was not asked for";
 
 // An op is a struct with
 //   kName;

@@ -43,6 +43,9 @@ struct Linear {
     DType output = DType::f32;  // fp32, or the backend's activation type; always fp32 for `add`
     bool keeps_norm = false;    // the normed rows replace the input, as a post-norm model needs
     bool reorders = false;      // the weight's column k meets the normed input's column order[k]
+    // Unless `served` is float32, a kernel for prompt rows may round both their inputs and the
+    // weights to e4m3.
+    bool eight_bit_prompts = false;
 
     int output_columns() const {
       return epilogue == Epilogue::swiglu ? weight.rows / 2 : weight.rows;

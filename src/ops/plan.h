@@ -93,7 +93,7 @@ class Plan {
         accept(entry, objections, kernel.scratch_bytes(spec, max_rows_));
         return kernel;
       }
-      if (objection != kOtherLane)
+      if (objection != kOtherLane && objection != kNotAsked)
         objections.push_back(kernel.name + ": " + std::string(objection));
     }
     fail_to_fit(entry, objections);

@@ -14,8 +14,6 @@ namespace keel::ops {
 // A pick is one choice of one row, or the row itself if there are no experts. One of an expert that
 // is not in this stack does nothing.
 struct Trellis {
-  static constexpr std::string_view kName = "trellis";
-
   struct Spec {
     TrellisShape weight;
     int inputs = 0;  // the weight's, without what fills up its blocks

@@ -94,6 +94,11 @@ KEEL_HOST_DEVICE constexpr Coding coding_of(WeightFormat format) {
   return {.bits = 8, .numbers = Numbers::e4m3, .columns = 64, .scale = ScaleType::f32};
 }
 
+// Whether the codes are integers of four bits.
+KEEL_HOST_DEVICE constexpr bool is_int4(WeightFormat format) {
+  return coding_of(format).bits == 4 && coding_of(format).numbers == Numbers::counted;
+}
+
 // Eight of a table's sixteen numbers, as signed bytes from the low end.
 KEEL_HOST_DEVICE constexpr std::uint64_t table_half(Numbers numbers, bool upper) {
   if (numbers == Numbers::iq4) return upper ? 0x7159453526190d01 : 0xf6eaddcfbfad9881;

@@ -30,6 +30,9 @@ class LinearProblem {
   Table run(const Launch<ops::Linear>& launch, int first, int count, int decode_rows);
   Table run(Rig& rig, const ops::Kernel<ops::Linear>& kernel, ops::Lane lane, int first, int count);
 
+  // Widens the checks by what Spec::eight_bit_prompts allows.
+  void allow_e4m3() { products_.allow_e4m3(); }
+
   // Compares one row of an output for all rows with the twin's.
   void check(const Table& output, int row);
   void check(const Table& output);

@@ -23,6 +23,7 @@ std::vector<double> ProductError::roundings(WeightFormat format,
       // Rounding a weight moves a product as much as rounding its input would.
       errors[k] += rounding_of(activations_) * std::abs(inputs[k].value);
     }
+    if (e4m3_) errors[k] = std::hypot(errors[k], std::sqrt(2) * 0x1p-4 * inputs[k].value);
   }
   return errors;
 }

@@ -16,6 +16,9 @@ class ProductError {
   // `activations` is the backend's type for `served`.
   ProductError(DType served, DType activations) : served_(served), activations_(activations) {}
 
+  // Both operands may be rounded to it.
+  void allow_e4m3() { e4m3_ = true; }
+
   // The products of `inputs` with `count` rows of `weight` from `first`. `bias` may be empty.
   std::vector<Bounded> multiply(const PlainWeight& weight, int first, int count,
                                 const std::vector<Bounded>& inputs,
@@ -30,6 +33,7 @@ class ProductError {
 
   DType served_;
   DType activations_;
+  bool e4m3_ = false;
 };
 
 struct Types {

@@ -1,4 +1,4 @@
-#include "ops/trellis.h"
+#include "ops/trellis_set.h"
 
 #include <cmath>
 
@@ -9,6 +9,7 @@ namespace keel::test {
 namespace {
 
 using ops::Trellis;
+using ops::TrellisSet;
 
 struct TrellisCase {
   Size size;
@@ -62,20 +63,39 @@ class TrellisProblem {
     }
   }
 
-  Table run(Rig& rig, const ops::Kernel<Trellis>& kernel, int first, int count) const {
-    Memory memory(backend_);
-    Table output = before_.slice(first * output_rows_, count * output_rows_);
-    const Trellis::Args args{memory.put(words),
-                             memory.put(input_scales_),
-                             memory.put(output_scales_),
-                             memory.put(bias_),
-                             {memory.put(gain_)},
-                             memory.put(choices_) + 2 * first,
-                             memory.put(input_.slice(first * input_rows_, count * input_rows_)),
-                             memory.put(output)};
-    rig.launch(kernel, spec, count)(args);
-    memory.fetch(output, args.output);
+  // Copies the operands for `count` rows from `first`.
+  Trellis::Args put(Memory& memory, int first, int count) const {
+    return {memory.put(words),
+            memory.put(input_scales_),
+            memory.put(output_scales_),
+            memory.put(bias_),
+            {memory.put(gain_)},
+            memory.put(choices_) + 2 * first,
+            memory.put(input_.slice(first * input_rows_, count * input_rows_)),
+            memory.put(before_.slice(first * output_rows_, count * output_rows_))};
+  }
+
+  Table fetch(Memory& memory, const Matrix& from) const {
+    Table output = before_.slice(0, from.rows);
+    memory.fetch(output, from);
     return output;
+  }
+
+  Table run(Rig& rig, const ops::Kernel<TrellisSet>& kernel, int first, int count) const {
+    Memory memory(backend_);
+    const Trellis::Args args = put(memory, first, count);
+    rig.launch(kernel, {{spec}}, count)({{args}});
+    return fetch(memory, args.output);
+  }
+
+  // Makes this a later part of the set that `first` begins.
+  void share_input(const TrellisProblem& first) {
+    input_ = first.input_;
+    gain_ = first.gain_;
+  }
+
+  void start_from(const Table& output) {
+    before_.fill([&](int row, int column) { return output.at(row, column); });
   }
 
   // A product is a sum of many terms, with a deviation of about 0.5 and a largest gain of 2 or so
@@ -133,24 +153,29 @@ TEST_P(Kernels, TrellisMatchesTheTwin) {
       {Size::small, 128, 256, 1, 8, mul1},
       {Size::small, 128, 128, 1, 4, plain, none, false, 3},
       {Size::small, 128, 128, 11, 3, mcg},
+      {Size::small, 256, 384, 2, 4, mul1, add, true},
       {Size::medium, 384, 1152, 19, 3, mul1, none, true},
       {Size::medium, 128, 128, 530, 4, mcg, add, false, 2},
       {Size::medium, 128, 128, 530, 2, mul1, swiglu, false, 2},
       {Size::large, 1024, 4096, 70, 4, mul1, add},
+      {Size::large, 4096, 1408, 1, 3, mul1, swiglu, true},
+      {Size::large, 128, 256, 300, 5, mcg},
+      {Size::large, 7424, 14336, 2, 2, mul1, add},  // unpacked in two parts
   };
   for (const DType served : kDTypes) {
     for (const TrellisCase& shape : kCases) {
       if (shape.size > rig.size()) continue;
       const TrellisProblem problem(rig.backend(), shape, served);
       const Expected expected = problem.expect();
-      rig.for_each_kernel<Trellis>(problem.spec, [&](const auto& kernel, ops::Lane) {
+      rig.for_each_kernel<TrellisSet>({{problem.spec}}, [&](const auto& kernel, ops::Lane) {
         expect_near(problem.run(rig, kernel, 0, shape.rows), expected);
       });
       if (HasFailure()) return;
     }
   }
-  rig.expect_coverage<Trellis>(
-      {{.weight = {4096, 4096, 3, mul1}, .inputs = 4096, .outputs = 4096, .served = DType::f16}});
+  const Trellis::Spec real{
+      .weight = {4096, 4096, 3, mul1}, .inputs = 4096, .outputs = 4096, .served = DType::f16};
+  rig.expect_coverage<TrellisSet>({TrellisSet::Spec{{real}}});
 }
 
 TEST_P(Kernels, TrellisRowsIgnoreTheirNeighbours) {
@@ -159,9 +184,9 @@ TEST_P(Kernels, TrellisRowsIgnoreTheirNeighbours) {
     const TrellisProblem problem(
         rig.backend(),
         {Size::small, 128, 256, rows, 3, experts > 0 ? Codebook::mcg : Codebook::mul1,
-         ops::Epilogue::none, false, experts},
+         ops::Epilogue::none, experts == 0, experts},
         DType::f16);
-    rig.for_each_kernel<Trellis>(problem.spec, [&](const auto& kernel, ops::Lane) {
+    rig.for_each_kernel<TrellisSet>({{problem.spec}}, [&](const auto& kernel, ops::Lane) {
       const Table whole = problem.run(rig, kernel, 0, rows);
       for (const int crowd : rig.crowds()) {
         const int first = (rows - crowd) * 2 / 3;
@@ -172,12 +197,79 @@ TEST_P(Kernels, TrellisRowsIgnoreTheirNeighbours) {
   }
 }
 
+// Each part's output, for `count` rows from `first`. A gate works on the output before it.
+std::vector<Table> run_set(Rig& rig, const ops::Kernel<TrellisSet>& kernel,
+                           const std::vector<TrellisProblem>& parts, int first, int count) {
+  Memory memory(rig.backend());
+  TrellisSet::Spec spec;
+  TrellisSet::Args args;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    spec.parts.push_back(parts[i].spec);
+    args.parts[i] = parts[i].put(memory, first, count);
+    if (parts[i].spec.epilogue == ops::Epilogue::swiglu)
+      args.parts[i].output = args.parts[0].output;
+  }
+  rig.launch(kernel, spec, count)(args);
+  std::vector<Table> outputs;
+  outputs.reserve(parts.size());
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    outputs.push_back(parts[i].fetch(memory, args.parts[i].output));
+  return outputs;
+}
+
+void check_set(Rig& rig, std::initializer_list<TrellisCase> shapes) {
+  std::vector<TrellisProblem> parts;
+  TrellisSet::Spec spec;
+  std::vector<Expected> expected;
+  for (const TrellisCase& shape : shapes) {
+    TrellisProblem& part = parts.emplace_back(rig.backend(), shape, DType::f16);
+    spec.parts.push_back(part.spec);
+    if (parts.size() > 1) part.share_input(parts[0]);
+    if (shape.epilogue == ops::Epilogue::swiglu) part.start_from(expected[0].values);
+    expected.push_back(part.expect());
+  }
+  const bool is_gated = spec.parts.back().epilogue == ops::Epilogue::swiglu;
+  // Each factor's error is multiplied by the other, which is at most 4 or so.
+  for (std::size_t i = 0; is_gated && i < expected[1].tolerances.size(); ++i) {
+    expected[1].tolerances[i] = 4 * (expected[0].tolerances[i] + expected[1].tolerances[i]);
+  }
+  const int rows = shapes.begin()->rows;
+  rig.for_each_kernel<TrellisSet>(spec, [&](const auto& kernel, ops::Lane) {
+    const std::vector<Table> whole = run_set(rig, kernel, parts, 0, rows);
+    for (std::size_t i = is_gated ? 1 : 0; i < parts.size(); ++i)
+      expect_near(whole[i], expected[i]);
+    for (const int few : {1, 2, 3}) {
+      const std::vector<Table> some = run_set(rig, kernel, parts, rows - few, few);
+      for (std::size_t i = 0; i < parts.size(); ++i)
+        expect_same_bits(some[i], whole[i], rows - few);
+    }
+  });
+}
+
+TEST_P(Kernels, TrellisSetsMatchTheTwinWithTheSameBitsForFewRows) {
+  using enum Codebook;
+  using enum ops::Epilogue;
+  constexpr Size kAny = Size::small;
+  check_set(rig, {{kAny, 128, 384, 9, 3, mul1, none, true},
+                  {kAny, 100, 384, 9, 4, mul1, none, true},
+                  {kAny, 128, 384, 9, 5, mul1, none, true}});
+  check_set(rig,
+            {{kAny, 384, 384, 3, 3, mcg, none, true}, {kAny, 384, 384, 3, 2, mcg, swiglu, true}});
+  check_set(rig, {{kAny, 128, 128, 3, 3, mcg}, {kAny, 128, 128, 3, 4, mul1, swiglu}});
+  if (rig.size() < Size::large) return;
+  check_set(rig, {{kAny, 4096, 1024, 9, 3, mul1, none, true},
+                  {kAny, 1024, 1024, 9, 4, mul1, none, true},
+                  {kAny, 1024, 1024, 9, 6, mul1, none, true}});
+  check_set(rig, {{kAny, 14336, 640, 131, 3, mul1, none, true},
+                  {kAny, 14336, 640, 131, 4, mul1, swiglu, true}});
+}
+
 TEST_P(Kernels, TrellisWithOneWrongWordFailsTheCheck) {
   for (const DType served : kDTypes) {
     TrellisProblem problem(rig.backend(), {Size::small, 128, 128, 2, 1, Codebook::mul1}, served);
     const Expected expected = problem.expect();
     problem.words[37] = ~problem.words[37];
-    rig.for_each_kernel<Trellis>(problem.spec, [&](const auto& kernel, ops::Lane) {
+    rig.for_each_kernel<TrellisSet>({{problem.spec}}, [&](const auto& kernel, ops::Lane) {
       const Table output = problem.run(rig, kernel, 0, 2);
       expect_to_fail([&] { expect_near(output, expected); });
     });

@@ -103,6 +103,20 @@ def check_float32(seen, folder, load=load_reference):
             raise Mismatch(f"{phase} logprobs are off by {worst:.2e}")
 
 
+def through_fp8(rows):
+    scale = rows.abs().amax(-1, keepdim=True) / 448
+    return (rows / scale).clamp(-448, 448).to(torch.float8_e4m3fn).to(rows.dtype) * scale
+
+
+def with_fp8_inputs(folder, dtype=torch.float32):
+    """In bfloat16, every linear but the head rounds its inputs as W8A8 does."""
+    model = load_reference(folder, dtype)
+    for module in model.base_model.modules():
+        if dtype == torch.bfloat16 and isinstance(module, torch.nn.Linear):
+            module.register_forward_pre_hook(lambda _, inputs: through_fp8(inputs[0]))
+    return model
+
+
 def check_served(seen, folder, load=load_reference):
     """The error is at most twice that of transformers in bfloat16, typically and at worst."""
     exact = expected_by(load(folder), seen)

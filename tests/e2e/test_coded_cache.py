@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from parity import expected_by, load_reference, observe
+from parity import expected_by, load_reference, observe, through_fp8
 from qwen_models import HYBRID
 from tiny_models import FAMILIES, random_prompt, write_folder
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
@@ -14,11 +14,6 @@ from transformers.masking_utils import AttentionMaskInterface, sdpa_mask
 def through_int8(heads):
     scale = heads.abs().amax(-1, keepdim=True) / 127
     return (heads / scale).round() * scale
-
-
-def through_fp8(heads):
-    scale = heads.abs().amax(-1, keepdim=True) / 448
-    return (heads / scale).clamp(-448, 448).to(torch.float8_e4m3fn).float() * scale
 
 
 def with_rounding(folder, kind):

@@ -1,12 +1,15 @@
 """Quantized checkpoints of tiny random weights against transformers on the values they hold."""
 
+import re
+from concurrent.futures import ThreadPoolExecutor
+
 import gguf
 import pytest
 import torch
 import transformers
 from exl3_files import Exl3
 from gguf_files import write_gguf
-from parity import check_float32, check_served, observe
+from parity import check_float32, check_served, observe, with_fp8_inputs
 from quantized_files import MXFP4, Compressed, Fp8, write_quantized
 from qwen_models import HYBRID, HYBRID_MOE, QWEN3_MOE, one_by_one
 from tiny_models import FAMILIES, random_prompt, random_weights, write_folder
@@ -15,6 +18,7 @@ from word_packers import Awq, Gptq
 PROMPT = random_prompt(150)
 ASYMMETRIC = Compressed(num_bits=4, group_size=32, symmetric=False)
 SCATTERED = Gptq(size=32, symmetric=False, scatters=True)
+W8A8_KERNELS = ("wgmma_w8a8", "mma_w8a8")
 # GGUF describes a hybrid's layers by an interval, and its K formats need rows of 256.
 WIDE = {"intermediate_size": 512, "moe_intermediate_size": 256}
 INTERVAL = {"layer_types": None, "full_attention_interval": 2, "num_hidden_layers": 2}
@@ -82,12 +86,54 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_safetensors(run, steady, tmp_path, name):
+def test_safetensors(run, steady, device, tmp_path, name):
     family, packer, kernel = CASES[name]
     folder, values = write(tmp_path, family, lambda _: packer, packer.config)
     check_float32(run(folder, "--dtype", "float32", kernels=[kernel]), values)
     if family in steady:
-        check_served(run(folder, kernels=[kernel]), values)
+        flags = ("--skip-kernels", *W8A8_KERNELS) if name == "fp8" and device == "cuda" else ()
+        check_served(run(folder, *flags, kernels=[kernel]), values)
+
+
+@pytest.mark.parametrize(
+    ("packer", "flags", "kernel"),
+    [
+        (Fp8(), (), "wgmma_w8a8"),
+        (Fp8(), ("--skip-kernels", "wgmma_w8a8"), "mma_w8a8"),
+        (Awq(), ("--w4a8",), "wgmma_w4a8"),
+        (SCATTERED, ("--w4a8",), "wgmma_w4a8"),
+        (ASYMMETRIC, ("--w4a8", "--skip-kernels", "wgmma_w4a8"), "mma_w4a8"),
+    ],
+)
+def test_eight_bit_prompts(serve, device, tmp_path, packer, flags, kernel):
+    if device != "cuda":
+        pytest.skip("these are NVIDIA's kernels")
+    folder, values = write(tmp_path, "qwen2", lambda _: packer, packer.config)
+    with serve(folder, *flags) as server:
+        if re.search(rf"\b{kernel}: no (FP8 units|warpgroup multiply)", server.log):
+            pytest.skip(f"this card cannot run {kernel}")
+        assert server.log.count(f": {kernel} (prompt)") == 4
+        assert ("fp8 ones in the prompt rows" in server.log) == kernel.endswith("w8a8")
+        check_served(observe(server, PROMPT), values, with_fp8_inputs)
+
+
+def test_w4a8_says_when_it_has_no_effect(run, tmp_path):
+    run(write_folder(tmp_path, CONFIGS["llama"]), "--w4a8", warning="--w4a8 has no effect")
+
+
+@pytest.mark.parametrize("family", ["qwen2", "moe"])
+def test_scattered_columns_keep_their_bits_in_any_company(serve, tmp_path, family):
+    """The exactness suite's random weights have no order of columns."""
+    folder, _ = write(tmp_path, family, lambda _: SCATTERED, SCATTERED.config)
+    prompts = [PROMPT[start:] for start in range(0, 140, 20)]
+    with serve(folder) as server:
+        alone = [observe(server, prompt).logprobs for prompt in prompts]
+    with (
+        serve(folder, "--max-num-batched-tokens", 37, "--max-num-seqs", 8) as server,
+        ThreadPoolExecutor(len(prompts)) as pool,
+    ):
+        together = pool.map(lambda prompt: observe(server, prompt).logprobs, prompts)
+        assert all((a == b).all() for a, b in zip(alone, together, strict=True))
 
 
 def test_mixed_layers_each_keep_their_format(run, steady, tmp_path):
@@ -171,7 +217,7 @@ def test_exl3(run, steady, tmp_path, family, codebook, kernel):
     folder, values = write_quantized(
         tmp_path, CONFIGS[family], weights, choose, Exl3.config, head=Exl3(6, codebook)
     )
-    kernels = [f"trellis {kernel}", r"trellis \d+x\d+ 6 bits"]
+    kernels = [f"trellis .*{kernel}", r"trellis \d+x\d+ 6 bits"]
     check_float32(run(folder, "--dtype", "float32", kernels=kernels), values)
     if family in steady:
         check_served(run(folder), values)

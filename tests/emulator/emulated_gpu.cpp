@@ -23,6 +23,7 @@ class EmulatedGpu final : public gpu::Gpu {
   explicit EmulatedGpu(int wave_size)
       : wave_size_(wave_size),
         features_{.tensor_cores = wave_size == 32,
+                  .fp8_units = wave_size == 32,
                   .multiprocessors = 2,
                   .shared_bytes = std::size_t{227} * 1024} {}
 

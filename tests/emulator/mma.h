@@ -40,8 +40,25 @@ inline std::uint32_t add_bytes(std::uint32_t word, std::uint32_t sum) {
   return sum;
 }
 
+inline std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
+  std::uint32_t picked = 0;
+  for (int i = 0; i < 4; ++i, picks >>= 4) {
+    const std::uint32_t byte = ((picks & 4) == 0 ? low : high) >> picks % 4 * 8 & 0xff;
+    picked |= ((picks & 8) == 0 ? byte : byte / 128 * 0xff) << 8 * i;
+  }
+  return picked;
+}
+
 inline std::uint32_t mask_and_set(std::uint32_t word, std::uint32_t mask, std::uint32_t bits) {
   return (word & mask) | bits;
+}
+
+inline std::uint32_t mask_and_flip(std::uint32_t word, std::uint32_t mask, std::uint32_t bits) {
+  return (word & mask) ^ bits;
+}
+
+inline std::uint32_t shift_right(std::uint32_t low, std::uint32_t high, int bits) {
+  return (std::uint64_t{high} << 32 | low) >> bits;
 }
 
 template <class T>

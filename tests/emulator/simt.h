@@ -56,6 +56,13 @@ inline void prefetch_line(const void*) {}
 
 inline void add_to(float* target, float value) { *target += value; }
 
+inline int dot_bytes(std::uint32_t a, std::uint32_t b, int sum) {
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += static_cast<std::int8_t>(a >> shift) * static_cast<std::int8_t>(b >> shift);
+  }
+  return sum;
+}
+
 inline float fast_exp2(float value) { return std::exp2(value); }
 inline float fast_reciprocal(float value) { return 1 / value; }
 inline float fast_reciprocal_root(float value) { return 1 / std::sqrt(value); }

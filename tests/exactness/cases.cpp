@@ -195,6 +195,13 @@ std::vector<Case> every_format() {
   }
   add("int8_cache", {.dtype = DType::f16, .kv_cache_codes = ops::CacheCodes::int8});
   add("fp8_cache", {.dtype = DType::bf16, .kv_cache_codes = ops::CacheCodes::fp8});
+  // A dense model, since only its layers round prompts.
+  for (const WeightFormat format : {WeightFormat::int4_zero, WeightFormat::fp8}) {
+    const Precision rounded{
+        format == WeightFormat::fp8 ? "w8a8" : "w4a8",
+        {.dtype = DType::bf16, .quantization = format, .w4a8 = format != WeightFormat::fp8}};
+    cases.push_back(make_case(Target::gpu, "llama", rounded, kSmallInBlocks, kAcrossTwoSplits));
+  }
   const auto add_exl3 = [&](Target target, const char* family, const Width& width,
                             const Workload& workload) {
     Case& made = cases.emplace_back(

@@ -15,7 +15,7 @@
 #include "ops/score.h"
 #include "ops/shift.h"
 #include "ops/shortlist.h"
-#include "ops/trellis.h"
+#include "ops/trellis_set.h"
 #include "runtime/host_device.h"
 
 namespace keel::test {
@@ -27,7 +27,7 @@ class TwinBackend final : public ops::Backend {
     add_twins<ops::Attention, ops::AttentionWeights, ops::CacheWrite, ops::CopyPages,
               ops::DeltaRule, ops::Embed, ops::Experts, ops::Gather, ops::Linear, ops::Norm,
               ops::RopeAngles, ops::Route, ops::Sample, ops::Score, ops::Shift, ops::Shortlist,
-              ops::Trellis>();
+              ops::TrellisSet>();
   }
 
   Device& device() override { return device_; }

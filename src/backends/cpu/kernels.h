@@ -9,7 +9,7 @@
 #include "ops/sample.h"
 #include "ops/score.h"
 #include "ops/shortlist.h"
-#include "ops/trellis.h"
+#include "ops/trellis_set.h"
 #include "tensor/weight_source.h"
 
 namespace keel::cpu {
@@ -32,7 +32,7 @@ ops::Kernel<ops::Route> route_kernel(ThreadPool& pool);
 ops::Kernel<ops::Sample> sample_kernel(Machine machine);
 ops::Kernel<ops::Score> score_kernel(Machine machine);
 ops::Kernel<ops::Shortlist> shortlist_kernel(Machine machine);
-ops::Kernel<ops::Trellis> trellis_kernel(Machine machine);
+ops::Kernel<ops::TrellisSet> trellis_kernel(Machine machine);
 
 void pack_weight(ThreadPool& pool, const WeightSource& source, void* packed);
 void place_rows(ThreadPool& pool, const WeightSource& source, void* into);

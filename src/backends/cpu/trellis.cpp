@@ -159,19 +159,20 @@ class TrellisProduct {
 
 }  // namespace
 
-ops::Kernel<Trellis> trellis_kernel(Machine machine) {
-  return {.run =
-              [machine](const Trellis::Spec& spec, const Trellis::Args& args, void* scratch) {
-                Carver carver(scratch);
-                TrellisProduct(machine, spec, args.output.rows, carver).run(args);
-              },
-          .scratch_bytes =
-              [machine](const Trellis::Spec& spec, int max_rows) {
-                Carver carver;
-                const TrellisProduct product(
-                    machine, spec, max_rows * spec.choices / spec.picks_in_output(), carver);
-                return carver.used();
-              }};
+ops::Kernel<ops::TrellisSet> trellis_kernel(Machine machine) {
+  return ops::TrellisSet::in_turn(
+      {.run =
+           [machine](const Trellis::Spec& spec, const Trellis::Args& args, void* scratch) {
+             Carver carver(scratch);
+             TrellisProduct(machine, spec, args.output.rows, carver).run(args);
+           },
+       .scratch_bytes =
+           [machine](const Trellis::Spec& spec, int max_rows) {
+             Carver carver;
+             const TrellisProduct product(machine, spec,
+                                          max_rows * spec.choices / spec.picks_in_output(), carver);
+             return carver.used();
+           }});
 }
 
 }  // namespace keel::cpu

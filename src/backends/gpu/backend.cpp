@@ -20,17 +20,23 @@ class GpuBackend final : public ops::Backend {
 #if defined(KEEL_TENSOR_CORE_KERNELS)
     mailbox_ = nvidia::make_mailbox(*gpu_);
 #if defined(KEEL_HOPPER_KERNELS)
+    kernels().add(nvidia::wgmma_w8a8_linear(*gpu_));
+    kernels().add(nvidia::wgmma_w4a8_linear(*gpu_));
     kernels().add(nvidia::wgmma_linear(*gpu_));
     kernels().add(nvidia::wgmma_split_linear(*gpu_, mailbox_.get()));
     kernels().add(nvidia::wgmma_attention(*gpu_));
+    kernels().add(nvidia::unpacked_trellis(*gpu_, nvidia::wgmma_linear(*gpu_)));
 #endif
+    kernels().add(nvidia::w8a8_linear(*gpu_));
+    kernels().add(nvidia::w4a8_linear(*gpu_));
     kernels().add(nvidia::split_linear(*gpu_, mailbox_.get()));
     kernels().add(nvidia::whole_linear(*gpu_));
     kernels().add(nvidia::flash_attention(*gpu_));
     kernels().add(nvidia::split_attention(*gpu_, mailbox_.get()));
     kernels().add(nvidia::chunked_delta_rule(*gpu_));
     kernels().add(nvidia::grouped_experts(*gpu_));
-    kernels().add(nvidia::trellis(*gpu_));
+    kernels().add(nvidia::unpacked_trellis(*gpu_, nvidia::whole_linear(*gpu_)));
+    kernels().add(nvidia::trellis(*gpu_, mailbox_.get()));
 #endif
     kernels().add(portable::attention(*gpu_));
     kernels().add(portable::attention_weights(*gpu_));
@@ -40,6 +46,7 @@ class GpuBackend final : public ops::Backend {
     kernels().add(portable::embed(*gpu_));
     kernels().add(portable::experts(*gpu_));
     kernels().add(portable::gather(*gpu_));
+    kernels().add(portable::w4a8_linear(*gpu_));
     kernels().add(portable::linear(*gpu_));
     kernels().add(portable::norm(*gpu_));
     kernels().add(portable::rope_angles(*gpu_));

@@ -10,6 +10,7 @@ namespace keel::gpu {
 // What the card can do with the code that this build holds for it.
 struct Features {
   bool tensor_cores = false;      // NVIDIA's 16x8x16 multiply, with asynchronous copies
+  bool fp8_units = false;         // the 16x8x32 multiply of e4m3, from Ada on
   bool warpgroup_mma = false;     // Hopper's wgmma, with the bulk copy engine
   bool dependent_launch = false;  // a kernel may start while the one before it runs
   int multiprocessors = 1;

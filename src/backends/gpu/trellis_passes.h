@@ -1,12 +1,32 @@
 #pragma once
 
-#include "backends/gpu/tile/simt.h"
+#include "backends/gpu/tile/reduce.h"
+#include "backends/gpu/tile/values.h"
 #include "base/function_ref.h"
-#include "ops/trellis.h"
+#include "ops/trellis_set.h"
 
-// What the Trellis kernels share: a pass that rotates the picks' inputs before their multiply, and
-// one that rotates its sums back into the output.
+// What the Trellis kernels share: rotating the picks' inputs before their multiply, and its sums
+// back into the output. Each is a pass of its own, or part of a multiply, with the same bits.
 namespace keel::gpu {
+
+// A team of 32 lanes rotates a block, with four neighbouring values each.
+inline constexpr int kRotationThreads = 256;
+inline constexpr int kRotationColumns = 4 * kRotationThreads;
+
+__device__ __forceinline__ Quad rotate_block(Quad values) {
+  static_assert(kTrellisBlock == 4 * 32);
+  const auto [a, b, c, d] = values.at;
+  values = {{(a + b) + (c + d), (a - b) + (c - d), (a + b) - (c + d), (a - b) - (c - d)}};
+  KEEL_UNROLL
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const float sign = (thread_index() & distance) == 0 ? 1 : -1;
+    const Quad others = shuffle_xor(values, distance);
+    KEEL_UNROLL
+    for (int i = 0; i < 4; ++i) values.at[i] = fmaf(values.at[i], sign, others.at[i]);
+  }
+  for (float& value : values.at) value *= 0.08838834764F;
+  return values;
+}
 
 // Some of a call's picks, numbered from the first.
 struct TrellisSlab {
@@ -16,6 +36,7 @@ struct TrellisSlab {
   int picks;
   Matrix inputs;  // these two have a row for each
   Matrix sums;
+  int first_sum = 0;  // the weight's row that `sums` starts at
 
   KEEL_HOST_DEVICE int weight_of(int pick) const {
     return ops::Trellis::weight_of(spec, args, first_pick + pick);
@@ -25,28 +46,116 @@ struct TrellisSlab {
   KEEL_HOST_DEVICE bool is_by_expert() const { return spec.experts > 0 && picks > spec.experts; }
   int usual_picks() const { return spec.experts == 0 ? picks : ceil_div(picks, spec.experts); }
 
-  // For a multiply that takes so many picks at a time.
-  Grid grid(int most, int threads) const {
-    const int lists = spec.experts == 0 ? ceil_div(picks, most)
-                      : is_by_expert()  ? spec.experts
-                                        : picks;
-    return {.x = spec.weight.rows / kTrellisPanelRows, .y = lists, .threads = threads};
+  // How many PickLists there are, for a multiply that takes so many picks at a time.
+  int lists(int most) const {
+    return spec.experts == 0 ? ceil_div(picks, most) : is_by_expert() ? spec.experts : picks;
+  }
+
+  __device__ void prefetch_factors(int first, int count) const {
+    for (int i = first + 32 * thread_index(); i < min(first + count, spec.inputs);
+         i += 32 * block_threads()) {
+      prefetch_line(args.input_scales + i);
+      if (spec.norm.kind != ops::NormKind::none) prefetch_line(args.norm.gain + i);
+    }
+  }
+
+  // A block of kRotationThreads calls store(column, values) for a pick's rotated inputs, in runs of
+  // kRotationColumns that start `stride` apart.
+  template <class Store>
+  __device__ __forceinline__ void rotate_row(int pick, int first, int end, int stride,
+                                             Store store) const {
+    const int row = spec.input_row(first_pick + pick);
+    const float* scales = args.input_scales + weight_of(pick) * spec.weight.columns;
+    const bool is_normed = spec.norm.kind != ops::NormKind::none;
+    const int last = min(end, spec.inputs);
+    float norm = 1;
+    // Two runs' loads and the norm's are under way together.
+    for (int start = first; start < end; start += 2 * stride) {
+      Quad loaded[2][3];
+      KEEL_UNROLL
+      for (int run = 0; run < 2; ++run) {
+        const int column = start + run * stride + 4 * thread_index();
+        loaded[run][0] = load_quad(scales, column, last);
+        loaded[run][1] = is_normed ? load_quad(args.norm.gain, column, last) : Quad{{1, 1, 1, 1}};
+        loaded[run][2] = load_quad(args.input, row, column, last);
+      }
+      if (is_normed && start == first) norm = norm_of(row);
+      KEEL_UNROLL
+      for (int run = 0; run < 2; ++run) {
+        const auto& [scale, gain, input] = loaded[run];
+        Quad values;
+        KEEL_UNROLL
+        for (int i = 0; i < 4; ++i) values.at[i] = input.at[i] * norm * gain.at[i] * scale.at[i];
+        values = rotate_block(values);
+        if (const int column = start + run * stride + 4 * thread_index(); column < end)
+          store(column, values);
+      }
+    }
+  }
+
+  // Whole waves call this, with any columns. `index` is the pick's weight.
+  __device__ __forceinline__ void finish(int pick, int index, int column,
+                                         const Quad& products) const {
+    using enum ops::Epilogue;
+    const int row = (first_pick + pick) / spec.picks_in_output();
+    const Quad scales =
+        load_quad(args.output_scales + index * spec.weight.rows, column, spec.outputs);
+    const Quad bias = load_quad(args.bias, column, spec.has_bias ? spec.outputs : 0);
+    const Quad before =
+        load_quad(args.output, row, column, spec.epilogue == none ? 0 : spec.outputs);
+    const float share = spec.experts > 0 ? args.choices[first_pick + pick].weight : 1;
+    Quad values = rotate_block(products);
+    KEEL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      float& value = values.at[i];
+      value = fmaf(value, scales.at[i], bias.at[i]);
+      if (spec.epilogue == add) value = fmaf(share, value, before.at[i]);
+      if (spec.epilogue == swiglu) value *= sigmoid(value) * before.at[i];
+    }
+    store_quad(args.output, row, column, spec.outputs, values);
+  }
+
+ private:
+  // A normed input is fp32.
+  __device__ __forceinline__ float norm_of(int row) const {
+    float squares = 0;
+    for (int first = 4 * thread_index(); first < spec.inputs; first += 4 * kRotationColumns) {
+      Quad loaded[4];
+      KEEL_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        loaded[i] =
+            load_quad(args.input.row<float>(row), first + i * kRotationColumns, spec.inputs);
+      }
+      for (const Quad& values : loaded) {
+        for (const float value : values.at) squares = fmaf(value, value, squares);
+      }
+    }
+    const float mean = reduce_block(squares, Sum()) / static_cast<float>(spec.inputs);
+    return 1 / sqrtf(mean + spec.norm.epsilon);
   }
 };
 
-// The picks of one thread block of such a grid, which share a weight. Their order changes no bit.
+// Those of a set, with the same picks.
+struct TrellisSlabs {
+  TrellisSlab at[ops::TrellisSet::kMostParts];
+  int count;
+};
+
+// Picks that share a weight. Their order changes no bit.
 struct PickList {
-  const std::uint32_t* panel;
+  int index;  // in the stack
   int count;
   int picks[ops::Trellis::kMostRowsAtOnce];
 
+  __device__ const std::uint32_t* words(const TrellisSlab& slab) const {
+    return slab.args.words + index * slab.spec.weight.words();
+  }
+
   // The whole block calls this, on a list in shared memory.
-  __device__ void fill(const TrellisSlab& slab, int most) {
-    const int list = blockIdx.y;
+  __device__ void fill(const TrellisSlab& slab, int list, int most) {
     const int weight = slab.is_by_expert() ? list : slab.weight_of(list);
     if (thread_index() == 0) {
-      const TrellisShape& shape = slab.spec.weight;
-      panel = slab.args.words + max(weight, 0) * shape.words() + blockIdx.x * shape.panel_words();
+      index = max(weight, 0);
       count = slab.spec.experts == 0              ? min(slab.picks - list * most, most)
               : slab.is_by_expert() || weight < 0 ? 0
                                                   : 1;
@@ -63,10 +172,15 @@ struct PickList {
   }
 };
 
-// Calls `multiply` for each slab, with its inputs in `input_type`.
-void run_trellis(Gpu& gpu, const ops::Trellis::Spec& spec, const ops::Trellis::Args& args,
-                 void* scratch, DType input_type, FunctionRef<void(const TrellisSlab&)> multiply);
+// The passes, which fill a slab's inputs and empty its sums.
+void rotate_inputs(Gpu& gpu, const TrellisSlabs& slabs);
+void rotate_outputs(Gpu& gpu, const TrellisSlab& slab);
 
+// Calls `body` for each slab of a call, with room for inputs in `input_type`.
+void for_slabs(const ops::Trellis::Spec& spec, const ops::Trellis::Args& args, void* scratch,
+               DType input_type, FunctionRef<void(const TrellisSlab&)> body);
+
+// What that needs.
 std::size_t trellis_scratch_bytes(const ops::Trellis::Spec& spec, int max_rows);
 
 }  // namespace keel::gpu

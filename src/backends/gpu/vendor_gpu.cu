@@ -19,6 +19,9 @@ __global__ void report_features([[maybe_unused]] Features* features) {
 #if __CUDA_ARCH__ >= 800
   features->tensor_cores = true;
 #endif
+#if __CUDA_ARCH__ >= 890
+  features->fp8_units = true;
+#endif
 #if __CUDA_ARCH__ >= 900
   features->dependent_launch = true;
 #endif

@@ -16,7 +16,8 @@
 //
 // Signed 8-bit codes are stored plus 128. A word of 4-bit codes holds values 0, 2, 4, 6, 1, 3, 5, 7
 // from its low end, so that one mask extracts a pair. Codes of 5 or 6 bits keep their low four that
-// way, and the rest likewise in a second, shorter piece. A strip's scales are a ScaleRecord for
+// way, and the rest in a second, shorter piece, a lower row's again four bits above the upper's. A
+// strip's scales are a ScaleRecord for
 // each g, which is rows g and g + 8.
 namespace keel::gpu {
 
@@ -105,7 +106,9 @@ KEEL_HOST_DEVICE constexpr int column_in_strip(int lane, int value) {
 
 // How far so many bits of a value are shifted up in their word, which is word value * bits / 32.
 KEEL_HOST_DEVICE constexpr int shift_in_word(int bits, int value) {
-  return bits < 8 ? value / 2 * bits % 16 + value % 2 * 16 : value * bits % 32;
+  if (bits >= 8) return value * bits % 32;
+  const int before = value / 4 * bits % 8;  // the bits of earlier pairs of its row
+  return before / 4 * 8 + before % 4 + value / 2 % 2 * 4 + value % 2 * 16;
 }
 
 // What is flipped in a stored code.

@@ -166,7 +166,7 @@ class TileFetcher {
                          at_.first_head() * kHeadSize;
       const int heads = at_.heads();
       // Asking for a whole page at once suits a busy memory better than the copies' small pieces.
-      if (call_.rows > kFewRows) prefetch_page(page_, at_.kv_head());
+      if (!Copy::kCoded && call_.rows > kFewRows) prefetch_page(page_, at_.kv_head());
       at_.advance();
       page_ = own_page(at_);
       if (!at_.is_done()) queue_.claim_after(call_, at_.turn());
@@ -174,6 +174,8 @@ class TileFetcher {
       std::byte* keys = stage + S::kQueryBytes + threadIdx.x / 32 * S::kPageBytes;
       copy.start_keys(keys);
       copy.start_values(keys + kTilePages * S::kPageBytes);
+      // Codes are waited for, so they are asked for a tile earlier.
+      if (Copy::kCoded) prefetch_page(page_, at_.kv_head());
     }
     commit_copies();
   }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "backends/gpu/nvidia/expand.h"
 #include "backends/gpu/page_layout.h"
-#include "backends/gpu/tile/mma.h"
 #include "backends/gpu/tile/reduce.h"
 #include "backends/gpu/tile/runs.h"
 #include "ops/attention.h"
@@ -57,29 +57,45 @@ class PageCopy {
     }
   }
 
+  // Two of a word's four codes.
+  __device__ __forceinline__ static std::uint32_t pair_of(std::uint32_t word, bool high,
+                                                          float scale) {
+    if constexpr (kCodes == ops::CacheCodes::fp8) {
+      const std::uint32_t halves = spread_e4m3<F16>(word, high);
+      const auto value = [&](int shift) {
+        return widen(F16{static_cast<std::uint16_t>(halves >> shift)}) * (E4M3::kHalfRatio * scale);
+      };
+      return round_pair<T>(value(0), value(16));
+    } else {
+      // A byte set into the mantissa of 2^23 is cheaper than an integer conversion.
+      const auto value = [&](int byte) {
+        const std::uint32_t biased = pick_bytes(word ^ 0x8080'8080, 0x4b00'0000, 0x7440 + byte);
+        return (reinterpret_bits<float>(biased) - (0x1p23F + 128)) * scale;
+      };
+      return round_pair<T>(value(high ? 2 : 0), value(high ? 3 : 1));
+    }
+  }
+
   // Codes pass through registers, so unlike a copy this waits for memory.
   __device__ void decode(std::byte* to, const std::byte* from, const float* scales) const {
-    using Code = std::conditional_t<kCodes == ops::CacheCodes::fp8, E4M3, std::int8_t>;
+    using Codes = Run<std::uint32_t, 2>;
     constexpr unsigned kRowPieces = kHeadSize / 8;
     constexpr unsigned kPieces = ops::kPageTokens * kRowPieces / 32;
     const unsigned lane = threadIdx.x % 32;
-    Run<Code, 8> codes[kPieces] = {};
+    Codes codes[kPieces] = {};
     float factors[kPieces] = {};
     KEEL_UNROLL
     for (unsigned i = 0; i < kPieces; ++i) {
       const int row = (32 * i + lane) / kRowPieces;
       if (row < first_ || row >= end_) continue;
-      codes[i] = reinterpret_cast<const Run<Code, 8>*>(from)[32 * i + lane];
+      codes[i] = reinterpret_cast<const Codes*>(from)[32 * i + lane];
       factors[i] = scales[row];
     }
     KEEL_UNROLL
     for (unsigned i = 0; i < kPieces; ++i) {
       Words4 pairs;
       KEEL_UNROLL
-      for (int k = 0; k < 4; ++k) {
-        pairs.at[k] = round_pair<T>(widen(codes[i].at[2 * k]) * factors[i],
-                                    widen(codes[i].at[2 * k + 1]) * factors[i]);
-      }
+      for (int k = 0; k < 4; ++k) pairs.at[k] = pair_of(codes[i].at[k / 2], k % 2 == 1, factors[i]);
       reinterpret_cast<Words4*>(to)[32 * i + lane + (32 * i + lane) / kRowPieces] = pairs;
     }
   }

@@ -11,6 +11,11 @@ template <WeightFormat kFormat, int kTokens, int kDepth>
 struct GroupStage : Stage<kFormat, kTokens, kDepth> {
   using S = Stage<kFormat, kTokens, kDepth>;
 
+  template <class T>
+  __device__ __forceinline__ static void finish(const TokenRows&, int, typename S::Sums& sums) {
+    S::template restore_scale<T>(sums);
+  }
+
   // Adds the first `count` blocks, or all, and drains the stage.
   template <class T>
   __device__ __forceinline__ static void multiply([[maybe_unused]] const Ring<S::kBytes>& ring,
@@ -23,7 +28,7 @@ struct GroupStage : Stage<kFormat, kTokens, kDepth> {
       Operands weights[kBlocks];
       KEEL_UNROLL
       for (int i = 0; i < kBlocks; ++i) {
-        weights[i] = S::template operands<T>(ring.stage(), first + i);
+        weights[i] = operands_of<T>(S::lane_of(ring.stage(), first + i));
         pin(weights[i].steps);
       }
       pin(sums);

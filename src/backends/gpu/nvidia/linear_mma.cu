@@ -108,12 +108,14 @@ void run_split(const Splitting& splitting, const Linear::Spec& spec, const Linea
   }
 }
 
+std::size_t mailbox_bytes(const Gpu& gpu) {
+  return sizeof(float) * kBlockRows * kSlabRows * 2 * gpu.features().multiprocessors;
+}
+
 Buffer make_mailbox(Gpu& gpu) {
   if (!gpu.features().tensor_cores) return {};
-  const std::size_t bytes =
-      sizeof(float) * kBlockRows * kSlabRows * 2 * gpu.features().multiprocessors;
-  Buffer mailbox = gpu.allocate(bytes);
-  gpu.fill(mailbox.get(), std::byte{0xff}, bytes);
+  Buffer mailbox = gpu.allocate(mailbox_bytes(gpu));
+  gpu.fill(mailbox.get(), std::byte{0xff}, mailbox_bytes(gpu));
   return mailbox;
 }
 

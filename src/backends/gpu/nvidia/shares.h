@@ -18,11 +18,13 @@ struct Shares {
   int spare = 0;  // shares with one more
 
   Shares() = default;
-  Shares(const PackedWeight& weight, int shares)
+  Shares(int bands, int blocks_across, int shares)
       : count(shares),
-        band_blocks(weight.blocks_across()),
-        least(band_blocks * weight.blocks_down() / count),
-        spare(band_blocks * weight.blocks_down() % count) {}
+        band_blocks(blocks_across),
+        least(band_blocks * bands / count),
+        spare(band_blocks * bands % count) {}
+  Shares(const PackedWeight& weight, int shares)
+      : Shares(weight.blocks_down(), weight.blocks_across(), shares) {}
 
   __device__ int first_block(int share) const { return share * least + share * spare / count; }
 };
@@ -33,6 +35,8 @@ __device__ inline int own_share() { return static_cast<int>(gridDim.y - 1 - bloc
 // One thread's slots in the mailbox, which has a place for each thread block.
 template <class S>
 class Mail {
+  static constexpr int kHeld = S::kWarpStrips * S::kTiles;
+
  public:
   __device__ Mail(Words4* mailbox, const Shares& shares, int rows)
       : slots_(mailbox + (blockIdx.x * gridDim.y + own_share()) * kPlaceSlots + threadIdx.x),
@@ -49,8 +53,10 @@ class Mail {
   }
 
   // Adds the senders' sums in order, loading as many at once as the registers hold.
+  template <int kTogether = (kHeld <= 2    ? 8 / kHeld
+                             : kHeld == 16 ? 1
+                                           : 3)>
   __device__ __forceinline__ void collect(typename S::Sums& sums) const {
-    constexpr int kTogether = kHeld <= 2 ? 8 / kHeld : kHeld == 16 ? 1 : 3;
     for (int first = 1; first <= senders_; first += kTogether) {
       const auto is_sent = [&](int n) {
         return first + n / kHeld <= senders_ && is_real(n % kHeld);
@@ -78,7 +84,6 @@ class Mail {
   }
 
  private:
-  static constexpr int kHeld = S::kWarpStrips * S::kTiles;
   static constexpr int kPlaceSlots = kHeld * 32 * S::kWarps;
 
   __device__ bool is_real(int i) const { return i % S::kTiles * kTileTokens < tokens_; }

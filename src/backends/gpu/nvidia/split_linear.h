@@ -58,7 +58,7 @@ __device__ void fetch_weights(const SplitCall& call, const Ring<S::kBytes>& ring
 template <class S>
 __device__ void fetch_first_weights(const SplitCall& call, Ring<S::kBytes> ring,
                                     ShareCursor<S> at) {
-  if (call.unnormed.rows.rows == 0) call.input.map().warm_up();
+  if (call.unnormed.rows.rows == 0) call.input.warm_up();
   for (int i = 0; i < call.early_stages && !at.is_done(); ++i, ring.advance(), at.advance()) {
     fetch_weights(call, ring, at);
   }

@@ -16,14 +16,16 @@ constexpr int depth_for(WeightFormat format, int tokens, int most_tokens) {
 }
 
 // One stage of a ring: a box of tokens for kBlocks blocks of weights, and then those blocks.
-template <WeightFormat kWeights, int kBoxTokens, int kBlocks, int kStrips = 1>
+template <WeightFormat kWeights, int kBoxTokens, int kBlocks, int kStrips = 1,
+          class Rows = TokenRows>
 struct Stage {
+  using Input = Rows;
   static constexpr WeightFormat kFormat = kWeights;
   static constexpr int kTokens = kBoxTokens;
   static constexpr int kTiles = kTokens / kTileTokens;
   static constexpr int kDepth = kBlocks;
   static constexpr int kBlockBytes = block_bytes(kFormat);
-  static constexpr int kInputBytes = kDepth * kTokens * kSwizzledRowBytes;
+  static constexpr int kInputBytes = kDepth * kTokens * Input::kBlockBytes;
   static constexpr int kBytes = round_up(kInputBytes + kDepth * kBlockBytes, kSwizzleBytes);
   static constexpr int kWarpStrips = kStrips;                // which share a warp's loads of tokens
   static constexpr int kWarps = kBlockStrips / kWarpStrips;  // that multiply; one more feeds them
@@ -35,12 +37,19 @@ struct Stage {
     return std::min(static_cast<int>(bytes / kBytes), kMaxRingStages);
   }
 
-  template <class T>
-  __device__ __forceinline__ static Operands operands(const std::byte* stage, int block,
-                                                      int strip = 0) {
-    return operands_of<T>(StripLane<kFormat>(stage + kInputBytes + block * kBlockBytes,
-                                             threadIdx.x / 32 * kWarpStrips + strip,
-                                             threadIdx.x % 32));
+  // Starts the copies of a stage whose weights other thread blocks will want too.
+  __device__ static void fill(const Ring<kBytes>& ring, const PackedWeight& weight,
+                              const Input& input, int down, int across, int first_token) {
+    copy_run(ring.stage() + kInputBytes, weight.block(down, across),
+             min(weight.blocks_across() - across, kDepth) * kBlockBytes, ring.filled(),
+             Reuse::soon);
+    input.template copy<kTokens, kDepth>(ring.stage(), first_token, across, ring.filled());
+  }
+
+  __device__ __forceinline__ static StripLane<kFormat> lane_of(const std::byte* stage, int block,
+                                                               int strip = 0) {
+    return StripLane<kFormat>(stage + kInputBytes + block * kBlockBytes,
+                              threadIdx.x / 32 * kWarpStrips + strip, threadIdx.x % 32);
   }
 
   template <class T>
@@ -110,7 +119,7 @@ struct WarpStage : Stage<kFormat, kTokens, kDepth, kStrips> {
     Operands weights[kStrips];
     KEEL_UNROLL
     for (int strip = 0; strip < kStrips; ++strip) {
-      weights[strip] = S::template operands<T>(stage, block, strip);
+      weights[strip] = operands_of<T>(S::lane_of(stage, block, strip));
     }
     KEEL_UNROLL
     for (int step = 0; step < kBlockSteps; step += 2) {

@@ -1,182 +1,231 @@
-// EXL3 on the tensor cores. Half of a tile is an A operand, of which each lane decodes its own
-// eight values. The warps of a thread block take turns along a panel, and their sums are added in
-// order, so the number of picks at a time cannot change a bit.
+// EXL3 on the tensor cores, for generated rows and for experts.
+//
+// A dense set is one launch. Its parts' bands lie end to end, or side by side for an up projection
+// and its gate, and thread blocks share them as they do a split linear's. So the number of rows
+// cannot change a bit. A band's leader rotates its sums into the output, and with very few rows
+// each thread block rotates its own inputs too. An expert's band has a thread block to itself.
+
+#include <algorithm>
 
 #include "backends/gpu/nvidia/kernels.h"
-#include "backends/gpu/tile/mma.h"
-#include "backends/gpu/trellis_passes.h"
+#include "backends/gpu/nvidia/shares.h"
+#include "backends/gpu/nvidia/trellis_product.h"
 
 namespace keel::gpu::nvidia {
 namespace {
 
 using ops::Trellis;
+using ops::TrellisSet;
 
-constexpr int kWarps = 8;
-constexpr int kTilePicks = 8;
+// Thread blocks on a multiprocessor. Each asks for so much shared memory that no third, of the next
+// kernel, can join them: they are bound by arithmetic, and would then be spread unevenly.
+constexpr int kResident = 2;
+constexpr int kSharedBytes = 78 * 1024;
+constexpr int kMostSplits = 8;
+// The most rows that a thread block rotates for itself.
+constexpr int kOwnRows = 2;
+// In one launch. Half of the mailbox is for gates.
+constexpr int kMostRows = kSlabRows / 2;
 
-// Finds the states of a lane's eight values, which lie within three words of its stream.
-class LaneStates {
- public:
-  __device__ explicit LaneStates(int bits) : bits_(bits) {
-    const int stream = thread_index() % 32 / 4;
-    const int end = (thread_index() % 4 + 1) * 8 * bits;
-    const int last = (end - 1) / 32;
-    shift_ = 32 * last + 32 - end;
-    KEEL_UNROLL
-    for (int i = 0; i < 3; ++i) {
-      places_[i] = last >= i ? (last - i) * kTrellisStreams + stream
-                             : (bits - 1) * kTrellisStreams + (stream + 7) % 8;
-    }
-  }
-
-  // `words` is from the first stream of the half.
-  __device__ __forceinline__ void read(const std::uint32_t* words,
-                                       std::uint32_t (&states)[8]) const {
-    const std::uint32_t loaded[] = {words[places_[0]], words[places_[1]], words[places_[2]]};
-    const std::uint32_t low = shifted(loaded[1], loaded[0], shift_);
-    const std::uint32_t middle = shifted(loaded[2], loaded[1], shift_);
-    const std::uint32_t earlier_low = shifted(middle, low, 4 * bits_);
-    const std::uint32_t earlier_middle = shifted(loaded[2] >> shift_, middle, 4 * bits_);
-    KEEL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      states[3 - i] = shifted(earlier_middle, earlier_low, i * bits_) & 0xffff;
-      states[7 - i] = shifted(middle, low, i * bits_) & 0xffff;
-    }
-  }
-
- private:
-  __device__ static std::uint32_t shifted(std::uint32_t high, std::uint32_t low, int bits) {
-    return static_cast<std::uint32_t>((std::uint64_t{high} << 32 | low) >> bits);
-  }
-
-  int bits_;
-  int shift_;
-  int places_[3];  // from the last word back
+struct TrellisCall {
+  TrellisSlabs slabs;
+  Shares shares;
+  Words4* mailboxes[2];
+  bool is_gated;
+  bool rotates_inputs;
 };
 
-// The codebook's values of two hashes, as a pair of T.
-template <class T, bool kMul1>
-__device__ __forceinline__ std::uint32_t pair_of(std::uint32_t first, std::uint32_t second) {
-  std::uint32_t pair = 0;
-  if constexpr (kMul1) {
-    // Each sum goes into the mantissa of 1,024. The constants are kMul1Slope and what goes with it.
-    pair = fma_pair<F16>(add_bytes(first, add_bytes(second, 0x6400) << 16 | 0x6400), 0x1eee'1eee,
-                         0xc931'c931);
-  } else {
-    const auto flipped = [](std::uint32_t halves) {
-      return (halves & kHalfMask * 0x1'0001) ^ kHalfFlip * 0x1'0001;
-    };
-    pair = fma_pair<F16>(flipped((first & 0xffff) | second << 16), 0x3c00'3c00,
-                         flipped(first >> 16 | (second & 0xffff'0000)));
-  }
-  if constexpr (std::is_same_v<T, F16>) return pair;
-  return round_pair<T>(widen(F16{static_cast<std::uint16_t>(pair)}),
-                       widen(F16{static_cast<std::uint16_t>(pair >> 16)}));
-}
+template <int kPickTiles>
+struct Tiles {
+  static constexpr int kTiles = kPickTiles;
+  static constexpr int kTokens = kTiles * kTileTokens;
+  static constexpr int kWarpStrips = 1;
+  static constexpr int kWarps = kTrellisWarps;
+  using Sums = float[1][kTiles][4];
+};
 
-template <class T, bool kMul1, int kTiles>
-__device__ __forceinline__ void sum_panel(const TrellisSlab& slab, const std::uint32_t* panel,
-                                          const int* picks, int count,
-                                          float (&sums)[kTiles][2][4]) {
-  const TrellisShape& shape = slab.spec.weight;
-  const LaneStates lane(shape.bits);
-  const std::uint32_t multiplier = multiplier_of(shape.codebook);
-  const std::uint32_t addend = addend_of(shape.codebook);
-  const std::uint32_t* inputs[kTiles];
-  KEEL_UNROLL
-  for (int i = 0; i < kTiles; ++i) {
-    const int pick = picks[min(i * kTilePicks + thread_index() % 32 / 4, count - 1)];
-    inputs[i] =
-        reinterpret_cast<const std::uint32_t*>(slab.inputs.row<T>(pick)) + thread_index() % 4;
-  }
-  for (int tile = thread_index() / 32; tile < shape.tiles_across(); tile += kWarps) {
-    Words4 weights[2];
-    KEEL_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      std::uint32_t states[8];
-      lane.read(panel + tile * shape.tile_words() + 8 * half, states);
-      KEEL_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const std::uint32_t* two = states + i % 2 * 4 + i / 2 * 2;
-        weights[half].at[i] =
-            pair_of<T, kMul1>(two[0] * multiplier + addend, two[1] * multiplier + addend);
-      }
-    }
-    KEEL_UNROLL
-    for (int i = 0; i < kTiles; ++i) {
-      const std::uint32_t* own = inputs[i] + tile * kTrellisTileColumns / 2;
-      mma<T>(sums[i][0], weights[0], own[0], own[4]);
-      mma<T>(sums[i][1], weights[1], own[0], own[4]);
-    }
-  }
-}
-
-// Adds up the warps' sums for one tile of picks. Each thread then stores one.
-__device__ __forceinline__ void store_tile(const TrellisSlab& slab, const float (&sums)[2][4],
-                                           const int* picks, int count) {
-  static_assert(32 * kWarps == kTilePicks * kTrellisPanelRows);
-  __shared__ float parts[kWarps][kTilePicks][kTrellisPanelRows + 4];
+// Each warp takes one pick of each tile. The sums pass through the inputs' memory.
+template <class S>
+__device__ __forceinline__ void write(const TrellisSlab& slab, const typename S::Sums& sums,
+                                      const int* picks, int count, int band) {
+  auto* laid_out = reinterpret_cast<Quad(*)[kTrellisBlock / 4 + 1]>(shared_memory());
   const int warp = thread_index() / 32;
   const int lane = thread_index() % 32;
   KEEL_UNROLL
-  for (int i = 0; i < 8; ++i)
-    parts[warp][lane % 4 * 2 + i % 2][i / 2 * 8 + lane / 4] = sums[i / 4][i % 4];
+  for (int i = 0; i < 4 * S::kTiles; ++i) {
+    const int row = warp * kStripRows + i / 2 % 2 * 8 + lane / 4;
+    laid_out[i / 4 * kTileTokens + lane % 4 * 2 + i % 2][row / 4].at[row % 4] =
+        sums[0][i / 4][i % 4];
+  }
   __syncthreads();
-  float sum = 0;
-  for (const auto& part : parts) sum += part[warp][lane];
-  if (warp < count) slab.sums.row<float>(picks[warp])[blockIdx.x * kTrellisPanelRows + lane] = sum;
+  const int column = band * kTrellisBlock + 4 * lane;
+  KEEL_NO_UNROLL
+  for (int i = warp; i < count; i += S::kWarps) {
+    if (slab.spec.experts == 0) {
+      slab.finish(picks[i], 0, column, laid_out[i][lane]);
+    } else {
+      store_run(slab.sums.row<float>(picks[i]) + column, laid_out[i][lane]);
+    }
+  }
   __syncthreads();
 }
 
-template <class T, bool kMul1, int kTiles>
-__global__ void __launch_bounds__(32 * kWarps) trellis_mma(const TrellisSlab slab) {
-  constexpr int kPicks = kTiles * kTilePicks;
+// A piece of one part, for every pick of the list.
+template <class S, class T, bool kMul1>
+__device__ __forceinline__ void run_piece(const TrellisCall& call, const TrellisSlab& slab,
+                                          const PickList& list, const Piece& piece, Words4* mailbox,
+                                          bool is_last) {
+  const StripCursor strip(slab.spec.weight, list.words(slab), piece);
+  strip.prefetch_first(piece.count);
+  if (slab.spec.experts == 0 && thread_index() < kTrellisBlock / 32) {
+    prefetch_line(slab.args.output_scales + piece.band * kTrellisBlock + 32 * thread_index());
+  }
+  const bool rotates = S::kTiles == 1 && call.rotates_inputs;
+  if (rotates) slab.prefetch_factors(piece.first * kTrellisBlock, piece.count * kTrellisBlock);
+  await_inputs();
+  for (int first = 0; first < list.count; first += S::kTokens) {
+    const int count = min(list.count - first, S::kTokens);
+    const PieceInputs<T, S::kTokens> inputs(slab, piece, list.picks + first, count, rotates);
+    inputs.start();
+    typename S::Sums sums = {};
+    multiply_piece<T, kMul1>(slab.spec.weight, strip, piece.count, inputs, sums[0]);
+    if (piece.first > 0) {
+      Mail<S>(mailbox, call.shares, slab.picks).send(sums);
+    } else if (is_last) {
+      Mail<S>(mailbox, call.shares, slab.picks).template collect<S::kTiles == 1 ? 8 : 1>(sums);
+    }
+    __syncthreads();
+    if (piece.first == 0) write<S>(slab, sums, list.picks + first, count, piece.band);
+  }
+}
+
+// The grid is lists of picks by shares.
+template <class S, class T, bool kMul1>
+__global__ void __launch_bounds__(kRotationThreads, kResident)
+    trellis_mma(const __grid_constant__ TrellisCall call) {
   __shared__ PickList list;
   let_next_kernel_start();
-  const TrellisShape& shape = slab.spec.weight;
+  const Shares& shares = call.shares;
+  const TrellisSlab* slabs = call.slabs.at;
   // Which weight an expert's picks take is one of the inputs.
-  if (slab.spec.experts > 0) await_inputs();
-  list.fill(slab, kPicks);
-  if (thread_index() == 0 && list.count > 0)
-    prefetch(list.panel, static_cast<int>(4 * shape.panel_words()));
-  await_inputs();
-  for (int first = 0; first < list.count; first += kPicks) {
-    const int count = min(list.count - first, kPicks);
-    float sums[kTiles][2][4] = {};
-    sum_panel<T, kMul1>(slab, list.panel, list.picks + first, count, sums);
-    KEEL_UNROLL
-    for (int i = 0; i < kTiles; ++i) {
-      if (i * kTilePicks < count)
-        store_tile(slab, sums[i], list.picks + first + i * kTilePicks, count - i * kTilePicks);
+  if (slabs->spec.experts > 0) await_inputs();
+  list.fill(*slabs, blockIdx.x, S::kTokens);
+  if (list.count == 0) return;
+  const int end = shares.first_block(own_share() + 1);
+  for (int at = shares.first_block(own_share()); at < end;) {
+    Piece piece{at / shares.band_blocks, at % shares.band_blocks};
+    piece.count = min(end - at, shares.band_blocks - piece.first);
+    at += piece.count;
+    int part = 0;
+    while (piece.band * kTrellisBlock >= slabs[part].spec.weight.rows) {
+      piece.band -= slabs[part++].spec.weight.rows / kTrellisBlock;
+    }
+    KEEL_NO_UNROLL
+    for (int half = 0; half < (call.is_gated ? 2 : 1); ++half) {
+      run_piece<S, T, kMul1>(call, slabs[part + half], list, piece, call.mailboxes[half],
+                             at == end);
     }
   }
 }
 
-template <class T, int kTiles>
-void launch_tiles(Gpu& gpu, const TrellisSlab& slab) {
-  const bool is_mul1 = slab.spec.weight.codebook == Codebook::mul1;
-  launch(gpu, is_mul1 ? trellis_mma<T, true, kTiles> : trellis_mma<T, false, kTiles>,
-         slab.grid(kTiles * kTilePicks, 32 * kWarps), slab);
+template <class S>
+void launch_tiles(Gpu& gpu, const TrellisCall& call) {
+  const TrellisSlab& slab = call.slabs.at[0];
+  visit_trellis_types(slab.spec.served, slab.spec.weight.codebook, [&]<class T>(T, auto is_mul1) {
+    static_assert(PieceInputs<T, S::kTokens>::kStagedBytes <= kSharedBytes);
+    launch(gpu, trellis_mma<S, T, decltype(is_mul1)::value>,
+           {.x = slab.lists(S::kTokens),
+            .y = call.shares.count,
+            .threads = kRotationThreads,
+            .shared_bytes = kSharedBytes,
+            .in_order = true},
+           call);
+  });
 }
 
-void run(Gpu& gpu, const Trellis::Spec& spec, const Trellis::Args& args, void* scratch) {
-  run_trellis(gpu, spec, args, scratch, spec.served, [&](const TrellisSlab& slab) {
-    const bool are_few = slab.usual_picks() <= kTilePicks;
-    if (spec.served == DType::f16)
-      return (are_few ? launch_tiles<F16, 1> : launch_tiles<F16, 8>)(gpu, slab);
-    (are_few ? launch_tiles<BF16, 1> : launch_tiles<BF16, 8>)(gpu, slab);
+void multiply(Gpu& gpu, const TrellisCall& call) {
+  if (!call.rotates_inputs) rotate_inputs(gpu, call.slabs);
+  const bool are_few = call.slabs.at[0].usual_picks() <= kTileTokens;
+  (are_few ? launch_tiles<Tiles<1>> : launch_tiles<Tiles<8>>)(gpu, call);
+}
+
+void run_experts(Gpu& gpu, const Trellis::Spec& spec, const Trellis::Args& args, void* scratch) {
+  const int bands = spec.weight.rows / kTrellisBlock;
+  for_slabs(spec, args, scratch, spec.served, [&](const TrellisSlab& slab) {
+    multiply(gpu, {{{slab}, 1}, {bands, spec.weight.columns / kTrellisBlock, bands}});
+    rotate_outputs(gpu, slab);
   });
+}
+
+// Shares that end with their bands have one piece each, which is worth a little idleness.
+Shares deal(const Gpu& gpu, int bands, int band_blocks) {
+  const int room = std::min(kResident * gpu.features().multiprocessors,
+                            bands * std::min(band_blocks, kMostSplits));
+  const int aligned = room / bands * bands;
+  return {bands, band_blocks, 10 * aligned >= 8 * room ? aligned : room};
+}
+
+void run_dense(Gpu& gpu, Words4* mailbox, std::span<const Trellis::Spec> specs,
+               const Trellis::Args* args, void* scratch) {
+  const int columns = specs[0].weight.columns;
+  const bool is_gated = specs.size() == 2 && specs[1].epilogue == ops::Epilogue::swiglu;
+  int bands = 0;
+  for (const Trellis::Spec& spec : specs.first(is_gated ? 1 : specs.size())) {
+    bands += spec.weight.rows / kTrellisBlock;
+  }
+  TrellisCall call{{.count = static_cast<int>(specs.size())},
+                   deal(gpu, bands, columns / kTrellisBlock),
+                   {mailbox, mailbox + mailbox_bytes(gpu) / sizeof(Words4) / 2},
+                   is_gated};
+  for (int first = 0; first < args->input.rows; first += kMostRows) {
+    const int rows = std::min(args->input.rows - first, kMostRows);
+    const Matrix inputs{scratch, specs[0].served, call.slabs.count * rows, columns, columns};
+    for (int i = 0; i < call.slabs.count; ++i) {
+      call.slabs.at[i] = {specs[i], args[i], first, rows, inputs.slice_rows(i * rows, rows)};
+    }
+    call.rotates_inputs = rows <= kOwnRows && rows * (2 * columns + kInputPadding) <= kSharedBytes;
+    multiply(gpu, call);
+  }
+}
+
+void run(Gpu& gpu, Words4* mailbox, const TrellisSet::Spec& spec, const TrellisSet::Args& args,
+         void* scratch) {
+  const std::span parts(spec.parts);
+  if (parts[0].experts == 0 && std::ranges::all_of(parts, [&](const Trellis::Spec& part) {
+        return part.weight.codebook == parts[0].weight.codebook;
+      })) {
+    return run_dense(gpu, mailbox, parts, args.parts.data(), scratch);
+  }
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    parts[i].experts > 0 ? run_experts(gpu, parts[i], args.parts[i], scratch)
+                         : run_dense(gpu, mailbox, parts.subspan(i, 1), &args.parts[i], scratch);
+  }
+}
+
+std::size_t scratch_bytes(const TrellisSet::Spec& spec, int max_rows) {
+  std::size_t most = 0;
+  for (const Trellis::Spec& part : spec.parts) {
+    most =
+        std::max(most, part.experts > 0 ? trellis_scratch_bytes(part, max_rows)
+                                        : size_of(part.served) * spec.parts.size() *
+                                              std::min(max_rows, kMostRows) * part.weight.columns);
+  }
+  return most;
 }
 
 }  // namespace
 
-ops::Kernel<Trellis> trellis(Gpu& gpu) {
-  return {"mma", on(gpu, run),
-          [&gpu](const Trellis::Spec& spec, ops::Lane) -> std::string_view {
-            if (!gpu.features().tensor_cores) return "no tensor cores";
-            return spec.served == DType::f32 ? "needs a 16-bit dtype" : "";
-          },
-          trellis_scratch_bytes};
+ops::Kernel<TrellisSet> trellis(Gpu& gpu, void* mailbox) {
+  return {
+      "mma",
+      [&gpu, mailbox](const TrellisSet::Spec& spec, const TrellisSet::Args& args, void* scratch) {
+        run(gpu, static_cast<Words4*>(mailbox), spec, args, scratch);
+      },
+      [&gpu](const TrellisSet::Spec& spec, ops::Lane) -> std::string_view {
+        if (!gpu.features().tensor_cores) return "no tensor cores";
+        return spec.parts[0].served == DType::f32 ? "needs a 16-bit dtype" : "";
+      },
+      scratch_bytes};
 }
 
 }  // namespace keel::gpu::nvidia

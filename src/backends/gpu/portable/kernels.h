@@ -16,7 +16,7 @@
 #include "ops/score.h"
 #include "ops/shift.h"
 #include "ops/shortlist.h"
-#include "ops/trellis.h"
+#include "ops/trellis_set.h"
 
 // Kernels for every card, at any wave size.
 namespace keel::gpu::portable {
@@ -30,6 +30,7 @@ ops::Kernel<ops::Embed> embed(Gpu& gpu);
 ops::Kernel<ops::Experts> experts(Gpu& gpu);
 ops::Kernel<ops::Gather> gather(Gpu& gpu);
 ops::Kernel<ops::Linear> linear(Gpu& gpu);
+ops::Kernel<ops::Linear> w4a8_linear(Gpu& gpu);
 ops::Kernel<ops::Norm> norm(Gpu& gpu);
 ops::Kernel<ops::RopeAngles> rope_angles(Gpu& gpu);
 ops::Kernel<ops::Route> route(Gpu& gpu);
@@ -37,7 +38,7 @@ ops::Kernel<ops::Sample> sample(Gpu& gpu);
 ops::Kernel<ops::Score> score(Gpu& gpu);
 ops::Kernel<ops::Shift> shift(Gpu& gpu);
 ops::Kernel<ops::Shortlist> shortlist(Gpu& gpu);
-ops::Kernel<ops::Trellis> trellis(Gpu& gpu);
+ops::Kernel<ops::TrellisSet> trellis(Gpu& gpu);
 
 // Repacks plain rows on the device into whole blocks.
 void pack_rows(Gpu& gpu, const ops::WeightShape& shape, const void* rows, void* blocks);

@@ -10,17 +10,44 @@ namespace keel::gpu::portable {
 inline constexpr int kStripTeams = 4;
 inline constexpr int kStripThreads = kStripTeams * kStripLanes;
 
-// `tokens` holds each token's row of the input, or null. The first team gets true, and the sums.
+// Calls body(weights, across) for this thread's blocks.
+template <WeightFormat kFormat, class Body>
+__device__ __forceinline__ void for_strip_blocks(const PackedWeight& weight, int strip, Body body) {
+  for (int across = thread_index() / kStripLanes; across < weight.blocks_across();
+       across += kStripTeams) {
+    body(StripLane<kFormat>(weight.block(strip / kBlockStrips, across), strip % kBlockStrips,
+                            thread_index() % kStripLanes),
+         across);
+  }
+}
+
+// Adds up every thread's sums for its upper and lower row. The first team gets true, and the tile.
+__device__ __forceinline__ bool join_teams(const float (&sums)[kTileTokens][2],
+                                           float (&tile)[1][4]) {
+  __shared__ float parts[kTileTokens][2][kStripThreads];
+  const int lane = thread_index();
+  KEEL_UNROLL
+  for (int i = 0; i < kTileTokens * 2; ++i) {
+    parts[i / 2][i % 2][thread_index()] = sums[i / 2][i % 2];
+  }
+  __syncthreads();
+  if (lane >= kStripLanes) return false;
+
+  for (int part = 0; part < kStripTeams * 4; ++part) {
+    const int thread = part / 4 * kStripLanes + lane / 4 * 4 + part % 4;
+    KEEL_UNROLL
+    for (int i = 0; i < 4; ++i) tile[0][i] += parts[lane % 4 * 2 + i % 2][i / 2][thread];
+  }
+  return true;
+}
+
+// `tokens` holds each token's row of the input, or null. The result is as for join_teams().
 template <WeightFormat kFormat, class T>
 __device__ bool multiply_strip(const PackedWeight& weight, int strip,
                                const T* const (&tokens)[kTileTokens], float (&tile)[1][4]) {
-  __shared__ float parts[kTileTokens][2][kStripThreads];
-  const int team = thread_index() / kStripLanes;
   const int lane = thread_index() % kStripLanes;
   float sums[kTileTokens][2] = {};
-  for (int across = team; across < weight.blocks_across(); across += kStripTeams) {
-    const StripLane<kFormat> weights(weight.block(strip / kBlockStrips, across),
-                                     strip % kBlockStrips, lane);
+  for_strip_blocks<kFormat>(weight, strip, [&](const StripLane<kFormat>& weights, int across) {
     // Values v and v + 2 share a column, in the strip's upper and lower half.
     KEEL_UNROLL
     for (int pair = 0; pair < kLaneValues / 2; ++pair) {
@@ -37,20 +64,8 @@ __device__ bool multiply_strip(const PackedWeight& weight, int strip,
         sums[token][1] = fmaf(lower, x, sums[token][1]);
       }
     }
-  }
-  KEEL_UNROLL
-  for (int i = 0; i < kTileTokens * 2; ++i) {
-    parts[i / 2][i % 2][thread_index()] = sums[i / 2][i % 2];
-  }
-  __syncthreads();
-  if (team != 0) return false;
-
-  for (int part = 0; part < kStripTeams * 4; ++part) {
-    const int thread = part / 4 * kStripLanes + lane / 4 * 4 + part % 4;
-    KEEL_UNROLL
-    for (int i = 0; i < 4; ++i) tile[0][i] += parts[lane % 4 * 2 + i % 2][i / 2][thread];
-  }
-  return true;
+  });
+  return join_teams(sums, tile);
 }
 
 }  // namespace keel::gpu::portable

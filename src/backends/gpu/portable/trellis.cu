@@ -46,28 +46,36 @@ __device__ void multiply_picks(const TrellisSlab& slab, const std::uint32_t* pan
   __syncthreads();
 }
 
+// The grid is panels by lists of picks.
 template <int kPicks>
 __global__ void __launch_bounds__(kTeamsThreads) multiply_panel(const TrellisSlab slab) {
   __shared__ PickList list;
   begin_kernel();
-  list.fill(slab, kPicks);
+  list.fill(slab, blockIdx.y, kPicks);
+  const std::uint32_t* panel = list.words(slab) + blockIdx.x * slab.spec.weight.panel_words();
   for (int first = 0; first < list.count; first += kPicks) {
-    multiply_picks<kPicks>(slab, list.panel, list.picks + first, min(list.count - first, kPicks));
+    multiply_picks<kPicks>(slab, panel, list.picks + first, min(list.count - first, kPicks));
   }
 }
 
 void run(Gpu& gpu, const Trellis::Spec& spec, const Trellis::Args& args, void* scratch) {
-  run_trellis(gpu, spec, args, scratch, DType::f32, [&](const TrellisSlab& slab) {
-    if (slab.usual_picks() == 1)
-      return launch(gpu, multiply_panel<1>, slab.grid(1, kTeamsThreads), slab);
-    launch(gpu, multiply_panel<16>, slab.grid(16, kTeamsThreads), slab);
+  for_slabs(spec, args, scratch, DType::f32, [&](const TrellisSlab& slab) {
+    const bool are_alone = slab.usual_picks() == 1;
+    rotate_inputs(gpu, {{slab}, 1});
+    launch(gpu, are_alone ? multiply_panel<1> : multiply_panel<16>,
+           {.x = spec.weight.rows / kTrellisPanelRows,
+            .y = slab.lists(are_alone ? 1 : 16),
+            .threads = kTeamsThreads},
+           slab);
+    rotate_outputs(gpu, slab);
   });
 }
 
 }  // namespace
 
-ops::Kernel<Trellis> trellis(Gpu& gpu) {
-  return {.name = "portable", .run = on(gpu, run), .scratch_bytes = trellis_scratch_bytes};
+ops::Kernel<ops::TrellisSet> trellis(Gpu& gpu) {
+  return ops::TrellisSet::in_turn(
+      {.name = "portable", .run = on(gpu, run), .scratch_bytes = trellis_scratch_bytes});
 }
 
 }  // namespace keel::gpu::portable

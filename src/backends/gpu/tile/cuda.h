@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "tensor/half.h"
+#include "tensor/e4m3.h"
 
 #define KEEL_UNROLL _Pragma("unroll")
 #define KEEL_UNROLL_8 _Pragma("unroll 8")
@@ -51,6 +51,11 @@ __device__ inline void add_to(float* target, float value) {
   asm volatile("red.global.add.f32 [%0], %1;" ::"l"(target), "f"(value));
 }
 
+// `sum` plus the four products of signed bytes.
+__device__ inline int dot_bytes(std::uint32_t a, std::uint32_t b, int sum) {
+  return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
+}
+
 __device__ inline float fast_exp2(float value) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
@@ -83,6 +88,12 @@ __device__ T round_to(float value) {
     T result;
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
     return result;
+#endif
+#if __CUDA_ARCH__ >= 890
+  } else if constexpr (std::is_same_v<T, E4M3>) {
+    std::uint16_t both;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(both) : "f"(value));
+    return {static_cast<std::uint8_t>(both)};
 #endif
   } else {
     return from_float<T>(value);

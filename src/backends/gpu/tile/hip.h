@@ -26,8 +26,17 @@ __device__ inline std::uint32_t shuffle_word_xor(std::uint32_t word, int mask) {
 __device__ inline void let_next_kernel_start() {}
 __device__ inline void await_inputs() {}
 __device__ inline void prefetch(const void*, int) {}
+__device__ inline void prefetch_line(const void*) {}
 
 __device__ inline void add_to(float* target, float value) { *target += value; }
+
+__device__ inline int dot_bytes(std::uint32_t a, std::uint32_t b, int sum) {
+  KEEL_UNROLL
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += static_cast<std::int8_t>(a >> shift) * static_cast<std::int8_t>(b >> shift);
+  }
+  return sum;
+}
 
 __device__ inline float fast_exp2(float value) { return __builtin_amdgcn_exp2f(value); }
 __device__ inline float fast_reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }

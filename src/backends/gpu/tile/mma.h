@@ -108,11 +108,30 @@ __device__ inline std::uint32_t add_bytes(std::uint32_t word, std::uint32_t sum)
   return sum;
 }
 
+// Each of the four low nibbles of `picks` takes one of the eight bytes, or with 8 added its sign.
+__device__ inline std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high,
+                                           std::uint32_t picks) {
+  asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(picks));
+  return low;
+}
+
 // (word & mask) | bits in one instruction; the compiler would spend two.
 __device__ inline std::uint32_t mask_and_set(std::uint32_t word, std::uint32_t mask,
                                              std::uint32_t bits) {
   asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(word) : "r"(mask), "r"(bits));
   return word;
+}
+
+// Likewise (word & mask) ^ bits.
+__device__ inline std::uint32_t mask_and_flip(std::uint32_t word, std::uint32_t mask,
+                                              std::uint32_t bits) {
+  asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(mask), "r"(bits));
+  return word;
+}
+
+// The low word of two, shifted by less than 32 bits.
+__device__ inline std::uint32_t shift_right(std::uint32_t low, std::uint32_t high, int bits) {
+  return __funnelshift_r(low, high, bits);
 }
 
 }  // namespace keel::gpu

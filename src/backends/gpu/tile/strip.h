@@ -19,7 +19,7 @@ struct StripLane {
   static constexpr int kBits = value_bits(kFormat);
   static constexpr int kHighBits = high_bits(kFormat);
   using High = Bundle<std::uint32_t, 4 * kHighBits>;
-  using Record = Bundle<F16, ScaleRecord(kFormat).bytes()>;  // whatever its fields' types
+  using Record = Bundle<std::uint32_t, ScaleRecord(kFormat).bytes()>;
 
   Words4 pieces[kBits / 4];
   High high;
@@ -51,26 +51,43 @@ struct StripLane {
     constexpr ScaleRecord kRecord(kFormat);
     const int at = kRecord.scales.at(value);
     if constexpr (kCoding.scale == ScaleType::f32) {
-      return reinterpret_bits<float>(record.at[at / 2].bits |
-                                     std::uint32_t{record.at[at / 2 + 1].bits} << 16);
+      return reinterpret_bits<float>(record_word(at));
     } else if constexpr (kCoding.scale == ScaleType::e8m0) {
       return to_float(E8M0{static_cast<std::uint8_t>(byte_at(at))});
     } else if constexpr (kCoding.steps > 0) {
-      return widen(record.at[at / 2]) * signed_at(kRecord.steps.at(value));
+      return half_at(at) * signed_at(kRecord.steps.at(value));
     } else {
-      return widen(record.at[at / 2]);
+      return half_at(at);
     }
   }
 
   __device__ float min(int value) const {
     constexpr ScaleRecord kRecord(kFormat);
-    const float shared = widen(record.at[kRecord.mins.at(value) / 2]);
+    const float shared = half_at(kRecord.mins.at(value));
     return kRecord.min_steps.entries > 0 ? shared * signed_at(kRecord.min_steps.at(value)) : shared;
   }
 
   __device__ std::uint32_t zero_bits(int value) const {
     constexpr ScaleRecord kRecord(kFormat);
     return byte_at(kRecord.zeros.at(value));
+  }
+
+  // The word of the record that holds a byte.
+  __device__ std::uint32_t record_word(int at) const { return record.at[at / 4]; }
+
+  // One of a 4-bit block's two groups less its zeros: the upper row's and the lower row's four of
+  // its first 16 columns, and then of the rest. ByteRows<std::int8_t> has the same order.
+  __device__ Words4 signed_bytes(int group) const {
+    constexpr Coding kCoding = coding_of(kFormat);
+    Words4 bytes;
+    KEEL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      std::uint32_t zero = kCoding.middle();
+      if constexpr (kCoding.has_zero) zero = zero_bits(16 * group + i % 2 * 2);
+      const std::uint32_t codes = pieces[0].at[2 * group + i / 2] >> i % 2 * 4 & 0x0f0f'0f0f;
+      bytes.at[i] = (codes + (0x80 - zero) * 0x0101'0101) ^ 0x8080'8080;
+    }
+    return bytes;
   }
 
   // As decode_row() gives it, in every format.
@@ -98,8 +115,9 @@ struct StripLane {
     return reinterpret_bits<float>(byte | 0x4b000000U);
   }
 
-  __device__ std::uint32_t byte_at(int at) const {
-    return record.at[at / 2].bits >> at % 2 * 8 & 0xffU;
+  __device__ std::uint32_t byte_at(int at) const { return record_word(at) >> at % 4 * 8 & 0xffU; }
+  __device__ float half_at(int at) const {
+    return widen(F16{static_cast<std::uint16_t>(record_word(at) >> at % 4 * 8)});
   }
   __device__ float signed_at(int at) const { return biased(byte_at(at) ^ 0x80U) - (0x1p23F + 128); }
 

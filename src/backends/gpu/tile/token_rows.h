@@ -18,6 +18,7 @@ class TokenRows {
 #else
   static constexpr int kArrivals = 32;
 #endif
+  static constexpr int kBlockBytes = kSwizzledRowBytes;  // of one token
 
   TokenRows() = default;
   TokenRows(const Gpu& gpu, const Matrix& input, int box_rows, int box_blocks) : input_(input) {
@@ -27,7 +28,7 @@ class TokenRows {
                    {std::size_t(input.columns / kBlockColumns), kSwizzledRowBytes, box_blocks}});
   }
 
-  __device__ const TensorMap& map() const { return map_; }
+  __device__ void warm_up() const { map_.warm_up(); }
 
   // One warp starts copying a box, and gives `done` kArrivals when it has landed. What lies beyond
   // the input may hold anything.

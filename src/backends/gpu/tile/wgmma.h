@@ -109,6 +109,15 @@ __device__ __forceinline__ void wgmma(float (&c)[kTiles][4], std::uint64_t a, st
 #undef KEEL_INPUTS
 }
 
+// The same for 32 columns of e4m3, with A in registers. The sums keep only 14 bits.
+template <bool kAdds>
+__device__ __forceinline__ void wgmma_e4m3(float (&c)[16][4], const Words4& a, std::uint64_t b) {
+  asm volatile("wgmma.mma_async.sync.aligned.m64n128k32.f32.e4m3.e4m3 {" KEEL_NAMES_128
+               "}, {%64, %65, %66, %67}, %68, %69, 1, 1;"
+               : KEEL_SUMS_128
+               : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "l"(b), "n"(int{kAdds}));
+}
+
 }  // namespace keel::gpu
 
 #endif

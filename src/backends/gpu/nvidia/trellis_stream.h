@@ -1,0 +1,98 @@
+#pragma once
+
+#include "backends/gpu/nvidia/expand.h"
+#include "tensor/trellis.h"
+
+// A warp decodes 16 rows by 64 columns of an EXL3 weight. Lane (g, t) takes the whole of stream g
+// of tile t, so that every shift is a constant. Its operand i then has columns 2i, 2i + 1, 2i + 8
+// and 2i + 9 of that tile.
+namespace keel::gpu::nvidia {
+
+// Where a lane's stream starts, in the first 64 columns of its strip's panel.
+__device__ inline int stream_offset(const TrellisShape& shape, int strip) {
+  const int lane = thread_index() % 32;
+  return lane % 4 * shape.tile_words() + strip % 2 * 8 + lane / 4;
+}
+
+// The codebook's values of two hashes, as a pair of T.
+template <class T, bool kMul1>
+__device__ __forceinline__ std::uint32_t pair_of(std::uint32_t first, std::uint32_t second) {
+  if constexpr (kMul1 && std::is_same_v<T, F16>) {
+    // Each sum goes into the mantissa of 1,024. The constants are kMul1Slope and what goes with it.
+    return fma_pair<F16>(pick_bytes(add_bytes(first, 0x6400), add_bytes(second, 0x6400), 0x5410),
+                         0x1eee'1eee, 0xc931'c931);
+  } else if constexpr (kMul1) {
+    const auto value = [](std::uint32_t hash) {
+      return fmaf(reinterpret_bits<float>(add_bytes(hash, 0x4b00'0000)), kMul1Slope,
+                  kMul1Offset - 0x1p23F * kMul1Slope);
+    };
+    return round_pair<T>(value(first), value(second));
+  } else {
+    const auto value = [](std::uint32_t hash) {
+      const std::uint32_t halves = mask_and_flip(hash, kHalfMask * 0x1'0001, kHalfFlip * 0x1'0001);
+      return fma_pair<F16>(both_as(halves, false), 0x3c00'3c00, both_as(halves, true));
+    };
+    if constexpr (std::is_same_v<T, F16>) return pick_bytes(value(first), value(second), 0x5410);
+    return round_pair<T>(widen(F16{static_cast<std::uint16_t>(value(first))}),
+                         widen(F16{static_cast<std::uint16_t>(value(second))}));
+  }
+}
+
+template <int kBits>
+class Stream {
+ public:
+  // From one 64 columns to the next.
+  static constexpr int kStride = kBlockSteps * kTrellisStreams * kBits;
+
+  __device__ __forceinline__ explicit Stream(const std::uint32_t* first) {
+    KEEL_UNROLL
+    for (int i = 0; i < kBits; ++i) words_[kBits - 1 - i] = first[i * kTrellisStreams];
+    words_[kBits] = first[(kBits - 1) * kTrellisStreams + (threadIdx.x % 32 < 4 ? 7 : -1)];
+  }
+
+  template <class T, bool kMul1>
+  __device__ __forceinline__ Operands decode(Codebook codebook) const {
+    const std::uint32_t multiplier = multiplier_of(kMul1 ? Codebook::mul1 : codebook);
+    const std::uint32_t addend = kMul1 ? 0 : addend_of(codebook);
+    Operands operands;
+    KEEL_UNROLL
+    for (int pair = 0; pair < kStreamValues / 2; ++pair) {
+      operands.steps[pair / 4].at[pair % 2 * 2 + pair / 2 % 2] = pair_of<T, kMul1>(
+          state(2 * pair) * multiplier + addend, state(2 * pair + 1) * multiplier + addend);
+    }
+    return operands;
+  }
+
+ private:
+  // States that are whole bytes apart share a shift, three to a window.
+  __device__ __forceinline__ std::uint32_t state(int value) const {
+    const int bit = (kStreamValues - 1 - value) * kBits;
+    const int byte = bit % 8 == 0 && bit % 32 <= 16 ? bit % 32 / 8 : bit / 8 % 3;
+    const int start = bit - 8 * byte;
+    const std::uint32_t window =
+        shift_right(words_[start / 32], words_[start / 32 + 1], start % 32);
+    return pick_bytes(window, 0, 0x4410 + 0x11 * byte);
+  }
+
+  std::uint32_t words_[kBits + 1];  // from the last, and then the last of the stream before
+};
+
+// Calls `body` with the bits as a type. One kernel has all eight, which keeps the kernels few.
+template <int kBits = 1, class Body>
+__device__ __forceinline__ void visit_bits(int bits, const Body& body) {
+  if constexpr (kBits < 8) {
+    if (bits != kBits) return visit_bits<kBits + 1>(bits, body);
+  }
+  body(std::integral_constant<int, kBits>{});
+}
+
+// Calls visitor(served, is_mul1) with both as types.
+template <class Visitor>
+void visit_trellis_types(DType served, Codebook codebook, const Visitor& visitor) {
+  const auto with = [&](auto is_mul1) {
+    served == DType::f16 ? visitor(F16{}, is_mul1) : visitor(BF16{}, is_mul1);
+  };
+  codebook == Codebook::mul1 ? with(std::true_type{}) : with(std::false_type{});
+}
+
+}  // namespace keel::gpu::nvidia

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "ops/kernel.h"
+#include "ops/trellis.h"
+
+namespace keel::ops {
+
+// Trellis products of one input, in order: q, k and v, say, or an up projection and its gate. They
+// are one op so that a GPU can run them in one launch. Otherwise their outputs do not overlap.
+struct TrellisSet {
+  static constexpr std::string_view kName = "trellis";
+  static constexpr int kMostParts = 3;
+
+  struct Spec {
+    std::vector<Trellis::Spec> parts;  // all with experts, or none
+  };
+
+  struct Args {
+    std::array<Trellis::Args, kMostParts> parts;
+    int decode_rows = 0;
+  };
+
+  static std::string describe(const Spec& spec);
+  static void twin(const Spec& spec, const Args& args);
+
+  // A kernel for experts must serve both lanes.
+  static int rows_in(const Args& args, Lane lane);
+  static Args only(const Args& args, Lane lane);
+
+  // Runs a kernel on each part.
+  static Kernel<TrellisSet> in_turn(const Kernel<Trellis>& kernel);
+};
+
+}  // namespace keel::ops
