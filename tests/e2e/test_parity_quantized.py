@@ -99,10 +99,10 @@ def test_safetensors(run, steady, device, tmp_path, name):
     ("packer", "flags", "kernel"),
     [
         (Fp8(), (), "wgmma_w8a8"),
-        (Fp8(), ("--skip-kernels", "wgmma_w8a8"), "mma_w8a8"),
+        (Fp8(), ("--skip-kernels", "wgmma_w8a8", "wgmma"), "mma_w8a8"),
         (Awq(), ("--w4a8",), "wgmma_w4a8"),
         (SCATTERED, ("--w4a8",), "wgmma_w4a8"),
-        (ASYMMETRIC, ("--w4a8", "--skip-kernels", "wgmma_w4a8"), "mma_w4a8"),
+        (ASYMMETRIC, ("--w4a8", "--skip-kernels", "wgmma_w4a8", "wgmma"), "mma_w4a8"),
     ],
 )
 def test_eight_bit_prompts(serve, device, tmp_path, packer, flags, kernel):

@@ -70,7 +70,9 @@ def reference_perplexity(model):
 # int4 is reported. Its bound only tells a lossy format from a broken one.
 @pytest.mark.hub
 @pytest.mark.parametrize("model", [SMOL, GPT2])
-@pytest.mark.parametrize(("quantization", "bound"), [(None, 0.01), ("int8", 0.01), ("int4", 0.5)])
+@pytest.mark.parametrize(
+    ("quantization", "bound"), [(None, 0.01), ("int8", 0.01), ("fp8", 0.05), ("int4", 0.5)]
+)
 def test_perplexity(serve, model, quantization, bound):
     prompts, expected = reference_perplexity(model)
     flags = ("--quantization", quantization) if quantization else ()
