@@ -1,106 +1,10 @@
 #include "cli/flags.h"
 
-#include <limits>
-#include <tuple>
-
 #include "base/error.h"
-#include "cli/flag_values.h"
-#include "cli/picture_flags.h"
-#include "cli/speculative_config.h"
+#include "cli/flag_targets.h"
 
 namespace keel::cli {
 namespace {
-
-using Text = const std::string&;
-
-constexpr char kLoading[] = "Running the model";
-constexpr std::int64_t kAnyInt = std::numeric_limits<int>::max();
-constexpr std::int64_t kAnyLong = std::numeric_limits<std::int64_t>::max();
-
-template <class Target>
-Flags::Take text_into(Target& target) {
-  return [&target](Text text) { target = text; };
-}
-
-Flags::Take each_into(std::vector<std::string>& target) {
-  return [&target](Text text) { target.push_back(text); };
-}
-
-template <class Target>
-Flags::Take integer_into(Target& target, std::int64_t lowest, std::int64_t highest = kAnyInt) {
-  return [=, &target](Text text) { target = read_integer(text, lowest, highest); };
-}
-
-template <class Target>
-Flags::Take number_into(Target& target, double lowest, double highest) {
-  return [=, &target](Text text) { target = read_number(text, lowest, highest); };
-}
-
-void declare_model(const Flags& flags, LoadOptions& options) {
-  flags.value("--device", "NAME", "auto, cpu, cuda or hip; cuda:1 picks a card",
-              text_into(options.device));
-  flags.value("--threads", "N", "CPU threads (default: all usable cores)",
-              integer_into(options.threads, 1, 1024));
-  flags.values("--skip-kernels", "NAME", "Use the next in line after these, such as avx2",
-               each_into(options.skipped_kernels));
-  flags.value("--dtype", "TYPE", "auto, float32, float16 or bfloat16",
-              [&](Text text) { options.weights.dtype = read_dtype(text); });
-  flags.value("--quantization,-q", "TYPE",
-              "int4, int8 or fp8: quantize float weights while loading",
-              [&](Text text) { options.weights.quantization = read_quantization(text); });
-  flags.toggle("--w4a8", "On a GPU, multiply 4-bit weights by prompts rounded to 8 bits",
-               [&] { options.weights.w4a8 = true; });
-  flags.value("--load-format", "NAME", "auto, or dummy for random weights",
-              [&](Text text) { options.format = read_load_format(text); });
-  flags.value("--chat-template", "FILE", "A Jinja template to use in place of the model's",
-              text_into(options.chat_template));
-}
-
-void declare_engine(const Flags& flags, LoadOptions& options) {
-  EngineOptions& engine = options.engine;
-  flags.value("--max-model-len", "N", "The most tokens in a prompt and its answer", [&](Text text) {
-    engine.max_model_len.reset();
-    if (text != "auto" && text != "-1") engine.max_model_len = read_integer(text, 1, kAnyInt);
-  });
-  flags.value("--max-num-seqs", "N", "The most sequences that run at once",
-              integer_into(engine.max_sequences, 1, 1 << 16));
-  flags.value("--max-num-batched-tokens", "N", "The most tokens in one step",
-              integer_into(options.max_rows, 1, 1 << 20));
-  flags.value("--kv-cache-dtype", "TYPE", "auto, float32, float16, bfloat16, fp8 or int8",
-              [&](Text text) {
-                std::tie(options.weights.kv_cache_dtype, options.weights.kv_cache_codes) =
-                    read_cache_type(text);
-              });
-  flags.value("--kv-cache-memory-bytes", "N", "The size of the cache, such as 4G",
-              integer_into(engine.cache_bytes, 1, kAnyLong));
-  flags.value("--gpu-memory-utilization", "X", "The share of the GPU's memory to use (default 0.9)",
-              number_into(engine.gpu_memory_utilization, 0.01, 1));
-  flags.toggle("--no-enable-prefix-caching", "Compute every prompt afresh",
-               [&] { engine.prefix_caching = false; });
-  flags.toggle("--enforce-eager", "Do not replay GPU work as graphs",
-               [&] { engine.graphs = false; });
-  flags.value("--speculative-config", "JSON", R"(Such as {"method":"mtp"} or {"method":"ngram"})",
-              [&](Text text) {
-                engine.speculation = read_speculative_config(text);
-                options.weights.max_drafts = engine.speculation.drafts;
-                options.weights.draft_head =
-                    engine.speculation.method == SpeculationOptions::Method::mtp;
-              });
-}
-
-void declare_pictures(const Flags& flags, LoadOptions& options) {
-  flags.toggle("--language-model-only", "Leave the vision tower out",
-               [&] { options.language_model_only = true; });
-  flags.value("--limit-mm-per-prompt", "JSON", R"(The most pictures in a request: {"image":4})",
-              [&](Text text) {
-                int& most = options.picture_policy.most_pictures;
-                most = read_picture_limit(text, most);
-              });
-  flags.value("--mm-processor-kwargs", "JSON", R"(The area of a picture: {"max_pixels":1048576})",
-              [&](Text text) { options.picture_pixels = read_processor_kwargs(text); });
-  flags.value("--mm-processor-cache-gb", "X", "Host memory for decoded pictures (default 0.5)",
-              [&](Text text) { options.picture_cache_bytes = read_number(text, 0, 1024) * kGiB; });
-}
 
 void declare_sampling(const Flags& flags, TerminalOptions& options) {
   flags.value("--max-tokens", "N", "The most tokens in an answer",
@@ -116,31 +20,6 @@ void declare_sampling(const Flags& flags, TerminalOptions& options) {
 }
 
 }  // namespace
-
-void declare_load(const Flags& flags, LoadOptions& options) {
-  flags.value("MODEL,--model", "", "A hub id, a folder or a GGUF file", text_into(options.model));
-  declare_model(flags.under(kLoading), options);
-  declare_engine(flags.under(kLoading), options);
-}
-
-void declare_serve(const Flags& flags, LoadOptions& load, ServeOptions& options) {
-  declare_pictures(flags.under(kLoading), load);
-  flags.value("--host", "ADDRESS", "Where to listen (default 127.0.0.1)",
-              text_into(options.http.host));
-  flags.value("--port", "N", "Default 8000; 0 takes a free one",
-              integer_into(options.http.port, 0, 65535));
-  flags.values("--api-key", "KEY", "Ask clients for one of these", each_into(options.api_keys));
-  flags.values("--served-model-name", "NAME", "The model's names in the API (default MODEL)",
-               each_into(load.names));
-  flags.values("--allowed-media-domains", "HOST", "Download pictures from these (default: none)",
-               [&](Text text) { load.picture_policy.hosts.push_back(read_host(text)); });
-  flags.value("--timeout-keep-alive", "SECONDS", "Close a connection this idle (default 120)",
-              [&](Text text) {
-                options.http.idle_limit = std::chrono::seconds(read_integer(text, 1, 1 << 24));
-              });
-  flags.toggle("--disable-log-requests,--no-enable-log-requests", "Log no line for each request",
-               [&] { options.logs_requests = false; });
-}
 
 void declare_chat(const Flags& flags, TerminalOptions& options) {
   flags.value("--system-prompt", "TEXT", "The conversation's system message",

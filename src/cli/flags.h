@@ -6,8 +6,6 @@
 // The options must outlive the command line.
 namespace keel::cli {
 
-void declare_load(const Flags& flags, LoadOptions& options);
-void declare_serve(const Flags& flags, LoadOptions& load, ServeOptions& options);
 void declare_chat(const Flags& flags, TerminalOptions& options);
 void declare_generate(const Flags& flags, TerminalOptions& options);
 // Takes the place of declare_load(), as its model may be left out.

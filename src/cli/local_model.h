@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/thread_pool.h"
-#include "cli/options.h"
+#include "cli/load_options.h"
 #include "ops/plan.h"
 #include "server/served_model.h"
 

@@ -64,6 +64,11 @@ std::string Core::describe_memory(std::vector<MemoryPart> parts) const {
       options_.cache_bytes ? std::nullopt : std::optional(options_.gpu_memory_utilization));
 }
 
+Load Core::load() const {
+  return {scheduler_.running(), scheduler_.waiting(), cache_.pages_in_use(), size_.shape.pages,
+          scheduler_.preemptions()};
+}
+
 void Core::fail_all(const std::string& message) {
   running_.reset();
   scheduler_.remove_if([&](Sequence& sequence) {
@@ -89,6 +94,10 @@ std::optional<Core::Started> Core::start(std::span<const Work> step) {
   try {
     const std::size_t graphs = runner_.graphs_recorded();
     const Clock::time_point begun = Clock::now();
+    for (const Work& work : step) {
+      Job& job = *work.sequence->job;
+      if (!job.queued_seconds) job.queued_seconds = seconds_since(job.submitted);
+    }
     speculator_.add_drafts(scheduler_, step);
     memory_.apply(cache_.copies(), copy_pages_);
     runner_.encode(step, memory_.views());

@@ -30,6 +30,7 @@ class Core {
   // Its request must have passed check_request().
   void add(std::unique_ptr<Sequence> sequence) { scheduler_.add(std::move(sequence)); }
   void cancel(RequestId id, std::optional<int> choice) { scheduler_.cancel(id, choice); }
+  void hold(RequestId id, bool held) { scheduler_.hold(id, held); }
   void fail_all(const std::string& message);
 
   bool idle() const { return scheduler_.idle() && !running_; }
@@ -37,6 +38,7 @@ class Core {
   void step();
 
   const Counters& counters() const { return speculator_.counters(); }
+  Load load() const;
   long preemptions() const { return scheduler_.preemptions(); }
   long graph_steps() const { return runner_.graph_steps(); }
   int pages_in_use() const { return cache_.pages_in_use(); }

@@ -35,4 +35,13 @@ struct Counters {
   }
 };
 
+// What an engine has in hand.
+struct Load {
+  int running = 0;  // these two count sequences
+  int waiting = 0;
+  int pages_in_use = 0;  // by them; the others may still hold cached prefixes
+  int pages = 0;
+  long preemptions = 0;  // since it started
+};
+
 }  // namespace keel

@@ -45,7 +45,8 @@ void Core::deliver_awaited(const StepResults& results) {
     if (results.tokens[*draw] == ops::kNoToken) fail_job(*sequence.job, kNoDraw);
     if (sequence.job->failed) return;
     if (sequence.history.generated() == 1)
-      sequence.job->sink->on_prompt({*sequence.job->cached_tokens});
+      sequence.job->sink->on_prompt({.cached_tokens = *sequence.job->cached_tokens,
+                                     .queued_seconds = *sequence.job->queued_seconds});
     sequence.history.replace_last(results.tokens[*draw]);
     announce(sequence, results.token_scores[*draw]);
   });
@@ -63,8 +64,8 @@ void Core::deliver(const Work& work, const StepResults& results) {
   }
   if (sequence.pending() > 0) return;
   if (sequence.history.generated() == 0) {
-    job.sink->on_prompt(
-        {*job.cached_tokens, std::move(job.prompt_logprobs), runner_.take_alignment(job)});
+    job.sink->on_prompt({*job.cached_tokens, std::move(job.prompt_logprobs),
+                         runner_.take_alignment(job), *job.queued_seconds});
   }
   if (work.draws == 0) {
     sequence.choices.clear();

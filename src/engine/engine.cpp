@@ -17,7 +17,10 @@ namespace keel {
 class Engine::Loop {
  public:
   Loop(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options)
-      : decoder_(decoder), core_(decoder, plan, options), thread_([this] { run(); }) {}
+      : decoder_(decoder),
+        core_(decoder, plan, options),
+        on_failure_(options.on_failure),
+        thread_([this] { run(); }) {}
 
   ~Loop() {
     post([](Inbox& inbox) { inbox.stop = true; });
@@ -37,6 +40,15 @@ class Engine::Loop {
     return counters_;
   }
 
+  Load load() {
+    const std::lock_guard lock(mutex_);
+    return load_;
+  }
+
+  void hold(RequestId id, bool held) {
+    post([&](Inbox& inbox) { inbox.holds.emplace_back(id, held); });
+  }
+
   RequestId submit(Request request, std::shared_ptr<RequestSink> sink) {
     const RequestId id{next_id_++};
     auto sequence = std::make_unique<engine::Sequence>(id, std::move(request), std::move(sink));
@@ -52,6 +64,7 @@ class Engine::Loop {
   struct Inbox {
     std::vector<std::unique_ptr<engine::Sequence>> arrivals;
     std::vector<std::pair<RequestId, std::optional<int>>> cancellations;
+    std::vector<std::pair<RequestId, bool>> holds;
     bool stop = false;
   };
 
@@ -65,9 +78,10 @@ class Engine::Loop {
   Inbox collect() {
     std::unique_lock lock(mutex_);
     counters_ = core_.counters();
+    load_ = core_.load();
     posted_.wait(lock, [this] {
       return !core_.idle() || !inbox_.arrivals.empty() || !inbox_.cancellations.empty() ||
-             inbox_.stop;
+             !inbox_.holds.empty() || inbox_.stop;
     });
     return std::exchange(inbox_, {});
   }
@@ -77,6 +91,7 @@ class Engine::Loop {
       Inbox inbox = collect();
       for (auto& sequence : inbox.arrivals) core_.add(std::move(sequence));
       for (const auto& [id, choice] : inbox.cancellations) core_.cancel(id, choice);
+      for (const auto& [id, held] : inbox.holds) core_.hold(id, held);
       if (inbox.stop) return core_.fail_all("the server is shutting down");
       if (healthy_ && !core_.idle()) step();
       if (!healthy_) core_.fail_all(failure_);
@@ -90,11 +105,13 @@ class Engine::Loop {
       failure_ = fmt::format("the engine has stopped: {}", error.what());
       log::error("{}", failure_);
       healthy_ = false;
+      if (on_failure_) on_failure_(failure_);
     }
   }
 
   const Decoder& decoder_;
   engine::Core core_;
+  std::function<void(const std::string&)> on_failure_;
   std::atomic<std::uint64_t> next_id_ = 0;
   std::atomic<bool> healthy_ = true;
   std::string failure_;
@@ -102,6 +119,7 @@ class Engine::Loop {
   std::condition_variable posted_;
   Inbox inbox_;
   Counters counters_;
+  Load load_ = core_.load();
   std::thread thread_;
 };
 
@@ -128,6 +146,10 @@ RequestId Engine::submit(Request request, std::shared_ptr<RequestSink> sink) {
 }
 
 void Engine::cancel(RequestId id, std::optional<int> choice) { loop_->cancel(id, choice); }
+
+void Engine::hold(RequestId id, bool held) { loop_->hold(id, held); }
+
+Load Engine::load() const { return loop_->load(); }
 
 Counters Engine::counters() const { return loop_->counters(); }
 

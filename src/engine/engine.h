@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +16,7 @@ namespace keel {
 
 class Decoder;
 class Device;
+class Turns;
 namespace ops {
 class Plan;
 }
@@ -28,6 +30,14 @@ struct EngineOptions {
   bool prefix_caching = true;
   bool graphs = true;
   SpeculationOptions speculation;
+  std::optional<std::size_t> host_cache_bytes;  // for prefixes that a GPU evicts
+  // In seconds. The first is the longest that prompts may hold up a stream, or 0 for no limit.
+  double stall_budget = 0.25;
+  double step_time_limit = 300;
+  std::shared_ptr<Turns> turns;  // of the engines on one device; null if it is alone
+  // Called once, from any thread, when the engine stops being healthy. After a step that hangs, the
+  // engine cannot be destroyed.
+  std::function<void(const std::string& reason)> on_failure;
 };
 
 // Rows in a step, for users who do not say.
@@ -55,10 +65,15 @@ class Engine {
   // request that has ended, or for one choice of a beam search.
   void cancel(RequestId id, std::optional<int> choice = std::nullopt);
 
+  // A held request gets no more rows until it is let go, and keeps its memory only while no other
+  // needs it. It is for a reader that has fallen behind.
+  void hold(RequestId id, bool held);
+
   // As of the last step that has ended.
   Counters counters() const;
+  Load load() const;
 
-  // False once the device has failed for good.
+  // False once the device has failed for good, or a step has hung.
   bool healthy() const;
 
  private:

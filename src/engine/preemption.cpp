@@ -1,6 +1,7 @@
 // The part of the scheduler that takes memory back.
 
 #include <algorithm>
+#include <ranges>
 
 #include "engine/scheduler.h"
 
@@ -15,6 +16,12 @@ bool Scheduler::make_room(const Sequence& sequence, int rows, int spare_pages) {
 
 // Takes the state of the last that holds any, be it running or not.
 bool Scheduler::preempt_for(const Sequence& sequence) {
+  for (const auto& held : held_ | std::views::reverse) {
+    if (held->state.tokens == 0) continue;
+    ++preemptions_;
+    cache_.rewind(held->state, held->history, 0);
+    return true;
+  }
   Sequence* victim = last_idle_holder(sequence);
   const bool runs = !running_.empty() && running_.back()->rank() > sequence.rank() &&
                     (!victim || victim->rank() < running_.back()->rank());

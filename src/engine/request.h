@@ -101,6 +101,7 @@ struct PromptDone {
   std::vector<Logprobs> logprobs;  // if asked for: one for each prompt token but the first
   // If asked for: attention weights by prompt position, alignment head and position in the source.
   std::vector<float> alignment;
+  double queued_seconds = 0;  // from its submission to its first step
 };
 
 struct TokenDone {

@@ -31,7 +31,7 @@ void Scheduler::move_beams(Queue& from, Queue& to, bool waiting) {
 }
 
 void Scheduler::add(std::unique_ptr<Sequence> sequence) {
-  Queue& queue = sequence->waits_for_beams ? parked_ : waiting_;
+  Queue& queue = sequence->waits_for_beams ? parked_ : sequence->job->held ? held_ : waiting_;
   insert_by_rank(queue, std::move(sequence));
 }
 
@@ -43,8 +43,23 @@ void Scheduler::cancel(RequestId id, std::optional<int> choice) {
   });
 }
 
+// A search says nothing until it ends, so there is nothing to hold back.
+void Scheduler::hold(RequestId id, bool held) {
+  const auto move = [&](Queue& from, Queue& to) {
+    for (auto& sequence : from) {
+      if (sequence->job->id != id || sequence->job->search) continue;
+      sequence->job->held = held;
+      insert_by_rank(to, std::move(sequence));
+    }
+    std::erase(from, nullptr);
+  };
+  if (!held) return move(held_, waiting_);
+  move(running_, held_);
+  move(waiting_, held_);
+}
+
 void Scheduler::remove_if(FunctionRef<bool(Sequence&)> gone) {
-  for (Queue* queue : {&running_, &waiting_, &parked_}) {
+  for (Queue* queue : {&running_, &waiting_, &parked_, &held_}) {
     for (auto& sequence : *queue) {
       if (!gone(*sequence)) continue;
       cache_.release(sequence->state);
@@ -55,7 +70,7 @@ void Scheduler::remove_if(FunctionRef<bool(Sequence&)> gone) {
 }
 
 void Scheduler::for_each(FunctionRef<void(Sequence&)> visit) {
-  for (const Queue* queue : {&running_, &waiting_, &parked_}) {
+  for (const Queue* queue : {&running_, &waiting_, &parked_, &held_}) {
     for (const auto& sequence : *queue) visit(*sequence);
   }
 }
@@ -213,7 +228,7 @@ void Scheduler::spend(const Work& work, int sign) {
 
 void Scheduler::audit() const {
   std::vector<const SequenceState*> states;
-  for (const Queue* queue : {&running_, &waiting_, &parked_}) {
+  for (const Queue* queue : {&running_, &waiting_, &parked_, &held_}) {
     for (const auto& sequence : *queue) states.push_back(&sequence->state);
   }
   cache_.audit(states);

@@ -36,6 +36,8 @@ class Scheduler {
   // Queues a new sequence, or a fork that holds a share of its parent's state.
   void add(std::unique_ptr<Sequence> sequence);
   void cancel(RequestId id, std::optional<int> choice);
+  // A held request's sequences are set aside, and are the first to lose their memory.
+  void hold(RequestId id, bool held);
   // Drops sequences and frees their state.
   void remove_if(FunctionRef<bool(Sequence&)> gone);
   void for_each(FunctionRef<void(Sequence&)> visit);
@@ -48,6 +50,8 @@ class Scheduler {
   void add_drafts(std::size_t index, int wanted);
 
   bool idle() const { return running_.empty() && waiting_.empty(); }
+  int running() const { return static_cast<int>(running_.size() + parked_.size() + held_.size()); }
+  int waiting() const { return static_cast<int>(waiting_.size()); }
   long preemptions() const { return preemptions_; }
   // Throws unless the sequences account for all of the cache that is in use.
   void audit() const;
@@ -75,6 +79,7 @@ class Scheduler {
   Queue running_;
   Queue waiting_;
   Queue parked_;  // beams that wait for others, which are in the queues above
+  Queue held_;
   std::vector<Work> step_;
   StepBudget left_;
   bool prompt_is_open_ = false;  // one that this step does not finish has had its turn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -29,8 +30,11 @@ struct Job {
   std::vector<float> alignment;  // as the device gives it, for the first `aligned` positions
   int aligned = 0;
   bool failed = false;
+  bool held = false;
   std::optional<BeamSearch> search;
   std::vector<Sequence*> beams;  // by number, after the first round. They all end together
+  std::chrono::steady_clock::time_point submitted = std::chrono::steady_clock::now();
+  std::optional<double> queued_seconds;
 };
 
 // One line of tokens. A request starts as one, and forks when its first tokens are drawn.

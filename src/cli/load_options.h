@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "cli/command_line.h"
+#include "engine/engine.h"
+#include "models/registry.h"
+#include "server/served_model.h"
+
+namespace keel::cli {
+
+// Which model to run, and how.
+struct LoadOptions {
+  std::string model;
+  std::vector<std::string> names;  // empty: `model`
+  std::string device = "auto";
+  std::optional<int> threads;
+  std::vector<std::string> skipped_kernels;
+  std::optional<std::string> chat_template;  // a file, or the template itself
+  LoadFormat format = LoadFormat::stored;
+  ModelOptions weights;
+  std::optional<int> max_rows;
+  EngineOptions engine;
+  bool language_model_only = false;
+  media::PixelBounds picture_pixels;
+  PicturePolicy picture_policy;
+  std::size_t picture_cache_bytes = 512 * kMiB;
+};
+
+// The options must outlive the command line.
+void declare_model(const Flags& flags, LoadOptions& options);
+void declare_engine(const Flags& flags, LoadOptions& options);
+void declare_pictures(const Flags& flags, LoadOptions& options);
+// MODEL, and the first two of those.
+void declare_load(const Flags& flags, LoadOptions& options);
+
+}  // namespace keel::cli
