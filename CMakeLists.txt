@@ -19,7 +19,8 @@ include(cmake/layering.cmake)
 # A folder may use only those before it.
 set(folders base tensor runtime ops backends)
 if(NOT KEEL_KERNELS_ONLY)
-  list(APPEND folders checkpoint text media state layers models engine pipeline server bench cli)
+  list(APPEND folders checkpoint text media state layers models engine pipeline server bench
+       verify cli)
 endif()
 foreach(folder ${folders})
   add_subdirectory(src/${folder})

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "bench/baseline.h"
 #include "bench/prompts.h"
 #include "bench/protocol.h"
 #include "bench/transport.h"
@@ -14,27 +15,9 @@
 namespace keel::bench {
 namespace {
 
-// No route tells a vocabulary's size. Published ones have 32,000 ids or more, with their special
-// tokens at either end. The narrow range is for toy models.
-constexpr TokenRange kUsualTokens{1000, 29'999};
-constexpr TokenRange kFewTokens{3, 127};
-
 constexpr Cell kLargestCell{1 << 24, 1 << 20, 4096};
 constexpr int kWarmUpInput = 32;
 constexpr int kWarmUpOutput = 4;
-
-std::string api_root(std::string_view url) {
-  require(url.starts_with("http://") || url.starts_with("https://"),
-          "the URL '{}' must start with http:// or https://", url);
-  for (const std::string_view tail : {"/", "/completions", "/v1"}) {
-    if (url.ends_with(tail)) url.remove_suffix(tail.size());
-  }
-  return std::string(url) + "/v1";
-}
-
-std::string describe(const Cell& cell) {
-  return fmt::format("{}x{}x{}", cell.input, cell.output, cell.concurrency);
-}
 
 void check(const Cell& cell) {
   require(std::min({cell.input, cell.output, cell.concurrency}) >= 1 &&
@@ -133,6 +116,10 @@ std::vector<Cell> standard_cells(bool gpu) {
   return cells;
 }
 
+std::string describe(const Cell& cell) {
+  return fmt::format("{}x{}x{}", cell.input, cell.output, cell.concurrency);
+}
+
 Cell parse_cell(std::string_view text) {
   Cell cell{};
   const char* at = text.data();
@@ -151,12 +138,15 @@ Cell parse_cell(std::string_view text) {
 Report run(const Options& options) {
   require(options.repeats >= 1, "repeats must be at least 1");
   for (const Cell& cell : options.cells) check(cell);
+  if (options.baseline) expect_cells(*options.baseline, options.cells);
   const std::uint64_t seed = options.seed ? *options.seed : std::random_device()();
   Client client(options, seed);
+  if (options.baseline) expect_model(options.baseline->file, client.model().name);
   Report report{options.url, client.model().name, seed, options.repeats};
   for (const Cell& cell : options.cells) {
     report.results.push_back(run_cell(client, cell, options));
   }
+  if (options.baseline) compare(report, *options.baseline, options.tolerance);
   return report;
 }
 

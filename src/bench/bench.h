@@ -18,6 +18,8 @@ struct Cell {
   int input;
   int output;
   int concurrency;
+
+  bool operator==(const Cell&) const = default;
 };
 
 // 1,024 / 512 and 16,384 / 1,024, at 1 and 8 requests, and at 64 too on a GPU.
@@ -25,6 +27,9 @@ std::vector<Cell> standard_cells(bool gpu);
 
 // Reads INPUTxOUTPUTxCONCURRENCY, such as "1024x512x8".
 Cell parse_cell(std::string_view text);
+std::string describe(const Cell& cell);
+
+struct Baseline;
 
 struct Options {
   std::string url;      // with or without /v1
@@ -34,6 +39,8 @@ struct Options {
   int repeats = 1;                     // each figure is the median of this many rounds
   std::optional<std::uint64_t> seed;   // of the prompts; a fresh one if there is none
   std::function<Counters()> counters;  // the engine's, if it runs in this process
+  const Baseline* baseline = nullptr;  // to compare with
+  double tolerance = 0.1;              // the share by which a rate may fall below it
 };
 
 struct Result {
@@ -43,12 +50,22 @@ struct Result {
   std::optional<Counters> counters;  // over all its rounds
 };
 
+// One rate of one cell, against a baseline.
+struct Change {
+  Cell cell;
+  std::string rate;
+  double before = 0;
+  std::optional<double> now;  // none if it could not be measured again
+  bool regressed = false;
+};
+
 struct Report {
   std::string url;
   std::string model;
   std::uint64_t seed = 0;
   int repeats = 1;
   std::vector<Result> results;
+  std::vector<Change> changes;
 };
 
 // Warms the server up and measures each cell, logging progress. A request that fails, is answered

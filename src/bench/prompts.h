@@ -14,6 +14,11 @@ struct TokenRange {
   Token last;
 };
 
+// No route tells a vocabulary's size. Published ones have 32,000 ids or more, with their special
+// tokens at either end. The narrow range is for toy models.
+inline constexpr TokenRange kUsualTokens{1000, 29'999};
+inline constexpr TokenRange kFewTokens{3, 127};
+
 // Random prompts, the same on any platform for one seed. Their first tokens take turns through
 // the range, so that no two have a prefix in common.
 class Prompts {

@@ -12,31 +12,6 @@ namespace {
 // A server that caches single tokens may find its own BOS, and one more by chance.
 constexpr int kHarmlessCachedTokens = 2;
 
-// Null if there is no such member.
-const Json& member(const Json& object, const char* key) {
-  static const Json null;
-  const auto found = object.find(key);
-  return found == object.end() ? null : *found;
-}
-
-std::optional<int> count_in(const Json& object, const char* key) {
-  const Json& count = member(object, key);
-  return count.is_number_unsigned() ? std::optional(count.get<int>()) : std::nullopt;
-}
-
-// The message of OpenAI's error object, or else the start of whatever came, on one line.
-std::string complaint(std::string_view body) {
-  const Json json = Json::parse(body, nullptr, false);
-  const Json& message = member(member(json, "error"), "message");
-  std::string text = message.is_string() ? message.get<std::string>() : std::string(body);
-  std::replace_if(text.begin(), text.end(), [](unsigned char c) { return c < ' '; }, ' ');
-  return text.substr(0, 300);
-}
-
-void require_ok(const Recording& reply) {
-  if (!reply.ok()) fail("the server answered {}: {}", reply.status, complaint(reply.body));
-}
-
 // Gathers what the events of one stream say.
 class Stream {
  public:
@@ -114,13 +89,46 @@ class Stream {
 
 }  // namespace
 
+std::string api_root(std::string_view url) {
+  require(url.starts_with("http://") || url.starts_with("https://"),
+          "the URL '{}' must start with http:// or https://", url);
+  for (const std::string_view tail : {"/", "/completions", "/v1"}) {
+    if (url.ends_with(tail)) url.remove_suffix(tail.size());
+  }
+  return std::string(url) + "/v1";
+}
+
+const Json& member(const Json& object, const char* key) {
+  static const Json null;
+  const auto found = object.find(key);
+  return found == object.end() ? null : *found;
+}
+
+std::optional<int> count_in(const Json& object, const char* key) {
+  const Json& count = member(object, key);
+  return count.is_number_unsigned() ? std::optional(count.get<int>()) : std::nullopt;
+}
+
+std::string complaint(std::string_view body) {
+  const Json json = Json::parse(body, nullptr, false);
+  const Json& message = member(member(json, "error"), "message");
+  std::string text = message.is_string() ? message.get<std::string>() : std::string(body);
+  std::replace_if(text.begin(), text.end(), [](unsigned char c) { return c < ' '; }, ' ');
+  return text.substr(0, 300);
+}
+
+void require_ok(const Recording& reply) {
+  if (!reply.ok()) fail("the server answered {}: {}", reply.status, complaint(reply.body));
+}
+
 ServedModel read_model(const Recording& reply, const std::string& wanted) {
   require_ok(reply);
   const Json list = Json::parse(reply.body, nullptr, false);
   for (const Json& model : member(list, "data")) {
     const Json& name = member(model, "id");
     if (name.is_string() && (wanted.empty() || name == wanted)) {
-      return {name.get<std::string>(), count_in(model, "max_model_len")};
+      return {name.get<std::string>(), count_in(model, "max_model_len"),
+              member(model, "owned_by") == "keel"};
     }
   }
   require(wanted.empty(), "the server does not list the model '{}'", wanted);
@@ -153,7 +161,9 @@ Timeline read_completion(const Recording& reply, int input, int output) {
       stream.add(line.substr(5), piece.time);
     }
   }
-  return stream.timeline(input, output);
+  Timeline timeline = stream.timeline(input, output);
+  timeline.sent = reply.sent;
+  return timeline;
 }
 
 }  // namespace keel::bench

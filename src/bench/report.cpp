@@ -77,6 +77,18 @@ std::string format_rows(const Report& report, Columns (*columns_of)(const Result
   return table + "\n";
 }
 
+std::string format_changes(const Report& report) {
+  if (report.changes.empty()) return "";
+  std::string table = "\n input  output  requests  tok/s    baseline       now   change\n";
+  for (const auto& [cell, rate, before, now, regressed] : report.changes) {
+    table += fmt::format("{:6}  {:6}  {:8}  {:7}  {:>8}  {:>8}  {:>7}{}\n", cell.input, cell.output,
+                         cell.concurrency, rate, format_figure(before), format_figure(now),
+                         now ? fmt::format("{:+.1f}%", 100 * (*now / before - 1)) : "-",
+                         regressed ? "  FAILED" : "");
+  }
+  return table;
+}
+
 void add_columns(Json& row, const Columns& columns) {
   for (const Column& column : columns)
     row[column.key] = column.value ? Json(*column.value) : Json();
@@ -91,7 +103,8 @@ std::string format_table(const Report& report) {
   const bool drafted = std::ranges::any_of(report.results, [](const Result& result) {
     return result.counters && result.counters->drafted > 0;
   });
-  return drafted ? table + format_rows(report, step_columns, false) : table;
+  if (drafted) table += format_rows(report, step_columns, false);
+  return table + format_changes(report);
 }
 
 std::string format_json(const Report& report) {
@@ -104,6 +117,11 @@ std::string format_json(const Report& report) {
     add_columns(row, figure_columns(result));
     if (result.counters) add_columns(row, step_columns(result));
     if (!result.note.empty()) row["note"] = result.note;
+    for (const Change& change : report.changes) {
+      if (change.cell != result.cell) continue;
+      row["baseline"][change.rate + "_tok_s"] = {{"value", change.before},
+                                                 {"regressed", change.regressed}};
+    }
     cells.push_back(std::move(row));
   }
   const Json json{{"url", report.url},

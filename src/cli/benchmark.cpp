@@ -1,10 +1,11 @@
 #include <algorithm>
-#include <future>
 #include <iostream>
 
+#include "base/error.h"
+#include "bench/baseline.h"
 #include "cli/commands.h"
 #include "cli/local_model.h"
-#include "server/api.h"
+#include "cli/loopback_server.h"
 
 namespace keel::cli {
 namespace {
@@ -39,44 +40,44 @@ std::string format_profile(const ops::Plan& plan) {
   return table;
 }
 
-void measure(bench::Options run, bool gpu, bool json) {
-  if (run.cells.empty()) run.cells = bench::standard_cells(gpu);
-  const bench::Report report = bench::run(run);
+bench::Report measure(bench::Options run, bool gpu, bool json) {
+  if (run.cells.empty())
+    run.cells = run.baseline ? run.baseline->cells : bench::standard_cells(gpu);
+  bench::Report report = bench::run(run);
   std::cout << (json ? bench::format_json(report) : bench::format_table(report)) << std::flush;
+  return report;
 }
 
-// The requests take the same way as any client's, through a socket.
-void measure_locally(LoadOptions load, const BenchOptions& options) {
+bench::Report measure_locally(LoadOptions load, bench::Options run, const BenchOptions& options) {
   if (options.profile) load.engine.graphs = false;
-  http::Server server({.port = 0});
   LocalModel model(load);
-  model.served().logs_requests = false;
   model.plan().set_profiling(options.profile);
-  Api api(model.served(), {});
-
-  bench::Options run = options.run;
-  run.url = server.url();
   run.counters = [&] { return model.served().engine->counters(); };
-  const bool gpu = !model.plan().backend().device().is_host();
-  auto serving = std::async(std::launch::async, [&] { server.run(api); });
-  try {
-    measure(std::move(run), gpu, options.json);
-  } catch (...) {
-    server.stop();
-    throw;
-  }
-  server.stop();
-  serving.get();
+  bench::Report report;
+  with_loopback_server(model, [&](const std::string& url) {
+    run.url = url;
+    report = measure(run, !model.plan().backend().device().is_host(), options.json);
+  });
   if (options.profile) (options.json ? std::cerr : std::cout) << format_profile(model.plan());
+  return report;
 }
 
 }  // namespace
 
 void benchmark(const LoadOptions& load, const BenchOptions& options) {
-  if (options.run.url.empty()) return measure_locally(load, options);
+  const auto& [against, save_to] = options.baselines;
+  std::optional<bench::Baseline> baseline;
   bench::Options run = options.run;
-  run.model = load.model;
-  measure(std::move(run), false, options.json);
+  if (against) run.baseline = &baseline.emplace(bench::read_baseline(*against));
+  if (!run.url.empty()) run.model = load.model;
+  const bench::Report report =
+      run.url.empty() ? measure_locally(load, run, options) : measure(run, false, options.json);
+
+  const auto regressions = std::ranges::count_if(report.changes, &bench::Change::regressed);
+  require(regressions == 0, "{} of {} rates are missing, or over {:g}% below the baseline{}",
+          regressions, report.changes.size(), 100 * run.tolerance,
+          save_to ? ", so none were saved" : "");
+  if (save_to) bench::save_baseline(*save_to, report);
 }
 
 }  // namespace keel::cli

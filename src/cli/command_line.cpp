@@ -2,9 +2,11 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <iostream>
 #include <utility>
 
 #include "base/error.h"
+#include "cli/vllm_flags.h"
 
 namespace keel::cli {
 namespace {
@@ -29,24 +31,35 @@ CLI::Option* add_option(CLI::App& command, const std::string& names, const std::
 
 void Flags::value(const std::string& names, const std::string& kind, const std::string& help,
                   const Take& take) const {
-  add_option(*command_, names, help, take)->type_name(kind)->group(heading_)->take_last();
+  const Take noted = command_->settings.declare(names, heading_, Arity::one, take);
+  add_option(*command_->app, names, help, noted)->type_name(kind)->group(heading_)->take_last();
 }
 
 void Flags::values(const std::string& names, const std::string& kind, const std::string& help,
                    const Take& take) const {
-  CLI::Option* option = add_option(*command_, names, help, take);
+  const Take noted = command_->settings.declare(names, heading_, Arity::many, take);
+  CLI::Option* option = add_option(*command_->app, names, help, noted);
   option->type_name(kind)->group(heading_)->expected(1, -1)->allow_extra_args()->take_all();
 }
 
 void Flags::toggle(const std::string& names, const std::string& help,
                    std::function<void()> set) const {
-  command_->add_flag_callback(names, std::move(set), help)->group(heading_);
+  const Take noted = command_->settings.declare(names, heading_, Arity::none,
+                                                [set = std::move(set)](const auto&) { set(); });
+  command_->app->add_flag_callback(names, [noted] { noted("true"); }, help)->group(heading_);
+}
+
+void Flags::allow_recipes() const {
+  Command& command = *command_;
+  add_option(*command.app, "--recipe", "Flags from a built-in recipe or a TOML file",
+             [&command](const std::string& text) { command.recipe = text; })
+      ->type_name("NAME_OR_FILE");
+  command.app->add_flag_callback(
+      "--dry-run", [&command] { command.dry_run = true; }, "Print the settings and stop");
 }
 
 void Flags::exclude(const std::string& name, const std::string& heading) const {
-  for (CLI::Option* other : command_->get_options()) {
-    if (other->get_group() == heading) other->excludes(command_->get_option(name));
-  }
+  command_->settings.exclude(name, heading);
 }
 
 CommandLine::CommandLine(const std::string& description, const std::string& version)
@@ -60,21 +73,33 @@ CommandLine::~CommandLine() = default;
 
 Flags CommandLine::add_command(const std::string& name, const std::string& help,
                                std::function<void()> run) {
-  return {*app_->add_subcommand(name, help)->callback(std::move(run)), "Options"};
+  commands_.push_back({app_->add_subcommand(name, help), std::move(run), Settings(name)});
+  return {commands_.back(), "Options"};
 }
 
-void CommandLine::run(std::vector<std::string> arguments) {
-  std::ranges::reverse(arguments);
+void CommandLine::run(const std::vector<std::string>& arguments) {
+  std::vector<std::string> reversed = without_vllm_flags(arguments);
+  std::ranges::reverse(reversed);
   try {
-    app_->parse(std::move(arguments));
+    app_->parse(std::move(reversed));
   } catch (const CLI::Success& request) {
     app_->exit(request);
     return;
   } catch (const CLI::ParseError& error) {
     fail("{} (see --help)", error.what());
   }
-  require(!app_->get_subcommands().empty(),
-          "give a command, such as keel serve MODEL (see --help)");
+  const auto command =
+      std::ranges::find_if(commands_, [](const Command& one) { return one.app->parsed(); });
+  require(command != commands_.end(), "give a command, such as keel serve MODEL (see --help)");
+  if (command->recipe) {
+    command->settings.apply(read_recipe(*command->recipe), arguments, commands_.front().settings);
+  }
+  command->settings.check_exclusions();
+  if (command->dry_run) {
+    std::cout << command->settings.describe() << std::flush;
+  } else {
+    command->run();
+  }
 }
 
 }  // namespace keel::cli

@@ -11,5 +11,7 @@ void generate(const LoadOptions& load, const TerminalOptions& options);
 void transcribe(LoadOptions load, const TranscribeOptions& options);
 void quantize(const QuantizeOptions& options);
 void benchmark(const LoadOptions& load, const BenchOptions& options);
+void run_probes(const LoadOptions& load, const VerifyOptions& options);
+void doctor(const LoadOptions& load, const DoctorOptions& options);
 
 }  // namespace keel::cli

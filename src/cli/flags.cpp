@@ -1,5 +1,9 @@
 #include "cli/flags.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "base/error.h"
 #include "cli/flag_targets.h"
 
@@ -17,6 +21,23 @@ void declare_sampling(const Flags& flags, TerminalOptions& options) {
   flags.value("--seed", "N", "Makes an answer repeatable",
               integer_into(options.seed, -kAnyLong, kAnyLong));
   flags.values("--stop", "TEXT", "End an answer before any of these", each_into(options.stops));
+}
+
+void declare_json(const Flags& flags, bool& json) {
+  flags.toggle("--json", "Print JSON in place of a table", [&] { json = true; });
+}
+
+void declare_baselines(const Flags& flags, BaselinePaths& paths) {
+  const auto path_into = [](std::optional<std::string>& path) {
+    return [&path](Text text) {
+      require(!text.empty(), "it must name a file");
+      path = text;
+    };
+  };
+  flags.value("--baseline", "FILE", "Compare with the results saved here",
+              path_into(paths.against));
+  flags.value("--save-baseline", "FILE", "Save the results here, unless the run fails",
+              path_into(paths.save_to));
 }
 
 }  // namespace
@@ -63,6 +84,7 @@ void declare_transcribe(const Flags& flags, LoadOptions& load, TranscribeOptions
               integer_into(search.seed, 0, kAnyLong));
   declare_model(flags.under(kLoading), load);
   declare_engine(flags.under(kLoading), load);
+  flags.allow_recipes();
 }
 
 void declare_quantize(const Flags& flags, QuantizeOptions& options) {
@@ -85,10 +107,40 @@ void declare_bench(const Flags& flags, LoadOptions& load, BenchOptions& options)
   flags.value("--repeats", "N", "Report the median of this many rounds",
               integer_into(run.repeats, 1, 1000));
   flags.value("--seed", "N", "Of the random prompts", integer_into(run.seed, 0, kAnyLong));
-  flags.toggle("--json", "Print JSON in place of a table", [&] { options.json = true; });
+  declare_json(flags, options.json);
+  declare_baselines(flags, options.baselines);
+  flags.value("--tolerance", "PERCENT", "How far a rate may fall below the baseline (default 10)",
+              [&](Text text) { run.tolerance = read_number(text, 0, 100) / 100; });
   flags.under(kLoading).toggle("--profile", "Also print the time in each op; slows a GPU down",
                                [&] { options.profile = true; });
   flags.exclude("--url", kLoading);
+}
+
+void declare_verify(const Flags& flags, LoadOptions& load, VerifyOptions& options) {
+  declare_pictures(flags.under(kLoading), load);
+  verify::Endpoint& endpoint = options.run.endpoint;
+  flags.value("--url", "URL", "Probe this server; MODEL is then a name that it serves",
+              text_into(endpoint.url));
+  flags.value("--api-key", "KEY", "That server's key", text_into(endpoint.api_key));
+  const std::string probes = fmt::to_string(fmt::join(verify::kProbes, ", "));
+  flags.values("--probe", "NAME", "Run only these of " + probes, [&, probes](Text text) {
+    require(std::ranges::count(verify::kProbes, text) > 0, "it must be one of {}", probes);
+    options.run.probes.insert(text);
+  });
+  flags.value("--long-prompt", "N", "Its tokens (default 2048, or 16384 on a local GPU)",
+              integer_into(options.long_prompt, verify::kShortestLongPrompt, 1 << 24));
+  flags.value("--max-gap-ms", "MS", "The longest pause that passes (default 1.2 stall budgets)",
+              number_into(options.max_gap_ms, 0, 1e7));
+  flags.value("--timeout", "SECONDS", "The longest that a request may take (default 1200)",
+              number_into(endpoint.time_limit, 0.001, 1e6));
+  declare_json(flags, options.json);
+  declare_baselines(flags, options.baselines);
+  flags.exclude("--url", kLoading);
+}
+
+void declare_doctor(const Flags& flags, LoadOptions& load, DoctorOptions& options) {
+  declare_pictures(flags.under(kLoading), load);
+  declare_json(flags, options.json);
 }
 
 }  // namespace keel::cli

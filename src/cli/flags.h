@@ -12,5 +12,7 @@ void declare_generate(const Flags& flags, TerminalOptions& options);
 void declare_transcribe(const Flags& flags, LoadOptions& load, TranscribeOptions& options);
 void declare_quantize(const Flags& flags, QuantizeOptions& options);
 void declare_bench(const Flags& flags, LoadOptions& load, BenchOptions& options);
+void declare_verify(const Flags& flags, LoadOptions& load, VerifyOptions& options);
+void declare_doctor(const Flags& flags, LoadOptions& load, DoctorOptions& options);
 
 }  // namespace keel::cli

@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
-#include "cli/vllm_flags.h"
 
 namespace keel::cli {
 namespace {
@@ -17,10 +16,13 @@ void run(const std::vector<std::string>& arguments) {
   TranscribeOptions transcribing;
   QuantizeOptions quantizing;
   BenchOptions measuring;
+  VerifyOptions probing;
+  DoctorOptions examining;
   CommandLine line("Keel serves text and speech models over the OpenAI API.", KEEL_VERSION);
   const auto command = [&](const char* name, const char* help, std::function<void()> action) {
     Flags flags = line.add_command(name, help, std::move(action));
     declare_load(flags, load);
+    flags.allow_recipes();
     return flags;
   };
   declare_serve(command("serve", "Serve a model over HTTP", [&] { serve(load, serving); }), load,
@@ -37,7 +39,13 @@ void run(const std::vector<std::string>& arguments) {
   declare_bench(
       command("bench", "Measure a model or a server", [&] { benchmark(load, measuring); }), load,
       measuring);
-  line.run(without_vllm_flags(arguments));
+  declare_verify(
+      command("verify", "Check that a model or a server works", [&] { run_probes(load, probing); }),
+      load, probing);
+  declare_doctor(command("doctor", "Check this machine's devices and kernels",
+                         [&] { doctor(load, examining); }),
+                 load, examining);
+  line.run(arguments);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "cli/serve_options.h"
 #include "pipeline/transcription/options.h"
 #include "server/audio/formats.h"
+#include "verify/verify.h"
 
 namespace keel::cli {
 
@@ -41,10 +42,28 @@ struct QuantizeOptions {
   std::optional<int> threads;
 };
 
+struct BaselinePaths {
+  std::optional<std::string> against;
+  std::optional<std::string> save_to;
+};
+
 struct BenchOptions {
   bench::Options run{.cells = {}};  // with no cells, the standard ones for the device
   bool json = false;
   bool profile = false;
+  BaselinePaths baselines;
+};
+
+struct VerifyOptions {
+  verify::Options run;
+  std::optional<int> long_prompt;  // these two otherwise follow the device and the stall budget
+  std::optional<double> max_gap_ms;
+  bool json = false;
+  BaselinePaths baselines;
+};
+
+struct DoctorOptions {
+  bool json = false;
 };
 
 }  // namespace keel::cli

@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from api_support import tiny_model
@@ -13,6 +14,7 @@ from launch import PATIENCE
 
 PREFILL = 0.05  # seconds
 STEP = 0.01
+BASELINES = Path(__file__).resolve().parents[1] / "verify/baselines"
 FIGURES = [
     "prefill_tok_s",
     "decode_tok_s",
@@ -181,6 +183,25 @@ def test_a_failure_is_never_a_figure(bench, mock, fault, message):
     mock.fault = fault
     error = error_of(bench(mock.url))
     assert "100x20x3" in error and message in error
+
+
+def test_a_baseline_gives_the_cells_and_finds_a_slower_server(bench, mock, tmp_path):
+    path = tmp_path / "baseline.json"
+    (cell,) = report_of(bench(mock.url, "--json", "--save-baseline", path))["cells"]
+    compared = bench(mock.url, "--json", "--baseline", path, "--tolerance", "100", cells=())
+    (again,) = json.loads(compared.stdout)["cells"]
+    assert again["baseline"]["output_tok_s"] == {"value": cell["output_tok_s"], "regressed": False}
+
+    # The mock's pauses keep it far below this file's prefill rate, and its output rate is tiny.
+    old = BASELINES / "bench-1.json"
+    saved = path.read_bytes()
+    result = bench(mock.url, "--baseline", old, "--save-baseline", path, cells=())
+    failures = [line.split()[3] for line in result.stdout.splitlines() if "FAILED" in line]
+    assert result.returncode == 1 and failures == ["prefill"] and path.read_bytes() == saved
+
+    assert "has no cell 9x9x3" in error_of(bench(mock.url, "--baseline", old, cells=["9x9x3"]))
+    assert "not of 'second'" in error_of(bench(mock.url, "second", "--baseline", old))
+    assert "of keel verify" in error_of(bench(mock.url, "--baseline", BASELINES / "verify-1.json"))
 
 
 def test_a_server_that_is_not_there(bench):

@@ -1,0 +1,1 @@
+keel_library(verify USES bench ops)

@@ -1,0 +1,1 @@
+keel_test(verify keel_verify keel_backends)
