@@ -84,6 +84,7 @@ Recipe read_recipe(const std::string& name_or_file) {
     }
     recipe.entries.push_back(std::move(entry));
   }
+  require(!recipe.entries.empty(), "recipe {} sets nothing", recipe.name);
   std::ranges::sort(recipe.entries, {}, &Recipe::Entry::line);
   return recipe;
 }

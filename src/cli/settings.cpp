@@ -73,7 +73,11 @@ std::string toml_for(const std::string& value) {
   const Json number = Json::parse(value, nullptr, false);
   const bool bare =
       number.is_number() && value.size() < 16 && number.dump() == value && !value.ends_with(".0");
-  return bare ? value : Json(value).dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (bare) return value;
+  const bool plain =
+      std::ranges::all_of(value, [](char c) { return c >= ' ' && c <= '~' && c != '\''; });
+  if (plain && value.find('"') != value.npos) return fmt::format("'{}'", value);
+  return Json(value).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace

@@ -15,10 +15,10 @@ struct Series {
 
 inline constexpr std::array<Series, 5> kSeries{{
     {"11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,", "22, 23, 24"},
-    {"January, February, March, April, May, June,", "July, August, September"},
+    {"Jan Feb Mar Apr May Jun", "Jul Aug Sep"},
     {"a b c d e f g h i j k l m", "n o p"},
     {"Sunday, Monday, Tuesday, Wednesday,", "Thursday, Friday"},
-    {"red fox, old oak, wet road, red fox, old oak, wet road, red fox,", "old oak, wet road"},
+    {"1990\n1991\n1992\n1993\n1994\n", "1995\n1996"},
 }};
 
 // These have no one answer, so a small change in the arithmetic shows.

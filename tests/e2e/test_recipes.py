@@ -65,14 +65,8 @@ def test_the_command_line_overrides_a_recipe(dry_run, recipe):
         "enforce-eager": True,
         "no-enable-prefix-caching": True,
     }
-    flags = [
-        "--port",
-        "1",
-        "--served-model-name",
-        "x",
-        "--enforce-eager=false",
-        "--enable-prefix-caching",
-    ]
+    flags = ["--port=1", "--served-model-name=x", "--enforce-eager=false"]
+    flags.append("--enable-prefix-caching")
     result = dry_run("serve", "c/d", *flags, "--recipe", path)
     assert settings_of(result) == kept | {"model": "c/d", "port": 1, "served-model-name": ["x"]}
     assert f"# recipe {path}, line 4" in result.stdout and "# the command line" in result.stdout
@@ -122,6 +116,11 @@ def test_a_bad_recipe_names_its_file_and_line(dry_run, recipe, text, words):
     result = dry_run("serve", "--recipe", path)
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1 and f"recipe {path}, line 2: " in line and words in line
+
+
+def test_an_empty_or_missing_recipe_is_an_error(dry_run, recipe):
+    assert "sets nothing" in dry_run("serve", "--recipe", recipe("# port = 1")).stderr
+    assert "cannot open missing.toml" in dry_run("serve", "--recipe", "missing.toml").stderr
 
 
 def test_a_url_excludes_a_recipes_flags_for_loading(dry_run):

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.h"
+#include "base/log.h"
 #include "base/units.h"
 #include "ops/linear.h"
 #include "ops/plan.h"
@@ -55,24 +57,27 @@ Timing time_linear(ops::Backend& backend, const std::vector<std::string>& skippe
 
 std::vector<Ceiling> measure_ceilings(ops::Backend& backend,
                                       const std::vector<std::string>& skipped) {
+  std::vector<Ceiling> ceilings;
+  const auto measure = [&](const std::string& name, const ops::WeightShape& weight, int rows) {
+    const DType served = weight.format == WeightFormat::f32 ? DType::f32 : DType::bf16;
+    try {
+      const Timing timing = time_linear(backend, skipped, weight, served, rows);
+      // A value of bfloat16 is two bytes to read, and a value of any format two operations a row.
+      const double billions = 2e-9 * rows * weight.rows * weight.columns;
+      ceilings.push_back(
+          {name, billions / timing.seconds, rows == 1 ? "GB/s" : "GFLOP/s", timing.kernel});
+    } catch (const Error& error) {
+      log::warning("cannot measure {}: {}", name, error.what());
+    }
+  };
+
   const std::size_t room = std::min(kGiB, backend.device().memory().available / 4);
   const int tall = 256 * std::max(1, static_cast<int>(room / (256 * 2 * kTimedColumns)));
-  const ops::WeightShape large{WeightFormat::bf16, tall, kTimedColumns};
-  const Timing read = time_linear(backend, skipped, large, DType::bf16, 1);
-  std::vector<Ceiling> ceilings{
-      {"memory read", 2e-9 * tall * kTimedColumns / read.seconds, "GB/s", read.kernel}};
-
+  measure("memory read", {WeightFormat::bf16, tall, kTimedColumns}, 1);
   const bool on_host = backend.device().is_host();
-  const int rows = on_host ? 256 : 4096;
-  const int outputs = on_host ? 2048 : 8192;
-  for (const auto& [format, served] :
-       {std::pair{WeightFormat::f32, DType::f32}, std::pair{WeightFormat::bf16, DType::bf16},
-        std::pair{WeightFormat::int4, DType::bf16}}) {
-    const Timing product =
-        time_linear(backend, skipped, {format, outputs, kTimedColumns}, served, rows);
-    ceilings.push_back({fmt::format("multiply {}", name_of(format)),
-                        2e-9 * rows * outputs * kTimedColumns / product.seconds, "GFLOP/s",
-                        product.kernel});
+  for (const WeightFormat format : {WeightFormat::f32, WeightFormat::bf16, WeightFormat::int4}) {
+    measure(fmt::format("multiply {}", name_of(format)),
+            {format, on_host ? 2048 : 8192, kTimedColumns}, on_host ? 256 : 4096);
   }
   return ceilings;
 }

@@ -15,7 +15,8 @@ struct Ceiling {
   std::string kernel;
 };
 
-// Reading a weight that no cache holds, and multiplying by prompts in each dtype.
+// Reading a weight that no cache holds, and multiplying weights by prompts. One that cannot be
+// measured is left out, with a warning.
 std::vector<Ceiling> measure_ceilings(ops::Backend& backend,
                                       const std::vector<std::string>& skipped);
 

@@ -95,6 +95,7 @@ std::string format_table(const Diagnosis& diagnosis) {
 
 std::string format_json(const Diagnosis& diagnosis) {
   Json json{{"device", diagnosis.device}, {"threads", diagnosis.threads}};
+  for (const char* list : {"devices", "ceilings", "kernels", "plan"}) json[list] = Json::array();
   for (const auto& [flag, description, memory] : diagnosis.devices) {
     Json device{{"device", flag}, {memory ? "name" : "error", description}};
     if (memory) device.update({{"free_bytes", memory->available}, {"total_bytes", memory->total}});

@@ -7,6 +7,7 @@
 
 #include "ops/backend.h"
 #include "runtime/host_device.h"
+#include "tensor/matrix.h"
 
 namespace keel::verify {
 
