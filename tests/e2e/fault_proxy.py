@@ -1,6 +1,7 @@
 """A proxy in front of a real server, which plants the faults that `keel verify` must find."""
 
 import json
+import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -48,6 +49,9 @@ class Handler(BaseHTTPRequestHandler):
             time.sleep(proxy.stall if beside_streams else 0)
             self.reply(200, content)
             if beside_streams:
+                # The client closes once it has read the answer, so the streams end after that.
+                self.connection.shutdown(socket.SHUT_WR)
+                self.rfile.read()
                 proxy.prompt_answered.set()
             return
         proxy.streaming.set()
@@ -60,8 +64,9 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class FaultProxy(ThreadingHTTPServer):
-    """Passes everything on, until a test replaces one of these four."""
+    """Passes everything on, until a test replaces `owner`, `stall` or one of the edits."""
 
+    request_queue_size = 64
     owner = "keel"
     stall = 0  # the seconds for which a long prompt holds up the streams
 
@@ -70,8 +75,6 @@ class FaultProxy(ThreadingHTTPServer):
 
     def edit_reply(self, request, body):
         pass
-
-    request_queue_size = 64
 
     def __init__(self, server):
         super().__init__(("127.0.0.1", 0), Handler)
