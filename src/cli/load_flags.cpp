@@ -50,15 +50,16 @@ void declare_engine(const Flags& flags, LoadOptions& options) {
                [&] { engine.prefix_caching = false; });
   flags.toggle("--enforce-eager", "Do not replay GPU work as graphs",
                [&] { engine.graphs = false; });
-  flags.value("--decode-stall-budget-ms", "MS",
-              "The longest pause that prompts may cause a stream (default 250; 0 for no limit)",
-              [&](Text text) { engine.stall_budget = read_number(text, 0, 1e6) / 1000; });
+  flags.value(
+      "--decode-stall-budget-ms", "MS",
+      "The longest pause that prompts may cause a stream (default 250; 0 for no limit)",
+      [&](Text text) { engine.supervision.stall_budget = read_number(text, 0, 1e6) / 1000; });
   flags.value("--kv-offloading-size", "GIB",
-              "Host memory for prefixes that leave a GPU (0 for none)",
+              "Host memory for prefixes that leave a GPU (default 0)",
               [&](Text text) { engine.host_cache_bytes = read_number(text, 0, 1 << 20) * kGiB; });
-  flags.value("--step-timeout", "SECONDS",
-              "Give the device up after a step this long (default 300)",
-              [&](Text text) { engine.step_time_limit = read_number(text, 0.001, 1e6); });
+  flags.value(
+      "--step-timeout", "SECONDS", "Give the device up after a step this long (default 300)",
+      [&](Text text) { engine.supervision.step_time_limit = read_number(text, 0.001, 1e6); });
   flags.value("--speculative-config", "JSON", R"(Such as {"method":"mtp"} or {"method":"ngram"})",
               [&](Text text) {
                 engine.speculation = read_speculative_config(text);

@@ -24,7 +24,7 @@ struct LoadOptions {
   LoadFormat format = LoadFormat::stored;
   ModelOptions weights;
   std::optional<int> max_rows;
-  EngineOptions engine;
+  EngineOptions engine{.supervision = {.stall_budget = 0.25}};
   bool language_model_only = false;
   media::PixelBounds picture_pixels;
   PicturePolicy picture_policy;

@@ -4,6 +4,8 @@
 
 #include <filesystem>
 #include <future>
+#include <map>
+#include <mutex>
 
 #include "backends/open.h"
 #include "base/error.h"
@@ -11,6 +13,7 @@
 #include "base/host_limits.h"
 #include "base/log.h"
 #include "checkpoint/hub.h"
+#include "engine/turns.h"
 #include "server/text/options.h"
 
 namespace keel::cli {
@@ -56,10 +59,17 @@ void review_encoder_flags(const LoadOptions& options) {
   forbid(options.chat_template.has_value(), "--chat-template");
   forbid(options.weights.kv_cache_dtype || options.weights.kv_cache_codes != ops::CacheCodes::none,
          "--kv-cache-dtype");
-  if (options.engine.cache_bytes ||
+  if (options.engine.cache_bytes || options.engine.host_cache_bytes > 0 ||
       options.engine.gpu_memory_utilization != EngineOptions().gpu_memory_utilization) {
     log::info("an encoder keeps no cache, so the flags for its size change nothing");
   }
+}
+
+std::shared_ptr<Turns> turns_on(const std::string& device) {
+  static std::mutex mutex;
+  static std::map<std::string, std::shared_ptr<Turns>> known;
+  const std::lock_guard lock(mutex);
+  return known.try_emplace(device, std::make_shared<Turns>()).first->second;
 }
 
 Task task_of(ModelKind kind) {
@@ -111,6 +121,16 @@ void LocalModel::open_device(const LoadOptions& options) {
   for (const std::string& kernel : options.skipped_kernels) plan_->skip(kernel);
 }
 
+// Two cards of one kind have one name, and "auto" is the first.
+EngineOptions LocalModel::engine_options(const LoadOptions& options) const {
+  const std::size_t colon = options.device.find(':');
+  EngineOptions engine = options.engine;
+  engine.supervision.turns =
+      turns_on(backend_->device().name() +
+               (colon == std::string::npos ? ":0" : options.device.substr(colon)));
+  return engine;
+}
+
 void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& options) {
   set_up_pictures(checkpoint, options, served_);
   const bool text_to_text = kind_of(checkpoint) == ModelKind::text_to_text;
@@ -135,7 +155,7 @@ void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& o
   expect_tokenizer(checkpoint, options, vocabulary);
   served_.defaults =
       read_generation_defaults(checkpoint, *served_.tokenizer, vocabulary, text_to_text);
-  served_.engine = std::make_unique<Engine>(*model_.decoder, *plan_, options.engine);
+  served_.engine = std::make_unique<Engine>(*model_.decoder, *plan_, engine_options(options));
   const std::size_t text_bytes =
       model_.weight_bytes - model_.draft_head_bytes - model_.vision_bytes;
   report(model_.dtype, served_.engine->describe_memory({{"weights", text_bytes},
@@ -169,7 +189,9 @@ void LocalModel::load_encoder(const Checkpoint& checkpoint, const LoadOptions& o
   served_.tokenizer = tokenizer.get();
   expect_tokenizer(checkpoint, options, encoder_.model->info().vocabulary);
   served_.lowercases = encoder_.lowercases;
-  served_.pooling = std::make_unique<PoolingEngine>(*encoder_.model);
+  served_.pooling =
+      std::make_unique<PoolingEngine>(*encoder_.model, PoolingEngine::kBacklogBytes,
+                                      engine_options(options).supervision, plan_.get());
   report(encoder_.dtype, engine::describe_memory({{"weights", encoder_.weight_bytes},
                                                   {"arena", encoder_.arena_bytes},
                                                   {"scratch", plan_->scratch_bytes()}},

@@ -21,6 +21,7 @@ class LocalModel {
 
  private:
   void open_device(const LoadOptions& options);
+  EngineOptions engine_options(const LoadOptions& options) const;
   void load_decoder(const Checkpoint& checkpoint, const LoadOptions& options);
   void load_transcriber(const Checkpoint& checkpoint, const LoadOptions& options);
   void load_encoder(const Checkpoint& checkpoint, const LoadOptions& options);

@@ -35,6 +35,10 @@ class BlockPool {
   // Id::none if there is none.
   Id find(PrefixKey key) const;
 
+  // The one that take() would evict.
+  Id oldest() const { return oldest_; }
+  PrefixKey key_of(Id id) const { return at(id).key.value(); }
+
   // Frees a published block that nobody holds.
   void evict(Id id);
 

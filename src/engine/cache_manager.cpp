@@ -84,13 +84,13 @@ bool CacheManager::has_room(const SequenceState& state, const History& history, 
 void CacheManager::reserve(SequenceState& state, History& history, int rows) {
   if (state.encoder.empty()) take_source(state, history);  // before anything can evict it
   if (must_copy_last_page(state)) {
-    const PageId shared = std::exchange(state.pages.back(), pages_.take());
+    const PageId shared = std::exchange(state.pages.back(), take_page());
     copies_.pages.push_back({shared, state.pages.back()});
     pages_.release(shared);
   }
   if (wants_slot(state)) take_slot(state, history);
   while (std::ssize(state.pages) < pages_for(state.tokens + rows)) {
-    state.pages.push_back(pages_.take());
+    state.pages.push_back(take_page());
   }
 }
 
@@ -106,6 +106,8 @@ void CacheManager::commit(SequenceState& state, History& history, int rows, int 
 }
 
 void CacheManager::clear_copies() {
+  copies_.page_transfers.clear();
+  copies_.slot_transfers.clear();
   copies_.pages.clear();
   copies_.slots.clear();
 }
@@ -120,6 +122,8 @@ void CacheManager::audit(std::span<const SequenceState* const> states) const {
   }
   pages_.audit(pages);
   slots_.audit(slots);
+  host_pages_.audit({});
+  host_slots_.audit({});
 }
 
 int CacheManager::first_page_read(int position) const {
@@ -132,16 +136,16 @@ int CacheManager::shareable_tokens(const History& history) const {
   return shape_.share_generated ? history.size() : history.prompt_size();
 }
 
-CacheManager::Match CacheManager::find_prefix(History& history, int limit) const {
+CacheManager::Match CacheManager::find_prefix(History& history, int limit, Where where) const {
   const int most = std::min(limit, shareable_tokens(history)) / kPageTokens;
   Match match;
   int after_gap = 0;
   for (int pages = 1; pages <= most && after_gap <= first_page_read(limit); ++pages) {
     const PrefixKey key = history.key_of_page(pages - 1);
-    if (pages_.find(key) == PageId::none) after_gap = pages;
+    if (!has_page(key, where)) after_gap = pages;
     if (after_gap > first_page_read(pages * kPageTokens)) continue;
     match.paged = pages * kPageTokens;
-    if (shape_.slots == 0 || slots_.find(key) != SlotId::none) match.usable = match.paged;
+    if (shape_.slots == 0 || has_slot(key, where)) match.usable = match.paged;
   }
   return match;
 }
@@ -161,8 +165,7 @@ void CacheManager::take_slot(SequenceState& state, History& history) {
     if (state.tokens == state.snapshots.latest) snapshots_.visit(slots_, history, state.tokens);
     slots_.release(from);
   }
-  if (slots_.is_full()) snapshots_.drop_one(slots_, pages_);
-  state.slot = slots_.take();
+  state.slot = take_any_slot();
   if (state.slot != from) copies_.slots.push_back({from, state.slot});
 }
 

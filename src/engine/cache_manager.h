@@ -18,6 +18,8 @@ struct CacheShape {
   bool share_prompts = false;
   bool share_generated = false;
   int snapshot_spacing = 0;  // as in SnapshotPlan::is_due()
+  int host_pages = 0;        // these two keep what is evicted
+  int host_slots = 0;
 
   // The most pages of its own that a sequence of this length holds at once.
   int peak_pages(int tokens) const;
@@ -34,6 +36,13 @@ struct SequenceState {
   SnapshotPlan snapshots;
 };
 
+template <class Id>
+struct Transfer {
+  Id device;
+  Id host;
+  bool to_host = false;
+};
+
 // What the device must do before a step, in order. A copy from SlotId::none fills with zeros.
 struct StateCopies {
   struct SlotCopy {
@@ -41,6 +50,8 @@ struct StateCopies {
     SlotId to;
   };
 
+  std::vector<Transfer<PageId>> page_transfers;
+  std::vector<Transfer<SlotId>> slot_transfers;
   std::vector<ops::PageCopy> pages;
   std::vector<SlotCopy> slots;
 };
@@ -50,12 +61,23 @@ struct StateCopies {
 class CacheManager {
  public:
   explicit CacheManager(const CacheShape& shape)
-      : shape_(shape), pages_(shape.pages), slots_(shape.slots) {}
+      : shape_(shape),
+        pages_(shape.pages),
+        slots_(shape.slots),
+        host_pages_(shape.host_pages),
+        host_slots_(shape.host_slots) {}
 
   // A second holder of all that `state` holds.
   SequenceState share(const SequenceState& state);
   // A share of the longest cached prefix of at most `limit` tokens, which may be empty.
   SequenceState share_prefix(History& history, int limit);
+  // Its length.
+  int cached_tokens(History& history, int limit) const {
+    return find_prefix(history, limit).usable;
+  }
+  // Brings a longer one back from the host, if `spare` pages would be left, and returns the idle
+  // pages that it now has. It must come before any reserve() of the step.
+  int restore_prefix(History& history, int limit, int spare);
   // Goes back to `tokens`. Where a slot or a window has moved on, goes back further, to a
   // snapshot in the prefix cache or to the start.
   void rewind(SequenceState& state, History& history, int tokens);
@@ -91,15 +113,23 @@ class CacheManager {
     int paged = 0;   // with all of that but a slot
   };
 
+  enum class Where { device, anywhere };
+
   int first_page_read(int position) const;
   int shareable_tokens(const History& history) const;
   bool takes_snapshots() const { return shape_.slots > 0 && shape_.share_prompts; }
-  Match find_prefix(History& history, int limit) const;
+  Match find_prefix(History& history, int limit, Where where = Where::device) const;
   bool must_copy_last_page(const SequenceState& state) const;
   bool wants_slot(const SequenceState& state) const;
   void take_slot(SequenceState& state, History& history);
   void publish(SequenceState& state, History& history, int first_page);
   void truncate(SequenceState& state, int tokens);
+
+  PageId take_page();
+  SlotId take_any_slot();
+  bool has_page(PrefixKey key, Where where) const;
+  bool has_slot(PrefixKey key, Where where) const;
+  void restore_snapshot(History& history, int tokens, PrefixKey key);
 
   int source_pages_wanted(const SequenceState& state, const History& history) const;
   void take_source(SequenceState& state, const History& history);
@@ -109,6 +139,8 @@ class CacheManager {
   CacheShape shape_;
   BlockPool<PageId> pages_;
   BlockPool<SlotId> slots_;
+  BlockPool<PageId> host_pages_;
+  BlockPool<SlotId> host_slots_;
   Snapshots snapshots_;
   StateCopies copies_;
 };

@@ -1,6 +1,7 @@
 #include "engine/core.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "base/error.h"
@@ -36,8 +37,11 @@ bool is_mostly_decodes(std::span<const Work> step) {
 
 }  // namespace
 
-Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options)
+Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options,
+           std::function<double()> clock)
     : device_(plan.backend().device()),
+      clock_(clock ? std::move(clock)
+                   : [start = std::chrono::steady_clock::now()] { return seconds_since(start); }),
       options_(options),
       limits_(size_steps(decoder, plan, options)),
       copy_pages_(plan.select<ops::CopyPages>({})),
@@ -50,6 +54,10 @@ Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options
       speculator_(options.speculation, limits_.logit_rows) {
   log::info("a step takes at most {} rows of {} sequences", limits_.budget.rows,
             limits_.budget.sequences);
+  if (size_.shape.host_pages > 0) {
+    log::info("host memory keeps {} evicted tokens and {} snapshots",
+              long{size_.shape.host_pages} * ops::kPageTokens, size_.shape.host_slots);
+  }
 }
 
 std::string Core::describe_memory(std::vector<MemoryPart> parts) const {
@@ -77,14 +85,17 @@ void Core::fail_all(const std::string& message) {
   });
 }
 
-void Core::step() {
-  const std::span<const Work> step = scheduler_.schedule();
+void Core::step(double stall_budget, bool is_shared) {
+  const Pace pace{cost_, stall_budget, is_shared};
+  const std::span<const Work> step = scheduler_.schedule(stall_budget > 0 ? &pace : nullptr);
+  if (step.empty()) memory_.apply(cache_.copies(), copy_pages_);
   require(!step.empty() || running_, "the scheduler found nothing that it could run");
   std::optional<Started> started = step.empty() ? std::nullopt : start(step);
   if (const std::optional<Started> before = std::exchange(running_, std::nullopt)) {
     finish_awaited(*before, started);
   }
-  if (started) can_leave_running(step) ? leave_running(step, *started) : finish(step, *started);
+  if (started)
+    !is_shared&& can_leave_running(step) ? leave_running(step, *started) : finish(step, *started);
   if (std::exchange(some_ended_, false)) {
     scheduler_.remove_if([](Sequence& sequence) { return sequence.has_ended(); });
   }
@@ -93,7 +104,7 @@ void Core::step() {
 std::optional<Core::Started> Core::start(std::span<const Work> step) {
   try {
     const std::size_t graphs = runner_.graphs_recorded();
-    const Clock::time_point begun = Clock::now();
+    const double begun = clock_();
     for (const Work& work : step) {
       Job& job = *work.sequence->job;
       if (!job.queued_seconds) job.queued_seconds = seconds_since(job.submitted);
@@ -102,11 +113,12 @@ std::optional<Core::Started> Core::start(std::span<const Work> step) {
     memory_.apply(cache_.copies(), copy_pages_);
     runner_.encode(step, memory_.views());
     if (speculator_.guesses()) runner_.guess(step, memory_.views());
-    Started started{.drafting_seconds = seconds_since(begun), .since = Clock::now()};
+    Started started{.drafting_seconds = clock_() - begun, .since = clock_()};
     started.queued = runner_.queue(step, memory_.views());
-    if (runner_.graphs_recorded() == graphs && std::ranges::all_of(step, is_usual_decode)) {
+    if (runner_.graphs_recorded() != graphs) return started;
+    started.shape = scheduler_.shape();
+    if (std::ranges::all_of(step, is_usual_decode))
       started.timed_rows = static_cast<int>(step.size());
-    }
     return started;
   } catch (const std::exception& error) {
     fail_step(step, error);
@@ -122,9 +134,9 @@ void Core::finish(std::span<const Work> step, const Started& started) {
     return fail_step(step, error);
   }
   speculator_.count_step();
-  if (started.timed_rows > 0) {
-    speculator_.count_time(step, started.drafting_seconds, seconds_since(started.since));
-  }
+  const double seconds = clock_() - started.since;
+  if (started.timed_rows > 0) speculator_.count_time(step, started.drafting_seconds, seconds);
+  if (started.shape) cost_.learn(*started.shape, started.drafting_seconds + seconds);
   deliver_all(step, results);
 }
 
@@ -155,10 +167,16 @@ void Core::finish_awaited(const Started& started, std::optional<Started>& next) 
   const StepResults results = runner_.await(started.queued);
   speculator_.count_step();
   // A next step that is slow to queue holds this one's wait back.
+  const double seconds = clock_() - started.since;
   if (started.timed_rows > 0 && (!next || next->timed_rows > 0)) {
-    speculator_.count_time(started.timed_rows, seconds_since(started.since));
+    speculator_.count_time(started.timed_rows, seconds);
   }
-  if (next) next->since = Clock::now();
+  // Queueing counts for little beside a prompt's chunk, but an encoder may wait for the device.
+  const bool encodes = next && next->shape && next->shape->encodes();
+  const bool is_on_time =
+      !next || next->timed_rows > 0 || (started.timed_rows == 0 && next->shape && !encodes);
+  if (started.shape && is_on_time) cost_.learn(*started.shape, seconds);
+  if (next && !encodes) next->since = clock_();
   deliver_awaited(results);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <chrono>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -22,7 +22,9 @@ namespace keel::engine {
 // queued its own. A sequence that turns out to have stopped has then cost one more row.
 class Core {
  public:
-  Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options);
+  // `clock` gives the seconds by which steps are timed.
+  Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options,
+       std::function<double()> clock = nullptr);
 
   int max_model_len() const { return size_.max_model_len; }
   std::string describe_memory(std::vector<MemoryPart> parts) const;
@@ -35,7 +37,9 @@ class Core {
 
   bool idle() const { return scheduler_.idle() && !running_; }
   // A step that throws fails its own requests. This throws only if the device is beyond use.
-  void step();
+  // With a budget, prompts are cut to it: see Pace.
+  void step(double stall_budget = 0, bool is_shared = false);
+  bool has_streams() const { return scheduler_.has_streams(); }
 
   const Counters& counters() const { return speculator_.counters(); }
   Load load() const;
@@ -45,13 +49,12 @@ class Core {
   void audit() const { scheduler_.audit(); }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   struct Started {
     double drafting_seconds = 0;
-    Clock::time_point since;
+    double since = 0;
+    std::optional<StepShape> shape;  // unless its time says nothing about other steps
     Runner::Queued queued{};
-    int timed_rows = 0;  // 0 if its time says nothing about other steps
+    int timed_rows = 0;  // if it has a shape, and only decodes
   };
 
   std::optional<Started> start(std::span<const Work> step);
@@ -71,6 +74,7 @@ class Core {
   void fail_job(Job& job, const std::string& message);
 
   Device& device_;
+  std::function<double()> clock_;
   EngineOptions options_;
   StepLimits limits_;
   ops::Planned<ops::CopyPages> copy_pages_;
@@ -81,6 +85,7 @@ class Core {
   CacheManager cache_;
   Scheduler scheduler_;
   Speculator speculator_;
+  StepCost cost_;
   std::optional<Started> running_;
   bool some_ended_ = false;
 };

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "engine/check_request.h"
 #include "engine/core.h"
+#include "engine/supervisor.h"
 
 namespace keel {
 
@@ -18,8 +19,8 @@ class Engine::Loop {
  public:
   Loop(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options)
       : decoder_(decoder),
-        core_(decoder, plan, options),
-        on_failure_(options.on_failure),
+        supervisor_(options.supervision, &plan),
+        core_(decoder, plan, options, [this] { return supervisor_.seconds(); }),
         thread_([this] { run(); }) {}
 
   ~Loop() {
@@ -33,7 +34,7 @@ class Engine::Loop {
   const Decoder& decoder() const { return decoder_; }
   // Only for what does not change.
   const engine::Core& core() const { return core_; }
-  bool healthy() const { return healthy_; }
+  bool healthy() const { return supervisor_.healthy(); }
 
   Counters counters() {
     const std::lock_guard lock(mutex_);
@@ -66,6 +67,10 @@ class Engine::Loop {
     std::vector<std::pair<RequestId, std::optional<int>>> cancellations;
     std::vector<std::pair<RequestId, bool>> holds;
     bool stop = false;
+
+    bool is_empty() const {
+      return arrivals.empty() && cancellations.empty() && holds.empty() && !stop;
+    }
   };
 
   void post(FunctionRef<void(Inbox&)> change) {
@@ -79,10 +84,9 @@ class Engine::Loop {
     std::unique_lock lock(mutex_);
     counters_ = core_.counters();
     load_ = core_.load();
-    posted_.wait(lock, [this] {
-      return !core_.idle() || !inbox_.arrivals.empty() || !inbox_.cancellations.empty() ||
-             !inbox_.holds.empty() || inbox_.stop;
-    });
+    const auto has_work = [this] { return !core_.idle() || !inbox_.is_empty(); };
+    if (!has_work()) supervisor_.rest();
+    posted_.wait(lock, has_work);
     return std::exchange(inbox_, {});
   }
 
@@ -92,29 +96,27 @@ class Engine::Loop {
       for (auto& sequence : inbox.arrivals) core_.add(std::move(sequence));
       for (const auto& [id, choice] : inbox.cancellations) core_.cancel(id, choice);
       for (const auto& [id, held] : inbox.holds) core_.hold(id, held);
-      if (inbox.stop) return core_.fail_all("the server is shutting down");
-      if (healthy_ && !core_.idle()) step();
-      if (!healthy_) core_.fail_all(failure_);
+      if (inbox.stop) break;
+      if (healthy() && !core_.idle()) step();
+      if (!healthy()) core_.fail_all(supervisor_.failure());
     }
+    supervisor_.rest();
+    core_.fail_all("the server is shutting down");
   }
 
   void step() {
     try {
-      core_.step();
+      supervisor_.before_step(core_.has_streams());
+      core_.step(supervisor_.share(), supervisor_.is_shared());
     } catch (const std::exception& error) {
-      failure_ = fmt::format("the engine has stopped: {}", error.what());
-      log::error("{}", failure_);
-      healthy_ = false;
-      if (on_failure_) on_failure_(failure_);
+      supervisor_.fail(error.what());
     }
   }
 
   const Decoder& decoder_;
+  engine::Supervisor supervisor_;
   engine::Core core_;
-  std::function<void(const std::string&)> on_failure_;
   std::atomic<std::uint64_t> next_id_ = 0;
-  std::atomic<bool> healthy_ = true;
-  std::string failure_;
   std::mutex mutex_;
   std::condition_variable posted_;
   Inbox inbox_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,12 +10,12 @@
 #include "engine/memory_report.h"
 #include "engine/request.h"
 #include "engine/speculation_options.h"
+#include "engine/supervision.h"
 
 namespace keel {
 
 class Decoder;
 class Device;
-class Turns;
 namespace ops {
 class Plan;
 }
@@ -30,14 +29,8 @@ struct EngineOptions {
   bool prefix_caching = true;
   bool graphs = true;
   SpeculationOptions speculation;
-  std::optional<std::size_t> host_cache_bytes;  // for prefixes that a GPU evicts
-  // In seconds. The first is the longest that prompts may hold up a stream, or 0 for no limit.
-  double stall_budget = 0.25;
-  double step_time_limit = 300;
-  std::shared_ptr<Turns> turns;  // of the engines on one device; null if it is alone
-  // Called once, from any thread, when the engine stops being healthy. After a step that hangs, the
-  // engine cannot be destroyed.
-  std::function<void(const std::string& reason)> on_failure;
+  std::size_t host_cache_bytes = 0;  // for prefixes that a GPU evicts
+  Supervision supervision;
 };
 
 // Rows in a step, for users who do not say.

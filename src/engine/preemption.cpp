@@ -29,13 +29,13 @@ bool Scheduler::preempt_for(const Sequence& sequence) {
   if (!victim) return false;
 
   ++preemptions_;
-  cache_.rewind(victim->state, victim->history, 0);
-  if (!runs) return true;
   const auto granted = std::ranges::find(step_, victim, &Work::sequence);
   if (granted != step_.end()) {
     spend(*granted, -1);
     step_.erase(granted);
   }
+  cache_.rewind(victim->state, victim->history, 0);
+  if (!runs) return true;
   insert_by_rank(waiting_, std::move(running_.back()));
   running_.pop_back();
   return true;

@@ -1,6 +1,8 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "base/rounding.h"
 
@@ -75,18 +77,24 @@ void Scheduler::for_each(FunctionRef<void(Sequence&)> visit) {
   }
 }
 
-std::span<const Work> Scheduler::schedule() {
+std::span<const Work> Scheduler::schedule(const Pace* pace) {
+  pace_ = pace;
+  shape_ = {};
+  time_limit_.reset();
+  is_out_of_time_ = false;
   step_.clear();
   left_ = budget_;
   prompt_is_open_ = false;
   cache_.clear_copies();
   move_beams(parked_, waiting_, /*waiting=*/false);
   move_beams(running_, parked_, /*waiting=*/true);
+  restore_prefixes();
   // A grant may preempt from the back, which would spoil an iterator.
   for (std::size_t next = 0; next != running_.size();) {
     Sequence& sequence = *running_[next++];
-    if (sequence.decoding()) grant(sequence);
+    if (sequence.decoding()) grant(sequence, left_.rows);
   }
+  if (pace_ != nullptr) let_short_prompts_pass();
   fill_with_chunks();
   return step_;
 }
@@ -96,7 +104,7 @@ void Scheduler::add_drafts(std::size_t index, int wanted) {
   Sequence& sequence = *work.sequence;
   while (work.drafts < wanted) {
     const int adjustments = sequence.adjustments.size() + work.drafts + 1;
-    const Work draft{.rows = 1, .draws = 1, .adjustments = adjustments};
+    const Work draft{.sequence = &sequence, .rows = 1, .draws = 1, .adjustments = adjustments};
     if (!affords(draft) || !cache_.has_room(sequence.state, sequence.history, work.rows + 1, 0)) {
       return;
     }
@@ -114,49 +122,71 @@ void Scheduler::fill_with_chunks() {
   bool admitting = true;
   int promised_pages = 0;
   int growth_pages = 0;
-  for (std::size_t next = 0; left_.rows > 0; ++next) {
+  bool has_leader = false;
+  for (std::size_t next = 0; left_.rows > 0 && !is_out_of_time_; ++next) {
     bool admitted = false;
     if (admitting && !waiting_.empty() &&
         (next == running_.size() || waiting_.front()->rank() < running_[next]->rank())) {
-      admitted = admitting = admit(promised_pages, growth_pages);
+      admitted = admitting = admit(0, promised_pages, growth_pages);
     }
     if (next == running_.size()) break;
     Sequence& sequence = *running_[next];
-    if (admitted || !sequence.decoding()) {
-      const int rows = grant(sequence);
+    const auto has_passed = [&] {
+      return std::ranges::count(step_, &sequence, &Work::sequence) > 0;
+    };
+    if (admitted || (!sequence.decoding() && !has_passed())) {
+      const int rows = grant(sequence, left_.rows);
+      if (sequence.in_prompt() && !std::exchange(has_leader, true)) earn_passing_rows(rows);
       admitting &= rows > 0;
       prompt_is_open_ |= sequence.state.tokens + rows < sequence.history.prompt_size();
     }
-    // What it needs for the tokens that it has, and a page to grow into.
-    promised_pages += cache_.pages_wanted(sequence.state, sequence.history, sequence.pending()) + 1;
+    promised_pages += pages_promised(sequence);
     growth_pages += pages_to_finish(sequence);
   }
 }
 
-// Starts the first in line if all its tokens fit, since half a prompt would only be preempted.
-bool Scheduler::admit(int spare_pages, int growth_pages) {
+// What it needs for the tokens that it has, and a page to grow into.
+int Scheduler::pages_promised(const Sequence& sequence) const {
+  return cache_.pages_wanted(sequence.state, sequence.history, sequence.pending()) + 1;
+}
+
+// For those that may start soon. It comes before any other copy of the step, as transfers do.
+void Scheduler::restore_prefixes() {
+  constexpr int kMostAtOnce = 16;
+  int pages = 0;
+  const int seats = budget_.sequences - static_cast<int>(running_.size());
+  for (const auto& sequence : waiting_ | std::views::take(std::min(seats, kMostAtOnce))) {
+    if (sequence->state.tokens > 0) continue;
+    pages += cache_.restore_prefix(sequence->history, sequence->first_to_run(), pages);
+  }
+}
+
+// Starts one that waits if all its tokens fit, since half a prompt would only be preempted.
+bool Scheduler::admit(std::size_t place, int spare_pages, int growth_pages, bool preempts) {
   if (std::ssize(running_) == budget_.sequences) return false;
-  Sequence& sequence = *waiting_.front();
+  Sequence& sequence = *waiting_[place];
   const bool from_start = sequence.state.tokens == 0;
   if (from_start) sequence.state = cache_.share_prefix(sequence.history, sequence.first_to_run());
   if (cache_.must_encode(sequence.state, sequence.history)) spare_pages += growth_pages;
-  if (!make_room(sequence, sequence.pending(), spare_pages)) {
+  if (preempts
+          ? !make_room(sequence, sequence.pending(), spare_pages)
+          : !cache_.has_room(sequence.state, sequence.history, sequence.pending(), spare_pages)) {
     if (from_start) cache_.release(sequence.state);
     return false;
   }
   if (!sequence.job->cached_tokens) sequence.job->cached_tokens = sequence.state.tokens;
-  insert_by_rank(running_, std::move(waiting_.front()));
-  waiting_.pop_front();
+  insert_by_rank(running_, std::move(waiting_[place]));
+  waiting_.erase(waiting_.begin() + static_cast<std::ptrdiff_t>(place));
   return true;
 }
 
 // A chunk ends with the prompt, so that replayed tokens keep their lane and their order.
-int Scheduler::chunk_end(const Sequence& sequence) const {
+int Scheduler::chunk_end(const Sequence& sequence, int most_rows) const {
   const History& history = sequence.history;
   const int start = sequence.state.tokens;
-  if (!sequence.in_prompt()) return std::min(history.size(), start + left_.rows);
+  if (!sequence.in_prompt()) return std::min(history.size(), start + most_rows);
 
-  int end = std::min(cache_.next_stop(sequence.state, history), start + left_.rows);
+  int end = std::min(cache_.next_stop(sequence.state, history), start + most_rows);
   // The runner keeps one picture between steps, which belongs to the first prompt in line.
   if (const auto pictures = history.pictures_in(start, end); prompt_is_open_ && !pictures.empty()) {
     end = std::max(pictures.front().first, start);
@@ -167,10 +197,10 @@ int Scheduler::chunk_end(const Sequence& sequence) const {
   return budget_.alignment >= least ? aligned : end;
 }
 
-Work Scheduler::next_work(Sequence& sequence) const {
+Work Scheduler::next_work(Sequence& sequence, int most_rows) const {
   const History& history = sequence.history;
   const int start = sequence.state.tokens;
-  const int end = chunk_end(sequence);
+  const int end = chunk_end(sequence, most_rows);
 
   Work work{&sequence, sequence.in_prompt() ? ops::Lane::prompt : ops::Lane::decode, end - start};
   work.first_scored = sequence.first_wanted();
@@ -201,14 +231,14 @@ bool Scheduler::must_wait(const Work& work) const {
 }
 
 // Returns its rows. One that gets none sits the step out, and keeps its state.
-int Scheduler::grant(Sequence& sequence) {
+int Scheduler::grant(Sequence& sequence, int most_rows) {
   if (sequence.awaits_its_end()) return 0;
-  const Work work = next_work(sequence);
+  const Work work = work_in_time(sequence, std::min(most_rows, left_.rows));
   if (work.rows == 0 || !affords(work) || must_wait(work)) return 0;
   if (!make_room(sequence, work.rows, 0)) return 0;
   // That may have preempted the last holder of its source.
   if (work.encoded == 0 && cache_.must_encode(sequence.state, sequence.history)) {
-    return grant(sequence);
+    return grant(sequence, most_rows);
   }
   cache_.reserve(sequence.state, sequence.history, work.rows);
   spend(work, 1);
@@ -224,6 +254,7 @@ void Scheduler::spend(const Work& work, int sign) {
   left_.draws -= sign * work.draws;
   left_.adjustments -= sign * work.adjustments;
   left_.encoded -= sign * work.encoded;
+  shape_.add(work, sign);
 }
 
 void Scheduler::audit() const {

@@ -8,6 +8,7 @@
 
 #include "base/function_ref.h"
 #include "engine/sequence.h"
+#include "engine/step_cost.h"
 
 namespace keel::engine {
 
@@ -25,7 +26,14 @@ struct StepBudget {
   int encoded = 0;  // positions of sources; a longer one is encoded alone
 };
 
-// Picks each step's rows from its queues, its budget and the cache's room, and from nothing else.
+// Keeps a step that has streams within so many seconds, and lets short prompts pass a long one.
+struct Pace {
+  const StepCost& cost;
+  double budget;
+  bool is_shared;  // the streams may be another engine's
+};
+
+// Picks each step's rows from its queues, its budget, its pace and the cache's room alone.
 // Sequences rank by priority and then arrival. One may take memory only from those behind it, and
 // any one fits an empty cache, so the first always finishes. A beam that waits for the others of
 // its search gives up its place in the step to them, and its memory if they need it.
@@ -45,10 +53,12 @@ class Scheduler {
   // Reserves the next step: the decode lane and then the prompts, each by rank, so that a request's
   // beams lie side by side. It is empty only if idle(), or if some sequence awaits its end. Each of
   // its sequences must be committed or removed before the next call.
-  std::span<const Work> schedule();
+  std::span<const Work> schedule(const Pace* pace = nullptr);
   // Then gives the step's decode at `index` up to `wanted` drafts, out of what the step has left.
   void add_drafts(std::size_t index, int wanted);
+  const StepShape& shape() const { return shape_; }
 
+  bool has_streams() const;
   bool idle() const { return running_.empty() && waiting_.empty(); }
   int running() const { return static_cast<int>(running_.size() + parked_.size() + held_.size()); }
   int waiting() const { return static_cast<int>(waiting_.size()); }
@@ -63,16 +73,24 @@ class Scheduler {
   static void move_beams(Queue& from, Queue& to, bool waiting);
 
   void fill_with_chunks();
-  bool admit(int spare_pages, int growth_pages);
-  int chunk_end(const Sequence& sequence) const;
-  Work next_work(Sequence& sequence) const;
+  void restore_prefixes();
+  int pages_promised(const Sequence& sequence) const;
+  bool admit(std::size_t place, int spare_pages, int growth_pages, bool preempts = true);
+  int chunk_end(const Sequence& sequence, int most_rows) const;
+  Work next_work(Sequence& sequence, int most_rows) const;
   bool affords(const Work& work) const;
   bool must_wait(const Work& work) const;
-  int grant(Sequence& sequence);
+  int grant(Sequence& sequence, int most_rows);
   void spend(const Work& work, int sign);
   bool make_room(const Sequence& sequence, int rows, int spare_pages);
   bool preempt_for(const Sequence& sequence);
   Sequence* last_idle_holder(const Sequence& sequence) const;
+
+  void limit_time();
+  Work work_in_time(Sequence& sequence, int most_rows);
+  bool may_pass(Sequence& sequence, const Sequence& leader) const;
+  void let_short_prompts_pass();
+  void earn_passing_rows(int rows);
 
   StepBudget budget_;
   CacheManager& cache_;
@@ -84,6 +102,12 @@ class Scheduler {
   StepBudget left_;
   bool prompt_is_open_ = false;  // one that this step does not finish has had its turn
   long preemptions_ = 0;
+
+  const Pace* pace_ = nullptr;  // during schedule()
+  StepShape shape_;
+  std::optional<double> time_limit_;
+  bool is_out_of_time_ = false;
+  int passing_rows_ = 0;
 };
 
 }  // namespace keel::engine

@@ -59,6 +59,8 @@ struct Sequence {
   bool in_prompt() const { return state.tokens < history.prompt_size(); }
   bool lacks_source() const { return request().source && state.encoder.empty(); }
   bool decoding() const { return !in_prompt() && pending() == 1 && !lacks_source(); }
+  // Beams say nothing until they end, and a transcript comes a window at a time.
+  bool is_stream() const { return decoding() && !request().beams && !request().source; }
   bool awaits_its_end() const {
     return awaited_draw && history.generated() == request().max_tokens;
   }

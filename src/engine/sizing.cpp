@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/checked.h"
+#include "base/host_limits.h"
 #include "base/log.h"
 #include "base/rounding.h"
 #include "base/units.h"
@@ -121,6 +122,29 @@ Division divide_cache(const DecoderInfo& model, const StateLayout& layout, const
   return {shape, budget};
 }
 
+// Slots take up to half, as on the device.
+void add_host_cache(CacheShape& shape, const DecoderInfo& model, const StateLayout& layout,
+                    const Device& device, const EngineOptions& options) {
+  const std::size_t bytes = options.host_cache_bytes;
+  if (bytes == 0) return;
+  if (device.is_host() || !shape.share_prompts || model.encoder_context > 0) {
+    return log::info(
+        "--kv-offloading-size changes nothing: it is for a decoder's prefix cache on a GPU");
+  }
+  require(bytes <= available_host_memory(),
+          "--kv-offloading-size asks for {}, but the host has {} free", format_bytes(bytes),
+          format_bytes(available_host_memory()));
+  if (layout.slot_bytes > 0) shape.host_slots = static_cast<int>(bytes / 2 / layout.slot_bytes);
+  const std::size_t left = bytes - shape.host_slots * layout.slot_bytes;
+  // With no paged layer, a page is only a key.
+  shape.host_pages =
+      narrow<int>(layout.page_bytes > 0 ? left / layout.page_bytes : std::size_t{1} << 20,
+                  "the pages of --kv-offloading-size");
+  require(shape.host_pages > 0 && (shape.slots == 0 || shape.host_slots > 0),
+          "--kv-offloading-size must be at least {} for this model",
+          format_bytes(2 * std::max(layout.slot_bytes, layout.page_bytes)));
+}
+
 int most_drafts(const Decoder& decoder, const SpeculationOptions& options) {
   using enum SpeculationOptions::Method;
   if (options.method == none) return 0;
@@ -175,6 +199,7 @@ CacheSize size_cache(const DecoderInfo& model, const StateLayout& layout, const 
     pages = std::min(fit, options.cache_bytes ? std::numeric_limits<int>::max() : pages);
   }
   shape.pages = static_cast<int>(pages);
+  add_host_cache(shape, model, layout, plan.backend().device(), options);
 
   const char* const remedy = options.cache_bytes || plan.backend().device().is_host()
                                  ? "--kv-cache-memory-bytes"

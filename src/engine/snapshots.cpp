@@ -56,7 +56,8 @@ double Snapshots::worth(const Snapshot& snapshot, int children) {
          static_cast<double>(1 + clock_ - snapshot.last_used);
 }
 
-void Snapshots::drop_one(BlockPool<SlotId>& slots, const BlockPool<PageId>& pages) {
+std::pair<SlotId, PrefixKey> Snapshots::drop_one(BlockPool<SlotId>& slots,
+                                                 const BlockPool<PageId>& pages) {
   std::vector<int> children(by_slot_.size());
   for (const Snapshot& snapshot : by_slot_) {
     if (snapshot.parent != SlotId::none) ++children[static_cast<std::size_t>(snapshot.parent)];
@@ -77,8 +78,8 @@ void Snapshots::drop_one(BlockPool<SlotId>& slots, const BlockPool<PageId>& page
   for (Snapshot& snapshot : by_slot_) {
     if (snapshot.parent == victim) snapshot.parent = at(victim).parent;
   }
-  at(victim) = {};
   slots.evict(victim);
+  return {victim, std::exchange(at(victim), {}).key};
 }
 
 }  // namespace keel::engine

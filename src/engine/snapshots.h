@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "engine/block_pool.h"
@@ -38,7 +39,7 @@ class Snapshots {
   void visit(const BlockPool<SlotId>& slots, History& history, int tokens);
 
   // Frees the one that is worth least, of those that nobody holds. There must be one.
-  void drop_one(BlockPool<SlotId>& slots, const BlockPool<PageId>& pages);
+  std::pair<SlotId, PrefixKey> drop_one(BlockPool<SlotId>& slots, const BlockPool<PageId>& pages);
 
  private:
   struct Snapshot {

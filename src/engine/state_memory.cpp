@@ -14,6 +14,19 @@ std::size_t sum(std::span<const std::size_t> bytes) {
   return std::accumulate(bytes.begin(), bytes.end(), std::size_t{0});
 }
 
+std::vector<ops::CopyPages::Tables> tables_of(std::byte* base, std::span<const std::size_t> columns,
+                                              int pages) {
+  std::vector<ops::CopyPages::Tables> tables;
+  for (const std::size_t bytes : columns) {
+    if (bytes == 0) continue;
+    if (tables.empty() || tables.back().page_bytes != bytes)
+      tables.push_back({base, bytes, 0, bytes * pages});
+    ++tables.back().count;
+    base += bytes * pages;
+  }
+  return tables;
+}
+
 }  // namespace
 
 StateLayout::StateLayout(std::span<const StateSpec> states) {
@@ -59,25 +72,45 @@ StateMemory::StateMemory(Device& device, const StateLayout& layout, const CacheS
     }
   }
 
-  std::byte* base = pages_.get();
-  for (const std::size_t bytes : by_column ? layout.page_columns : std::vector{layout.page_bytes}) {
-    if (bytes == 0) continue;
-    if (page_tables_.empty() || page_tables_.back().page_bytes != bytes) {
-      page_tables_.push_back({base, bytes, 0, bytes * shape.pages});
+  const std::vector columns = by_column ? layout.page_columns : std::vector{layout.page_bytes};
+  page_tables_ = tables_of(pages_.get(), columns, shape.pages);
+  if (shape.host_pages == 0) return;
+  host_pages_ = device.allocate_staging(layout.page_bytes * shape.host_pages);
+  host_slots_ = device.allocate_staging(layout.slot_bytes * shape.host_slots);
+  host_tables_ = tables_of(host_pages_.get(), columns, shape.host_pages);
+}
+
+// A page is in as many pieces as there are layers, so a kernel moves each run of like transfers.
+void StateMemory::transfer(std::span<const Transfer<PageId>> transfers,
+                           const ops::Planned<ops::CopyPages>& copy_pages) const {
+  std::vector<ops::PageCopy> run;
+  for (std::size_t i = 0; i < transfers.size(); ++i) {
+    const auto [device, host, to_host] = transfers[i];
+    run.push_back(to_host ? ops::PageCopy{device, host} : ops::PageCopy{host, device});
+    if (i + 1 < transfers.size() && transfers[i + 1].to_host == to_host) continue;
+    for (std::size_t table = 0; table < page_tables_.size(); ++table) {
+      const auto& from = (to_host ? page_tables_ : host_tables_)[table];
+      const auto& to = (to_host ? host_tables_ : page_tables_)[table];
+      copy_pages({from, run, to});
     }
-    ++page_tables_.back().count;
-    base += bytes * shape.pages;
+    run.clear();
   }
 }
 
 void StateMemory::apply(const StateCopies& copies,
                         const ops::Planned<ops::CopyPages>& copy_pages) const {
+  transfer(copies.page_transfers, copy_pages);
   if (!copies.pages.empty()) {
     for (const ops::CopyPages::Tables& tables : page_tables_) copy_pages({tables, copies.pages});
   }
   const auto address = [this](SlotId id) {
     return slots_.get() + static_cast<int>(id) * slot_bytes_;
   };
+  for (const auto [slot, host, to_host] : copies.slot_transfers) {
+    std::byte* copy = host_slots_.get() + static_cast<int>(host) * slot_bytes_;
+    to_host ? device_.download(copy, address(slot), slot_bytes_)
+            : device_.upload(address(slot), copy, slot_bytes_);
+  }
   for (const auto [from, to] : copies.slots) {
     if (from == SlotId::none) {
       device_.fill(address(to), std::byte{0}, slot_bytes_);

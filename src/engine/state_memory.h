@@ -38,11 +38,17 @@ class StateMemory {
   void apply(const StateCopies& copies, const ops::Planned<ops::CopyPages>& copy_pages) const;
 
  private:
+  void transfer(std::span<const Transfer<PageId>> transfers,
+                const ops::Planned<ops::CopyPages>& copy_pages) const;
+
   Device& device_;
   Buffer pages_;
   Buffer slots_;
+  Buffer host_pages_;
+  Buffer host_slots_;
   std::size_t slot_bytes_;
   std::vector<ops::CopyPages::Tables> page_tables_;
+  std::vector<ops::CopyPages::Tables> host_tables_;  // likewise
   std::vector<StateView> views_;
 };
 

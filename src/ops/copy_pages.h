@@ -30,6 +30,8 @@ struct CopyPages {
   struct Args {
     Tables tables;
     std::span<const PageCopy> copies;  // in host memory, and read before the call returns
+    // Where the copies go: tables of the same number and page size. Either may be staging memory.
+    Tables to = tables;
   };
 
   static std::string describe(const Spec&) { return "any"; }

@@ -82,6 +82,9 @@ class Plan {
   void set_profiling(bool on) { profiling_ = on; }
   bool profiling() const { return profiling_; }
 
+  // If set, it is called before each op.
+  std::function<void()> between_ops;
+
  private:
   template <class Op>
   const Kernel<Op>& first_fit(const typename Op::Spec& spec, Lane lane, Entry& entry) {
@@ -126,6 +129,7 @@ class Planned {
   const Spec& spec() const { return spec_; }
 
   void operator()(const Args& args) const {
+    if (plan_->between_ops) plan_->between_ops();
     if (!plan_->profiling()) return run(args);
     entry_->seconds += plan_->backend().device().time([&] { run(args); });
     ++entry_->calls;

@@ -34,5 +34,31 @@ TEST_P(Kernels, CopyPagesMatchesTheTwin) {
   }
 }
 
+TEST_P(Kernels, CopyPagesReachesStagingMemory) {
+  constexpr std::size_t kBytes = 272;
+  Random random(9);
+  std::vector<std::byte> before(kBytes * 3 * 2);
+  for (std::byte& value : before) value = static_cast<std::byte>(random.bits());
+  rig.for_each_kernel<CopyPages>({}, [&](const auto& kernel, ops::Lane) {
+    Memory memory(rig.backend());
+    const Buffer staging = rig.backend().device().allocate_staging(kBytes * 5 * 2);
+    const CopyPages::Tables own{memory.put(before), kBytes, 2, 3 * kBytes};
+    const CopyPages::Tables host{staging.get(), kBytes, 2, 5 * kBytes};
+    const ops::PageCopy out[] = {{PageId{0}, PageId{4}}};
+    const ops::PageCopy back[] = {{PageId{4}, PageId{2}}};
+    rig.launch(kernel, {}, 1)({own, out, host});
+    rig.launch(kernel, {}, 1)({host, back, own});
+    std::vector<std::byte> expected = before;
+    const std::vector<std::byte> after = memory.fetch(own.base, before.size());
+    for (const std::size_t table : {0, 1}) {
+      const std::span first = std::span(before).subspan(table * own.stride, kBytes);
+      std::ranges::copy(first, &expected[table * own.stride + 2 * kBytes]);
+      EXPECT_TRUE(std::ranges::equal(
+          first, std::span(host.base + table * host.stride + 4 * kBytes, kBytes)));
+    }
+    EXPECT_TRUE(after == expected);
+  });
+}
+
 }  // namespace
 }  // namespace keel::test

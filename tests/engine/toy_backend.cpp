@@ -52,9 +52,9 @@ ops::Kernel<Op> queued_twin(ToyDevice& device) {
 ops::Kernel<ops::CopyPages> page_copier(ToyDevice& device) {
   return {"twin", [&device](const auto& spec, const auto& args, void*) {
             device.calls.copies += static_cast<int>(args.copies.size());
-            device.enqueue([spec, tables = args.tables,
+            device.enqueue([spec, tables = args.tables, to = args.to,
                             copies = std::vector(args.copies.begin(), args.copies.end())] {
-              ops::CopyPages::twin(spec, {tables, copies});
+              ops::CopyPages::twin(spec, {tables, copies, to});
             });
           }};
 }

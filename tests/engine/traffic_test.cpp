@@ -120,17 +120,30 @@ TEST_P(RandomTraffic, GivesEachRequestWhatItWouldGetWithNoEngine) {
                          .cache_bytes = kColumnBytes * columns * dice.between(8, 30),
                          .prefix_caching = !dice.one_in(4),
                          .graphs = !dice.one_in(4),
-                         .speculation = speculation}});
+                         .speculation = speculation,
+                         .host_cache_bytes = seed % 2 * kColumnBytes * columns * (2 + seed)}});
+    // Steps take any time at all.
+    double now = 0;
+    Dice other(seed);
+    toy.driver.clock = [&] { return now += other.between(1, 100) / 1000.0; };
+    toy.driver.stall_budget = seed % 4 < 2 ? 0 : 0.2;
     const int context = std::min(toy.driver.core.max_model_len(), seed % 3 == 0 ? 256 : 128);
     std::map<RequestId, Request> requests;
     for (int i = 0; i < 12; ++i) {
       Request request = random_request(dice, context, has_encoder);
       if (simple) simplify(request);
       requests[toy.driver.add(request)] = request;
+      const RequestId some{static_cast<std::uint64_t>(other.between(0, i))};
+      if (other.one_in(4)) toy.driver.core.hold(some, !other.one_in(3));
+      if (other.one_in(10)) {
+        toy.driver.core.cancel(some, std::nullopt);
+        requests.erase(some);
+      }
       for (int wait = dice.between(0, 8); wait > 0 && !toy.driver.core.idle(); --wait) {
         toy.driver.step();
       }
     }
+    for (const auto& [id, request] : requests) toy.driver.core.hold(id, false);
     toy.driver.finish();
     for (const auto& [id, request] : requests) {
       ASSERT_EQ(toy.driver[id].transcript, toy.model.expected(request));

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <bit>
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <ostream>
@@ -94,7 +96,7 @@ class Recorder : public RequestSink {
 class Driver {
  public:
   Driver(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options)
-      : core(decoder, plan, options) {}
+      : core(decoder, plan, options, [this] { return clock(); }) {}
 
   RequestId add(const Request& request) {
     const RequestId id{recorders_.size()};
@@ -104,7 +106,7 @@ class Driver {
   }
 
   void step() {
-    core.step();
+    core.step(stall_budget);
     core.audit();
     ++steps;
   }
@@ -124,6 +126,10 @@ class Driver {
     return *recorders_[static_cast<std::size_t>(id)];
   }
 
+  std::function<double()> clock = [start = std::chrono::steady_clock::now()] {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  double stall_budget = 0;
   engine::Core core;
   int steps = 0;
 

@@ -4,12 +4,15 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/log.h"
 
 namespace keel {
 
-PoolingEngine::PoolingEngine(const PoolingModel& model, std::size_t backlog_bytes)
-    : model_(model), backlog_limit_(backlog_bytes), thread_([this] { serve(); }) {}
+PoolingEngine::PoolingEngine(const PoolingModel& model, std::size_t backlog_bytes,
+                             Supervision supervision, ops::Plan* plan)
+    : model_(model),
+      backlog_limit_(backlog_bytes),
+      supervisor_(std::move(supervision), plan),
+      thread_([this] { serve(); }) {}
 
 PoolingEngine::~PoolingEngine() {
   {
@@ -51,23 +54,23 @@ bool PoolingEngine::submit(PoolingRequest request) {
 
 bool PoolingEngine::collect() {
   std::unique_lock lock(mutex_);
+  if (open_.empty() && arrivals_.empty()) supervisor_.rest();
   posted_.wait(lock, [this] { return stopping_ || !open_.empty() || !arrivals_.empty(); });
   open_.splice(open_.end(), arrivals_);
   return !stopping_;
 }
 
 void PoolingEngine::serve() {
-  std::string failure;
   while (collect()) {
     try {
-      if (healthy_) step();
+      supervisor_.before_step(/*has_streams=*/false);
+      if (healthy()) step();
     } catch (const std::exception& error) {
-      failure = fmt::format("the engine has stopped: {}", error.what());
-      log::error("{}", failure);
-      healthy_ = false;
+      supervisor_.fail(error.what());
     }
-    if (!healthy_) fail_all(failure);
+    if (!healthy()) fail_all(supervisor_.failure());
   }
+  supervisor_.rest();
   fail_all("the server is shutting down");
 }
 

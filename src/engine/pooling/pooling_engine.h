@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "engine/supervisor.h"
 #include "state/pooling_model.h"
 
 namespace keel {
@@ -31,7 +32,8 @@ class PoolingEngine {
   static constexpr std::size_t kBacklogBytes = std::size_t{512} << 20;
 
   // Takes no new request while the inputs and values of the open ones need `backlog_bytes`.
-  explicit PoolingEngine(const PoolingModel& model, std::size_t backlog_bytes = kBacklogBytes);
+  explicit PoolingEngine(const PoolingModel& model, std::size_t backlog_bytes = kBacklogBytes,
+                         Supervision supervision = {}, ops::Plan* plan = nullptr);
   // Fails the requests that are still open.
   ~PoolingEngine();
 
@@ -43,7 +45,7 @@ class PoolingEngine {
   [[nodiscard]] bool submit(PoolingRequest request);
 
   // False once the device has failed for good.
-  bool healthy() const { return healthy_; }
+  bool healthy() const { return supervisor_.healthy(); }
 
  private:
   struct Job {
@@ -62,7 +64,7 @@ class PoolingEngine {
   const PoolingModel& model_;
   std::size_t backlog_limit_;
   std::atomic<std::size_t> backlog_ = 0;
-  std::atomic<bool> healthy_ = true;
+  engine::Supervisor supervisor_;
   std::list<Job> open_;  // in the order of their turns; the thread's own
   std::mutex mutex_;
   std::condition_variable posted_;
