@@ -32,8 +32,8 @@ void run_probes(const LoadOptions& load, const VerifyOptions& options) {
   verify::Options run = options.run;
   if (against) run.baseline = &baseline.emplace(verify::read_baseline(*against));
   run.long_prompt = options.long_prompt.value_or(run.long_prompt);
-  run.gap_limit =
-      options.max_gap_ms ? *options.max_gap_ms / 1000 : kGapInBudgets * load.engine.stall_budget;
+  run.gap_limit = options.max_gap_ms ? *options.max_gap_ms / 1000
+                                     : kGapInBudgets * load.engine.supervision.stall_budget;
   const bool local = run.endpoint.url.empty();
   if (!local) run.endpoint.model = load.model;
 
