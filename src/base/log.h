@@ -9,9 +9,23 @@ namespace keel::log {
 
 enum class Level { debug, info, warning, error };
 
-// Messages go to standard error, one line each.
+// Messages go to standard error at once, one line each.
 void write(Level level, std::string_view message);
 void set_level(Level lowest);
+// From now on each line is a JSON object.
+void use_json();
+
+// While it lives, its thread's messages carry a request's id, which must outlive it.
+class RequestScope {
+ public:
+  explicit RequestScope(std::string_view id);
+  RequestScope(const RequestScope&) = delete;
+  RequestScope& operator=(const RequestScope&) = delete;
+  ~RequestScope();
+
+ private:
+  std::string_view outer_;
+};
 
 template <class... Args>
 void debug(fmt::format_string<Args...> format, Args&&... args) {

@@ -32,6 +32,7 @@ constexpr Needless kNeedless[] = {
     {"--disable-log-stats", Takes::nothing, kOwnLog},
     {"--disable-uvicorn-access-log", Takes::nothing, kOwnLog},
     {"--uvicorn-log-level", Takes::value, kOwnLog},
+    {"--enable-request-id-headers", Takes::nothing, kAlways},
     {"--async-scheduling", Takes::nothing, "there is one scheduler"},
     {"--block-size", Takes::value, "the cache's pages have one size"},
     {"--swap-space", Takes::value, "a preempted request is computed again, not swapped"},
@@ -73,14 +74,28 @@ constexpr Unsupported kUnsupported[] = {
     {"--hf-overrides"},
     {"--override-generation-config"},
     {"--download-dir"},
+    {"--allow-credentials"},
+    {"--allowed-methods", R"(["*"])"},
+    {"--allowed-headers", R"(["*"])"},
     {"--ssl-keyfile"},
     {"--ssl-certfile"},
 };
+
+// The notes come before the flags are parsed, and must be in the log's format too.
+void log_notes(const std::vector<std::string>& notes, const std::vector<std::string>& arguments) {
+  const std::vector<std::string> apart = {"--log-format", "json"};
+  if (std::ranges::count(arguments, "--log-format=json") > 0 ||
+      !std::ranges::search(arguments, apart).empty()) {
+    log::use_json();
+  }
+  for (const std::string& note : notes) log::info("{}", note);
+}
 
 }  // namespace
 
 std::vector<std::string> without_vllm_flags(const std::vector<std::string>& arguments) {
   std::vector<std::string> kept;
+  std::vector<std::string> notes;
   const auto end_of_flags = std::ranges::find(arguments, "--");
   for (auto at = arguments.begin(); at != end_of_flags; ++at) {
     const std::size_t equals = std::min(at->find('='), at->size());
@@ -96,7 +111,7 @@ std::vector<std::string> without_vllm_flags(const std::vector<std::string>& argu
     const Unsupported* unsupported = std::ranges::find(kUnsupported, name, &Unsupported::name);
     if (needless != std::end(kNeedless)) {
       if (needless->takes == Takes::value) take_value();
-      log::info("{} changes nothing: {}", name, needless->why);
+      notes.push_back(fmt::format("{} changes nothing: {}", name, needless->why));
     } else if (unsupported != std::end(kUnsupported)) {
       require(!unsupported->harmless.empty(), "{} is not supported", name);
       const std::string value = take_value();
@@ -107,12 +122,14 @@ std::vector<std::string> without_vllm_flags(const std::vector<std::string>& argu
       if (std::ranges::count(kStoredMethods, value) == 0) {
         kept.insert(kept.end(), {name, value});
       } else {
-        log::info("{} {} changes nothing: a checkpoint says how it is quantized", name, value);
+        notes.push_back(fmt::format("{} {} changes nothing: a checkpoint says how it is quantized",
+                                    name, value));
       }
     } else {
       kept.push_back(name + at->substr(equals));
     }
   }
+  log_notes(notes, kept);
   kept.insert(kept.end(), end_of_flags, arguments.end());
   return kept;
 }

@@ -1,79 +1,23 @@
 #include "server/api.h"
 
 #include <algorithm>
-#include <cctype>
+#include <thread>
 #include <utility>
 
 #include "base/host_limits.h"
 #include "base/log.h"
 #include "server/errors.h"
 #include "server/json/parse.h"
-#include "server/routes/routes.h"
+#include "server/routes/table.h"
 
 namespace keel {
 namespace {
 
+using routes::Action;
+using routes::Body;
+
 // They spend their time waiting, so there can be many.
 constexpr int kDownloadThreads = 32;
-
-// Quick enough for the I/O thread, so that a health check never waits behind a long prompt.
-struct Query {
-  std::string_view path;  // one that ends in a slash takes a name after it
-  std::string (*answer)(const ServedModel& model, std::string_view name);
-  bool needs_key = true;
-};
-
-enum class Body { json, messages, form };
-
-struct Action {
-  std::string_view path;
-  void (*run)(Call& call);
-  std::optional<Task> task;  // empty: any model serves it
-  Body body = Body::json;
-};
-
-constexpr Query kQueries[] = {{"/health", routes::health, false},
-                              {"/version", routes::version, false},
-                              {"/v1/models", routes::list_models},
-                              {"/v1/models/", routes::show_model}};
-
-constexpr Action kActions[] = {
-    {"/v1/completions", routes::completions, Task::generate},
-    {"/v1/chat/completions", routes::chat_completions, Task::generate, Body::messages},
-    {"/v1/embeddings", routes::embeddings, Task::embed},
-    {"/v1/rerank", routes::rerank, Task::rerank},
-    {"/v1/audio/transcriptions", routes::transcriptions, Task::transcribe, Body::form},
-    {"/v1/audio/translations", routes::translations, Task::transcribe, Body::form},
-    {"/tokenize", routes::tokenize, std::nullopt, Body::messages},
-    {"/detokenize", routes::detokenize}};
-
-void expect_task(const ServedModel& model, const Action& asked) {
-  if (!asked.task || asked.task == model.task) return;
-  std::string served;
-  for (const Action& action : kActions) {
-    if (action.task != model.task) continue;
-    served += fmt::format("{}{}", served.empty() ? "" : " and ", action.path);
-  }
-  throw ApiError(404, fmt::format("{} does not serve {}: it serves {}", model.names.front(),
-                                  asked.path, served));
-}
-
-// Takes a time that does not depend on where the two differ.
-bool same_secret(std::string_view offered, std::string_view secret) {
-  std::size_t difference = offered.size() ^ secret.size();
-  for (std::size_t i = 0; i < offered.size(); ++i) {
-    difference |= static_cast<unsigned char>(offered[i] ^ secret[i % secret.size()]);
-  }
-  return difference == 0;
-}
-
-std::string_view bearer_of(std::string_view authorization) {
-  constexpr std::string_view kScheme = "bearer ";
-  const bool is_bearer =
-      std::ranges::equal(authorization.substr(0, kScheme.size()), kScheme,
-                         [](unsigned char sent, char own) { return std::tolower(sent) == own; });
-  return is_bearer ? authorization.substr(kScheme.size()) : "";
-}
 
 void expect_method(const http::Request& request, std::string_view method) {
   if (request.method == method) return;
@@ -86,29 +30,55 @@ int busy_threads() { return std::clamp(usable_cores(), 2, 8); }
 
 struct Api::Job {
   const Action& action;
+  ModelSlot* slot;
   http::Request request;
   std::shared_ptr<http::Responder> responder;
-  std::shared_ptr<const Json> json;  // these two once the body is parsed
+  std::chrono::steady_clock::time_point arrived = std::chrono::steady_clock::now();
+  std::shared_ptr<const Json> json;  // once the body is parsed
+  ModelSlot::Model lease;            // these two once the model is loaded
   std::optional<Call> call;
 };
 
-Api::Api(ServedModel& model, std::vector<std::string> keys)
-    : model_(model),
-      keys_(std::move(keys)),
-      decoding_(model.picture_processor ? busy_threads() : 0),
-      downloads_(model.picture_policy.hosts.empty() ? 0 : kDownloadThreads),
-      intake_(busy_threads()) {
-  require(std::ranges::count(keys_, "") == 0, "an API key must not be empty");
+Api::Api(Catalog models, ApiOptions options)
+    : options_(std::move(options)),
+      decoding_(busy_threads()),
+      downloads_(options_.downloads_pictures ? kDownloadThreads : 0),
+      intake_(busy_threads()),
+      models_(std::move(models)) {
+  require(std::ranges::count(options_.access.keys, "") == 0, "an API key must not be empty");
 }
 
-// Only a request that will be served may fill the disk.
+Api::Api(ServedModel& model, std::vector<std::string> keys)
+    : Api(catalog_of(model), {.access = {.keys = std::move(keys)},
+                              .downloads_pictures = !model.picture_policy.hosts.empty()}) {}
+
+// The queues' work uses the models.
+Api::~Api() {
+  for (TaskQueue* queue : {&intake_, &downloads_, &decoding_}) queue->stop();
+}
+
+// Only a request that will be served may fill the memory or the disk.
 bool Api::takes_form(const http::Request& head) const {
-  const Action* action = std::ranges::find(kActions, head.path, &Action::path);
-  if (action == std::end(kActions) || action->body != Body::form) return false;
-  authorize(head.authorization);
-  expect_method(head, "POST");
-  expect_task(model_, *action);
+  const Action* action = routes::find_action(head.path);
+  if (!action || head.method != "POST") return false;
+  options_.access.check_site(head);
+  options_.access.check_key(head);
+  expect_room(head);
+  if (action->body != Body::form) return false;
+  routes::default_model(models_, *action);
   return true;
+}
+
+std::string Api::reply_fields(const http::Request& head) const {
+  return options_.access.cors_fields(head);
+}
+
+void Api::expect_room(const http::Request& request) const {
+  if (request.others_open < options_.most_requests) return;
+  throw ApiError(
+      429,
+      fmt::format("the queue is full, with {} requests (--max-num-queued-reqs): try again later",
+                  options_.most_requests));
 }
 
 void Api::handle(http::Request request, std::shared_ptr<http::Responder> responder) {
@@ -120,19 +90,24 @@ void Api::reject(int status, const std::string& reason, http::Responder& respond
 }
 
 void Api::route(http::Request request, const std::shared_ptr<http::Responder>& responder) {
+  const Access& access = options_.access;
+  access.check_site(request);
+  if (access.is_preflight(request)) return responder->send_text("");
   const std::string_view path = request.path;
-  for (const Query& query : kQueries) {
-    if (query.path.ends_with('/') ? !path.starts_with(query.path) : path != query.path) continue;
-    if (query.needs_key) authorize(request.authorization);
+  if (const routes::Query* query = routes::find_query(path)) {
+    if (query->needs_key) access.check_key(request);
     expect_method(request, "GET");
-    return responder->send(200, query.answer(model_, path.substr(query.path.size())));
+    const std::string body = query->answer(models_, path.substr(query->path.size()));
+    return query->is_json ? responder->send(200, body) : responder->send_text(body);
   }
-  authorize(request.authorization);
-  const Action* action = std::ranges::find(kActions, path, &Action::path);
-  if (action == std::end(kActions)) throw ApiError(404, fmt::format("there is no route {}", path));
+  access.check_key(request);
+  const Action* action = routes::find_action(path);
+  if (!action) throw ApiError(404, fmt::format("there is no route {}", path));
   expect_method(request, "POST");
-  expect_task(model_, *action);
-  pass(std::make_shared<Job>(Job{*action, std::move(request), responder}), intake_, &Api::parse);
+  ModelSlot& model = routes::default_model(models_, *action);
+  expect_room(request);
+  pass(std::make_shared<Job>(Job{*action, &model, std::move(request), responder}), intake_,
+       &Api::parse);
 }
 
 void Api::pass(const std::shared_ptr<Job>& job, TaskQueue& queue,
@@ -143,13 +118,27 @@ void Api::pass(const std::shared_ptr<Job>& job, TaskQueue& queue,
 }
 
 void Api::parse(const std::shared_ptr<Job>& job) {
-  http::Request request = std::exchange(job->request, {});
+  http::Request& request = job->request;
   job->json = job->action.body == Body::form ? request.form.to_json()
                                              : parse_json(std::exchange(request.body, {}));
-  Call& call = job->call.emplace(Call{model_, Fields(*job->json), job->responder});
-  call.form = std::move(request.form);
-  if (const Field name = call.fields["model"]) routes::expect_model(model_, name.text());
-  if (job->action.body == Body::messages) call.pictures = Pictures(call.fields, model_);
+  if (const Field name = Fields(*job->json)["model"]) job->slot = &find_model(models_, name.text());
+  routes::expect_task(*job->slot, job->action);
+  const std::thread::id worker = std::this_thread::get_id();
+  job->slot->acquire([this, job, worker](ModelSlot::Model lease, const std::string& error) {
+    if (!lease) return reject(503, error, *job->responder);
+    job->lease = std::move(lease);
+    // Only a request that has waited for its model queues again.
+    if (std::this_thread::get_id() != worker) return pass(job, intake_, &Api::prepare);
+    answer_errors(*job->responder, [&] { prepare(job); });
+  });
+}
+
+void Api::prepare(const std::shared_ptr<Job>& job) {
+  Call& call = job->call.emplace(Call{*job->lease, Fields(*job->json), job->responder});
+  call.form = std::move(job->request.form);
+  call.arrival = {job->arrived, job->lease};
+  call.fields["model"];
+  if (job->action.body == Body::messages) call.pictures = Pictures(call.fields, call.model);
   if (call.pictures.any_remote()) return pass(job, downloads_, &Api::download);
   if (call.pictures.count() > 0) return pass(job, decoding_, &Api::perform);
   perform(job);
@@ -165,14 +154,6 @@ void Api::perform(const std::shared_ptr<Job>& job) {
   if (const auto unknown = job->call->fields.unread()) {
     log::warning("{}: ignored the unknown fields {}", job->action.path, *unknown);
   }
-}
-
-void Api::authorize(std::string_view authorization) const {
-  const std::string_view offered = bearer_of(authorization);
-  const auto fits = [&](const std::string& key) { return same_secret(offered, key); };
-  if (keys_.empty() || std::ranges::any_of(keys_, fits)) return;
-  throw ApiError(401, "the API key is missing or wrong: send \"Authorization: Bearer KEY\"", "",
-                 "invalid_api_key");
 }
 
 }  // namespace keel

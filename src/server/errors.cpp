@@ -21,6 +21,7 @@ void answer_errors(http::Responder& responder, FunctionRef<void()> work) {
   const auto answer = [&](const ApiError& error) {
     responder.send(error.status, error_json(error));
   };
+  const log::RequestScope scope(responder.request_id());
   try {
     work();
   } catch (const ApiError& error) {

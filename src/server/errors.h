@@ -23,7 +23,7 @@ struct ApiError : Error {
 // OpenAI's error object.
 std::string error_json(const ApiError& error);
 
-// Runs `work`, and tells the client of whatever it throws.
+// Runs `work` under the request's id, and tells the client of whatever it throws.
 void answer_errors(http::Responder& responder, FunctionRef<void()> work);
 
 }  // namespace keel

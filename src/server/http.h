@@ -19,6 +19,10 @@ struct Request {
   std::string authorization;
   std::string body;
   Form form;  // in place of the body, if the handler takes one
+  std::string host;
+  std::string origin;
+  std::string asked_headers;  // by a browser's preflight
+  int others_open = 0;        // requests that have arrived, and whose replies have not ended
 };
 
 // The way back to one request's client: either one whole reply, or a stream of events. Safe to use
@@ -41,6 +45,11 @@ class Responder {
   virtual bool abandoned() const = 0;
   // Runs `action`, which must be quick, if the client leaves or has left before the reply's end.
   virtual void on_abandoned(std::function<void()> action) = 0;
+  // Calls `action` with true when a stream's client falls behind, and with false when it has caught
+  // up. It must be quick, and must not use the responder.
+  virtual void on_lagging(const std::function<void(bool)>& /*action*/) {}
+
+  virtual std::string_view request_id() const { return {}; }
 };
 
 // Called on the I/O thread, so it must hand slow work on.
@@ -50,8 +59,10 @@ class Handler {
   // Asked before a body arrives. A form's files are kept on disk, so it may be far longer than
   // another body. What this throws is the reply, and the body is not kept.
   virtual bool takes_form(const Request& /*head*/) const { return false; }
+  // Header lines for whatever reply the request gets.
+  virtual std::string reply_fields(const Request& /*head*/) const { return {}; }
   virtual void handle(Request request, std::shared_ptr<Responder> responder) = 0;
-  // Answers bytes that are no request, or too long a one.
+  // Answers a request that came too slowly, or that the server can no longer finish.
   virtual void reject(int status, const std::string& reason, Responder& responder) = 0;
 };
 
@@ -64,6 +75,9 @@ struct Options {
   std::size_t body_limit = 64 * kMiB;
   // The longest WAV file, which is over 6 hours of a CD's sound.
   std::size_t form_limit = 4 * kGiB;
+  // Under the 30 s that Kubernetes waits before it kills a process.
+  std::chrono::milliseconds drain_limit = std::chrono::seconds(25);
+  bool logs_errors = true;  // a line for each reply with an error's status
 };
 
 class Server {
@@ -74,13 +88,16 @@ class Server {
 
   // Where a client on this host finds the server.
   std::string url() const;
+  bool on_loopback() const;
 
   // Makes the caller the I/O thread, until the server has stopped.
   void run(Handler& handler);
 
-  // Takes no more requests, and gives those under way a few seconds to end. A second call drops
-  // them at once. Safe to call from any thread.
+  // Answers new requests with 503, and gives those under way the drain limit to end. A second call
+  // drops them at once. Safe to call from any thread, as is the next.
   void stop();
+  // Answers all requests, open or new, with 503 and `reason`, and stops a second later.
+  void abort(std::string reason);
   // From now on SIGINT and SIGTERM call stop().
   void stop_on_signals();
 

@@ -1,7 +1,9 @@
 #include "server/http_wire.h"
 
+#include <algorithm>
 #include <charconv>
 #include <iterator>
+#include <random>
 #include <utility>
 
 namespace keel::http {
@@ -12,8 +14,10 @@ std::string_view reason_of(int status) {
     case 200: return "OK";
     case 400: return "Bad Request";
     case 401: return "Unauthorized";
+    case 403: return "Forbidden";
     case 404: return "Not Found";
     case 405: return "Method Not Allowed";
+    case 408: return "Request Timeout";
     case 413: return "Content Too Large";
     case 429: return "Too Many Requests";
     case 431: return "Request Header Fields Too Large";
@@ -22,7 +26,26 @@ std::string_view reason_of(int status) {
   }
 }
 
+std::string_view fields_of(int status) {
+  if (status == 401) return "WWW-Authenticate: Bearer\r\n";
+  return status == 429 || status == 503 ? "Retry-After: 1\r\n" : "";
+}
+
 }  // namespace
+
+std::string request_id_from(std::string_view offered) {
+  constexpr std::size_t kLongestId = 128;
+  const auto visible = [](unsigned char byte) { return byte > ' ' && byte <= '~'; };
+  if (!offered.empty() && offered.size() <= kLongestId && std::ranges::all_of(offered, visible)) {
+    return std::string(offered);
+  }
+  thread_local std::mt19937_64 bits = [] {
+    std::random_device entropy;
+    std::seed_seq seed{entropy(), entropy(), entropy(), entropy()};
+    return std::mt19937_64(seed);
+  }();
+  return fmt::format("{:016x}{:016x}", bits(), bits());
+}
 
 std::string path_of(std::string_view target) {
   target = target.substr(0, target.find('?'));
@@ -54,9 +77,10 @@ void Outbox::update(const Change& change) {
 }
 
 void Outbox::write_head(int status, std::string_view fields) {
-  bytes_ += fmt::format("HTTP/1.1 {} {}\r\n{}{}Connection: {}\r\n\r\n", status, reason_of(status),
-                        fields, status == 401 ? "WWW-Authenticate: Bearer\r\n" : "",
-                        framing_.keep_alive ? "keep-alive" : "close");
+  status_ = status;
+  bytes_ += fmt::format("HTTP/1.1 {} {}\r\n{}{}{}X-Request-Id: {}\r\nConnection: {}\r\n\r\n",
+                        status, reason_of(status), fields, fields_of(status), framing_.fields,
+                        framing_.request_id, framing_.keep_alive ? "keep-alive" : "close");
 }
 
 void Outbox::write_whole(int status, std::string_view type, std::string_view body) {
@@ -93,7 +117,32 @@ void Outbox::begin_events() {
 }
 
 void Outbox::send_event(std::string_view data) {
-  update([&] { write_event(data); });
+  update([&] {
+    write_event(data);
+    set_lagging(events_.size() >= kLagBytes);
+  });
+}
+
+void Outbox::send_heartbeat() {
+  update([&] {
+    if (streaming_) events_ += ": keep-alive\n\n";
+  });
+}
+
+// Called under the lock, so that the changes are told in their order.
+void Outbox::set_lagging(bool lagging) {
+  if (std::exchange(lagging_, lagging) != lagging && on_lagging_) on_lagging_(lagging);
+}
+
+void Outbox::on_lagging(const std::function<void(bool)>& action) {
+  const std::lock_guard lock(mutex_);
+  on_lagging_ = action;
+  if (lagging_) action(true);
+}
+
+int Outbox::status() const {
+  const std::lock_guard lock(mutex_);
+  return status_;
 }
 
 void Outbox::end_events() {
@@ -110,6 +159,7 @@ Outbox::Next Outbox::take(std::string& bytes) {
     fmt::format_to(std::back_inserter(bytes), "{:x}\r\n{}\r\n", events_.size(), events_);
   }
   events_.clear();
+  set_lagging(false);
   if (!ended_) return Next::more;
   if (streaming_ && framing_.chunks) bytes += "0\r\n\r\n";
   return framing_.keep_alive ? Next::new_request : Next::close;
@@ -135,7 +185,6 @@ void Outbox::abandon() {
   std::function<void()> action;
   {
     const std::lock_guard lock(mutex_);
-    if (ended_) return;
     abandoned_ = true;
     action = std::exchange(on_abandoned_, nullptr);
   }

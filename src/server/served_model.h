@@ -11,6 +11,7 @@
 #include "media/picture_cache.h"
 #include "media/processor.h"
 #include "pipeline/transcription/transcriber.h"
+#include "server/metrics/tally.h"
 #include "server/task_queue.h"
 #include "server/text/text_to_text.h"
 #include "text/chat_template.h"
@@ -57,6 +58,7 @@ struct ServedModel {
   std::vector<std::string> names;  // replies carry the first
   bool logs_requests = true;
   std::time_t created = std::time(nullptr);
+  std::shared_ptr<Metrics> metrics = std::make_shared<Metrics>();
   std::unique_ptr<Tokenizer> tokenizer;
   bool lowercases = false;  // before the tokenizer
   TaskQueue text_thread{1};

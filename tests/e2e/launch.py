@@ -12,7 +12,7 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MARCO = "cross-encoder/ms-marco-MiniLM-L6-v2"
 WHISPER = "openai/whisper-tiny"
 
-READY = re.compile(r"Serving (.+) at (http://\S+)")
+READY = re.compile(r'Serving (.+) at (http://[^\s"]+)')
 PATIENCE = 300  # seconds; a first start may download the model
 
 

@@ -118,6 +118,10 @@ def test_a_port_in_use_fails_before_the_model_is_read(serve, run_keel, model, tm
         ("--max-model-len 99999", "32768"),
         ("--chat-template missing.jinja", "missing.jinja"),
         ("--chat-template {%if", "template"),
+        ("--allowed-origins https://a.example", "must be a JSON list"),
+        ('--allowed-origins ["https://a.example/"]', "no path or wildcard"),
+        ("--log-format xml", "must be text or json"),
+        ("--pin other", "--pin other: no model has that name"),
         ("--colour red", "--colour"),
     ],
 )

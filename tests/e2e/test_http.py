@@ -1,24 +1,17 @@
-"""The transport, on a tiny model with random weights: framing, proxies, leaving and stopping."""
+"""The transport, on a tiny model with random weights: framing, proxies and leaving."""
 
 import contextlib
-import http.client
 import json
 import re
 import shutil
-import signal
-import socket
 import subprocess
 import time
-from pathlib import Path
 
 import httpx
 import openai
 import pytest
 from api_support import sdk, tiny_model
-
-SHORT = {"prompt": "Hi", "max_tokens": 3, "temperature": 0}
-# Hours of work, so a test that outlives it has seen it cancelled.
-ENDLESS = {"prompt": "Hi", "max_tokens": 32000, "n": 1024}
+from wire import ENDLESS, SHORT, connect, cpu_ticks, events_of, post, read_to_end, receive
 
 
 @pytest.fixture(scope="module")
@@ -30,38 +23,6 @@ def model(tmp_path_factory):
 def server(serve, model):
     with serve(*model, "--max-num-seqs", 1) as running:
         yield running
-
-
-def connect(server):
-    url = httpx.URL(server.url)
-    return socket.create_connection((url.host, url.port), timeout=60)
-
-
-def post(fields, *headers, version="1.1"):
-    body = json.dumps(fields)
-    head = [f"POST /v1/completions HTTP/{version}", f"Content-Length: {len(body)}", *headers]
-    return "\r\n".join([*head, "", body]).encode()
-
-
-def receive(connection):
-    reply = http.client.HTTPResponse(connection)
-    reply.begin()
-    return reply
-
-
-def read_to_end(connection):
-    return connection.makefile("rb").read()
-
-
-def events_of(body):
-    *events, done, rest = body.decode().split("\n\n")
-    assert (done, rest) == ("data: [DONE]", "")
-    return [json.loads(event.removeprefix("data: ")) for event in events]
-
-
-def cpu_ticks(server):
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return int(fields[11]) + int(fields[12])
 
 
 def test_status_routes(server, keel):
@@ -106,10 +67,10 @@ def test_the_idle_limit_closes_idle_connections_but_not_waiting_ones(serve, mode
         connect(server) as waiting,
     ):
         waiting.sendall(post(ENDLESS))
-        for sent in (b"", b"POST /v1/comp"):
-            with connect(server) as idle:
-                idle.sendall(sent)
-                assert read_to_end(idle) == b""
+        with connect(server) as idle, connect(server) as stalled:
+            stalled.sendall(b"POST /v1/comp")
+            assert read_to_end(idle) == b""
+            assert receive(stalled).status == 408
         assert "cancelled" not in server.log
 
 
@@ -191,29 +152,9 @@ def test_api_keys_and_model_names(serve, model):
         for key in ("k3y", "k3y12", "K3Y1", "k3y1k3y1"):
             with pytest.raises(openai.AuthenticationError):
                 sdk(server, key).models.list()
-        assert server.http.post("/tokenize", json={"prompt": "Hi"}).status_code == 401
-        assert server.http.get("/health").status_code == 200
         assert [each.id for each in sdk(server, "k3y1").models.list()] == ["a/b", "c"]
         assert sdk(server, "k3y2").completions.create(model="c", **SHORT).model == "a/b"
         assert "k3y" not in server.log
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_lets_open_requests_end_and_a_second_does_not(serve, model, number):
-    with serve(*model) as server, connect(server) as brief, connect(server) as endless:
-        endless.sendall(post(ENDLESS | {"stream": True, "n": 1}))
-        cut = receive(endless)
-        brief.sendall(post(SHORT | {"stream": True, "max_tokens": 300}))
-        whole = receive(brief)
-        server.process.send_signal(number)
-        assert len(events_of(whole.read())) == 300
-        server.wait_for_log("stopping")
-        with pytest.raises(ConnectionRefusedError):
-            connect(server)
-        server.process.send_signal(number)
-        with pytest.raises(http.client.IncompleteRead):
-            cut.read()
-        assert server.process.wait(30) == 0
 
 
 @contextlib.contextmanager

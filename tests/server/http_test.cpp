@@ -7,6 +7,7 @@
 #include <future>
 #include <semaphore>
 #include <thread>
+#include <vector>
 
 #include "server/http.h"
 #include "server/http_wire.h"
@@ -44,7 +45,25 @@ TEST(Outbox, TellsOfAClientThatLeftBeforeAnyoneAsked) {
   EXPECT_TRUE(told);
 }
 
-// Answers from another thread, as the routes do. /flood streams more than a socket holds.
+TEST(Outbox, TellsOnceWhenItsClientLagsAndOnceWhenItHasCaughtUp) {
+  Outbox outbox({}, [] {});
+  std::vector<bool> told;
+  outbox.on_lagging([&](bool lagging) { told.push_back(lagging); });
+  outbox.begin_events();
+  const std::string half(Outbox::kLagBytes / 2, 'x');
+  outbox.send_event(half);
+  EXPECT_THAT(told, testing::IsEmpty());
+  outbox.send_event(half);
+  outbox.send_event(half);
+  EXPECT_THAT(told, testing::ElementsAre(true));
+  std::string bytes;
+  outbox.take(bytes);
+  outbox.send_event(half);
+  EXPECT_THAT(told, testing::ElementsAre(true, false));
+}
+
+// Answers from another thread, as the routes do. /flood streams more than a socket holds, and
+// /silent nothing.
 class Echo final : public Handler {
  public:
   bool takes_form(const Request& head) const override { return head.path == "/form"; }
@@ -52,10 +71,11 @@ class Echo final : public Handler {
     worker_.post([this, request = std::move(request), responder] {
       if (takes_form(request))
         return responder->send_text(std::to_string(request.form.spool->size()));
-      if (request.path != "/flood") return responder->send(200, request.path + request.body);
+      const bool streams = request.path == "/flood" || request.path == "/silent";
+      if (!streams) return responder->send(200, request.path + request.body);
       responder->on_abandoned([this] { abandoned.release(); });
       responder->begin_events();
-      responder->send_event(std::string(16 * kMiB, 'x'));
+      if (request.path == "/flood") responder->send_event(std::string(16 * kMiB, 'x'));
     });
   }
   void reject(int status, const std::string& reason, Responder& responder) override {
@@ -148,6 +168,17 @@ TEST_F(Transport, AFormHasALimitOfItsOwnEvenInChunks) {
 TEST_F(Transport, AClientThatStopsReadingIsGivenUp) {
   send_bytes("GET /flood HTTP/1.1\r\n\r\n");
   EXPECT_TRUE(echo_.abandoned.try_acquire_for(std::chrono::seconds(60)));
+}
+
+TEST_F(Transport, AnAbortEndsOpenRepliesAndTheServer) {
+  send_bytes("GET /silent HTTP/1.1\r\n\r\n");
+  char first = 0;
+  ASSERT_EQ(read(client_, &first, 1), 1);
+  server_.abort("lost");
+  send_bytes("GET /health HTTP/1.1\r\n\r\n");
+  EXPECT_THAT(read_to_end(), testing::ContainsRegex("data: lost\n\n.*HTTP/1.1 503.*lost"));
+  EXPECT_TRUE(echo_.abandoned.try_acquire_for(std::chrono::seconds(60)));
+  EXPECT_EQ(serving_.wait_for(std::chrono::seconds(60)), std::future_status::ready);
 }
 
 }  // namespace

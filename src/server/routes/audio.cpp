@@ -19,7 +19,8 @@ constexpr std::size_t kMostWaiting = 512;
 class AudioJob final : public transcription::Listener {
  public:
   AudioJob(Call& call, bool translate)
-      : model_(call.model),
+      : arrival_(call.arrival),
+        model_(call.model),
         responder_(call.responder),
         request_(read_audio_request(call.fields, *model_.transcriber, translate)),
         file_(call.form.file("file")),
@@ -33,7 +34,7 @@ class AudioJob final : public transcription::Listener {
     answer_errors(*responder_, [&] {
       const std::optional<transcription::Summary> summary = transcribe(*spool);
       spool.reset();
-      if (model_.logs_requests) log_end(summary);
+      note_end(summary);
       if (summary) request_.streamed ? end_stream(*summary) : send_whole(*summary);
     });
   }
@@ -41,19 +42,22 @@ class AudioJob final : public transcription::Listener {
   // A job that is still waiting gives up its upload at once.
   void cancel() {
     stop_.request_stop();
-    if (unclaimed_spool_.exchange(nullptr) && model_.logs_requests) log_end(std::nullopt);
+    if (unclaimed_spool_.exchange(nullptr)) note_end(std::nullopt);
   }
 
   std::stop_token cancelled() const { return stop_.get_token(); }
 
  private:
-  std::optional<transcription::Summary> transcribe(const Spool& spool) {
+  std::optional<transcription::Summary> transcribe(const Spool& spool) try {
     const auto read = [&](std::uint64_t offset, std::span<std::byte> into) {
       spool.read(file_.offset + offset, into);
     };
     const transcription::Transcriber& transcriber = *model_.transcriber;
     const auto audio = media::open_audio({file_.size, read}, transcriber.sample_rate());
     return transcriber.transcribe(*audio, request_.options, *this, cancelled());
+  } catch (const std::exception&) {
+    model_.metrics->count_cut(Ending::error);
+    throw;
   }
 
   void on_segment(transcription::Segment segment) override {
@@ -89,13 +93,19 @@ class AudioJob final : public transcription::Listener {
     is_json(request_.style.format) ? responder_->send(200, body) : responder_->send_text(body);
   }
 
-  void log_end(const std::optional<transcription::Summary>& summary) const {
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - started_;
+  void note_end(const std::optional<transcription::Summary>& summary) const {
+    summary ? model_.metrics->count_whole(arrival_.time, summary->prompt_tokens,
+                                          summary->generated_tokens)
+            : model_.metrics->count_cut(Ending::abort);
+    if (!model_.logs_requests) return;
+    const log::RequestScope scope(responder_->request_id());
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - arrival_.time;
     if (!summary) return log::info("{} cancelled: {:.2f} s", id_, taken.count());
     log::info("{} done: {:.1f} s of audio, {} tokens generated, {:.2f} s", id_, summary->duration,
               summary->generated_tokens, taken.count());
   }
 
+  Arrival arrival_;
   const ServedModel& model_;
   std::shared_ptr<http::Responder> responder_;
   AudioRequest request_;
@@ -105,7 +115,6 @@ class AudioJob final : public transcription::Listener {
   Transcript transcript_;
   bool streaming_ = false;
   std::string id_ = fmt::format("audio-{:016x}", random_bits());
-  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
 };
 
 void start(Call& call, bool translate) {

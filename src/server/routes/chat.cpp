@@ -45,7 +45,7 @@ TextRequest read_request(Call& call) {
 std::shared_ptr<Generation> prepare(Call& call) {
   TextRequest request = read_request(call);
   try {
-    return std::make_shared<Generation>(call.model, std::move(request));
+    return std::make_shared<Generation>(call.model, std::move(request), call.arrival);
   } catch (const InvalidRequest& error) {
     if (error.field() == "prompt") throw InvalidRequest("messages", error.what());
     if (error.field() == "max_tokens" && call.fields["max_completion_tokens"]) {

@@ -62,7 +62,7 @@ class CompletionReply final : public Reply {
 
 void completions(Call& call) {
   const auto generation =
-      std::make_shared<Generation>(call.model, read_request(call.fields, call.model));
+      std::make_shared<Generation>(call.model, read_request(call.fields, call.model), call.arrival);
   Reply::start(std::make_unique<CompletionReply>(call, generation->request()), generation);
 }
 

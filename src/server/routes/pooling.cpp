@@ -28,8 +28,12 @@ constexpr std::pair<std::string_view, std::string_view> kUnsupported[] = {
 
 struct PoolingReply {
   void send(const std::vector<float>& values, const std::string& error) const {
+    const bool finite =
+        std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+    error.empty() && finite ? model.metrics->count_whole(arrival.time, static_cast<long>(tokens), 0)
+                            : model.metrics->count_cut(Ending::error);
     require(error.empty(), "{}", error);
-    require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }),
+    require(finite,
             "the model's output is not finite; if it overflowed, serve it with --dtype float32");
     JsonWriter json;
     json.begin_object().field("id", id).field("model", model.names.front());
@@ -37,17 +41,23 @@ struct PoolingReply {
     json.key("usage").begin_object().field("prompt_tokens", tokens).field("total_tokens", tokens);
     responder->send(200, json.end_object().end_object().text());
     if (!model.logs_requests) return;
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - started;
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - arrival.time;
     log::info("{} done: {} inputs, {} tokens, {:.2f} s", id, inputs, tokens, taken.count());
   }
 
+  void note_cancelled() const {
+    model.metrics->count_cut(Ending::abort);
+    const log::RequestScope scope(responder->request_id());
+    if (model.logs_requests) log::info("{} cancelled", id);
+  }
+
+  Arrival arrival;
   ServedModel& model;
   std::shared_ptr<http::Responder> responder;
   std::string id;
   std::size_t inputs;
   std::size_t tokens;
   PoolingCall::Write write;
-  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 };
 
 }  // namespace
@@ -101,12 +111,13 @@ void PoolingCall::add(const Field& field, PoolingInput input, std::string_view c
 
 void PoolingCall::start(std::string_view id_prefix, Write write, std::size_t held_bytes) {
   std::random_device random;
-  const auto reply = std::make_shared<const PoolingReply>(PoolingReply{
-      call_.model, call_.responder, fmt::format("{}-{:08x}{:08x}", id_prefix, random(), random()),
-      inputs_.size(), tokens_, std::move(write)});
+  const auto reply = std::make_shared<const PoolingReply>(
+      PoolingReply{call_.arrival, call_.model, call_.responder,
+                   fmt::format("{}-{:08x}{:08x}", id_prefix, random(), random()), inputs_.size(),
+                   tokens_, std::move(write)});
   const auto abandoned = [reply] {
     const bool left = reply->responder->abandoned();
-    if (left && reply->model.logs_requests) log::info("{} cancelled", reply->id);
+    if (left) reply->note_cancelled();
     return left;
   };
   const auto finish = [reply](std::vector<float> values, std::string error) {

@@ -62,6 +62,9 @@ void Reply::start(std::unique_ptr<Reply> reply, const std::shared_ptr<Generation
   responder->on_abandoned([weak = std::weak_ptr(generation)] {
     if (const auto running = weak.lock()) running->cancel();
   });
+  responder->on_lagging([weak = std::weak_ptr(generation)](bool lagging) {
+    if (const auto running = weak.lock()) running->hold(lagging);
+  });
 }
 
 void Reply::on_prompt_logprobs(int prompt, std::vector<Logprobs>&& scores) {
@@ -78,6 +81,7 @@ void Reply::on_piece(Piece piece, const Usage& usage) {
 }
 
 void Reply::on_end(Outcome outcome, const Usage& usage, const std::string& error) {
+  const log::RequestScope scope(responder_->request_id());
   if (outcome == Outcome::failed) {
     log::error("{} failed: {}", id_, error);
     return responder_->send(500, error_json(ApiError(500, error)));

@@ -4,8 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include "server/arrival.h"
 #include "server/http.h"
 #include "server/json/fields.h"
+#include "server/models/catalog.h"
 #include "server/served_model.h"
 #include "server/text/pictures.h"
 
@@ -18,6 +20,7 @@ struct Call {
   std::shared_ptr<http::Responder> responder;
   Pictures pictures;  // with the remote ones downloaded
   Form form;          // if the body was one
+  Arrival arrival;
 };
 
 namespace routes {
@@ -31,14 +34,12 @@ void translations(Call& call);
 void tokenize(Call& call);
 void detokenize(Call& call);
 
-// Each GET returns its JSON. `name` is what follows the route in the path.
-std::string health(const ServedModel& model, std::string_view name);
-std::string version(const ServedModel& model, std::string_view name);
-std::string list_models(const ServedModel& model, std::string_view name);
-std::string show_model(const ServedModel& model, std::string_view name);
-
-// Throws a 404 unless the model goes by `name`.
-void expect_model(const ServedModel& model, std::string_view name);
+// Each GET returns its body. `name` is what follows the route in the path.
+std::string health(const Catalog& models, std::string_view name);
+std::string version(const Catalog& models, std::string_view name);
+std::string metrics(const Catalog& models, std::string_view name);
+std::string list_models(const Catalog& models, std::string_view name);
+std::string show_model(const Catalog& models, std::string_view name);
 
 }  // namespace routes
 }  // namespace keel

@@ -2,47 +2,52 @@
 
 #include "server/errors.h"
 #include "server/json/writer.h"
+#include "server/metrics/exposition.h"
 #include "server/routes/routes.h"
 
 namespace keel::routes {
 namespace {
 
-JsonWriter& write_model(JsonWriter& json, const ServedModel& model, std::string_view name) {
-  json.begin_object().field("id", name).field("object", "model").field("created", model.created);
-  json.field("owned_by", "keel").field("max_model_len", model.max_model_len());
+JsonWriter& write_model(JsonWriter& json, const ModelSlot& model, std::string_view name) {
+  json.begin_object().field("id", name).field("object", "model").field("created", model.created());
+  json.field("owned_by", "keel").key("max_model_len");
+  const std::optional<int> context = model.max_model_len();
+  context ? json.value(*context) : json.value(nullptr);
   return json.end_object();
 }
 
 }  // namespace
 
-std::string health(const ServedModel& model, std::string_view) {
-  if (!model.healthy()) throw ApiError(503, "the device has failed: restart the server");
+std::string health(const Catalog& models, std::string_view) {
+  if (!std::ranges::all_of(models, &ModelSlot::healthy)) {
+    throw ApiError(503, "the device has failed: restart the server");
+  }
   return R"({"status":"ok"})";
 }
 
-std::string version(const ServedModel&, std::string_view) {
+std::string version(const Catalog&, std::string_view) {
   return JsonWriter().begin_object().field("version", KEEL_VERSION).end_object().text();
 }
 
-std::string list_models(const ServedModel& model, std::string_view) {
+std::string metrics(const Catalog& models, std::string_view) {
+  std::vector<Reading> readings;
+  readings.reserve(models.size());
+  for (const auto& model : models) readings.push_back(model->read());
+  return expose(readings);
+}
+
+std::string list_models(const Catalog& models, std::string_view) {
   JsonWriter json;
   json.begin_object().field("object", "list").key("data").begin_list();
-  for (const std::string& name : model.names) write_model(json, model, name);
+  for (const auto& model : models) {
+    for (const std::string& name : model->names()) write_model(json, *model, name);
+  }
   return json.end_list().end_object().text();
 }
 
-std::string show_model(const ServedModel& model, std::string_view name) {
-  expect_model(model, name);
+std::string show_model(const Catalog& models, std::string_view name) {
   JsonWriter json;
-  return write_model(json, model, name).text();
-}
-
-void expect_model(const ServedModel& model, std::string_view name) {
-  if (std::ranges::count(model.names, name) > 0) return;
-  throw ApiError(404,
-                 fmt::format("the model \"{}\" does not exist: this server has \"{}\"",
-                             name.substr(0, 256), model.names.front()),
-                 "model", "model_not_found");
+  return write_model(json, find_model(models, name), name).text();
 }
 
 }  // namespace keel::routes

@@ -69,8 +69,11 @@ class Generation::Relay final : public RequestSink {
   int prompt_;
 };
 
-Generation::Generation(ServedModel& model, TextRequest request)
-    : model_(model), request_(std::move(request)) {
+Generation::Generation(ServedModel& model, TextRequest request, Arrival arrival)
+    : arrival_(std::move(arrival)),
+      model_(model),
+      request_(std::move(request)),
+      meter_(*model.metrics, request_, arrival_.time) {
   for (const Prompt& prompt : request_.prompts) {
     const Request asked = engine_request(prompt);
     model.engine->check(asked);
@@ -111,7 +114,13 @@ void Generation::cancel() {
   post([](Generation& self) { self.end(Outcome::cancelled); });
 }
 
+// Not by way of the text thread, where it would wait behind the tokens that it is to stop.
+void Generation::hold(bool held) const {
+  for (const RequestId id : ids_) model_.engine->hold(id, held);
+}
+
 void Generation::submit() {
+  meter_.on_submit();
   for (const Prompt& prompt : request_.prompts) {
     auto relay = std::make_shared<Relay>(shared_from_this(), static_cast<int>(ids_.size()));
     ids_.push_back(model_.engine->submit(engine_request(prompt), std::move(relay)));
@@ -123,6 +132,7 @@ void Generation::on_prompt(int prompt, PromptDone event) {
                                [](const Logprobs& score) { return std::isnan(score.logprob); }),
           "the model's logits for the prompt are not numbers");
   usage_.cached_tokens += event.cached_tokens;
+  meter_.on_prompt(prompt, event);
   for (int i = 0; i < request_.each.choices; ++i) {
     Piece piece = choices_[prompt * request_.each.choices + i].begin(event.logprobs);
     if (request_.echo || piece.finish) deliver(std::move(piece));
@@ -141,12 +151,16 @@ void Generation::on_token(int prompt, TokenDone event) {
   Piece piece = choice.push(std::move(event));
   if (piece.finish && !engine_finished) model_.engine->cancel(ids_[prompt], number);
   ++usage_.completion_tokens;
+  meter_.on_token(piece.index);
   deliver(std::move(piece));
   if (finished_ == choices_.size()) end(Outcome::complete);
 }
 
 void Generation::deliver(Piece piece) {
-  if (piece.finish) ++finished_;
+  if (piece.finish) {
+    ++finished_;
+    meter_.on_finish(piece.index, *piece.finish);
+  }
   sink_->on_piece(std::move(piece), usage_);
 }
 
@@ -154,6 +168,7 @@ void Generation::end(Outcome outcome, const std::string& error) {
   if (!sink_) return;
   if (outcome != Outcome::complete) {
     for (const RequestId id : ids_) model_.engine->cancel(id);
+    meter_.on_cut(outcome == Outcome::failed ? Ending::error : Ending::abort);
   }
   std::exchange(sink_, nullptr)->on_end(outcome, usage_, error);
 }

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "server/arrival.h"
+#include "server/metrics/generation_meter.h"
 #include "server/text/choice.h"
 #include "server/text/text_request.h"
 
@@ -33,13 +35,15 @@ class TextSink {
 class Generation : public std::enable_shared_from_this<Generation> {
  public:
   // Throws InvalidRequest if any of the prompts could never run.
-  Generation(ServedModel& model, TextRequest request);
+  Generation(ServedModel& model, TextRequest request, Arrival arrival = {});
 
   const TextRequest& request() const { return request_; }
 
   // These two are safe to call from any thread. The generation keeps itself alive while it runs.
   void start(std::unique_ptr<TextSink> sink);
   void cancel();
+  // Stops the tokens for a while, or lets them go on. Safe from any thread once a piece is out.
+  void hold(bool held) const;
 
  private:
   class Relay;
@@ -53,8 +57,10 @@ class Generation : public std::enable_shared_from_this<Generation> {
   void deliver(Piece piece);
   void end(Outcome outcome, const std::string& error = "");
 
+  Arrival arrival_;
   ServedModel& model_;
   TextRequest request_;
+  GenerationMeter meter_;
   std::unique_ptr<TextSink> sink_;  // null once ended
   std::vector<RequestId> ids_;
   std::vector<Choice> choices_;

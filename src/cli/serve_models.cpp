@@ -1,0 +1,141 @@
+#include "cli/serve_models.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "base/error.h"
+#include "checkpoint/hub.h"
+#include "cli/local_model.h"
+
+namespace keel::cli {
+namespace {
+
+struct PlannedModel {
+  bool keeps_cache() const { return task == Task::generate || task == Task::transcribe; }
+
+  LoadOptions load;
+  Task task = Task::generate;
+  bool pinned = false;
+};
+
+// Loads one model at a time, since each sizes its cache by the memory that it finds free.
+class ModelLoader : public std::enable_shared_from_this<ModelLoader> {
+ public:
+  ModelLoader(long caches, bool logs_requests) : caches_(caches), logs_requests_(logs_requests) {}
+
+  ModelSlot::Model load(PlannedModel plan) {
+    const std::lock_guard lock(mutex_);
+    const int caches = plan.keeps_cache() ? 1 : 0;
+    // The share counts what other models hold already.
+    if (caches > 0) {
+      plan.load.engine.gpu_memory_utilization *=
+          (loaded_caches_ + 1.0) / static_cast<double>(caches_);
+    }
+    auto model = std::make_unique<LocalModel>(plan.load, std::nullopt);
+    ServedModel* served = &model->served();
+    served->logs_requests = logs_requests_;
+    loaded_caches_ += caches;
+    return {served,
+            [self = shared_from_this(), model = std::move(model), caches](ServedModel*) mutable {
+              const std::lock_guard unloading(self->mutex_);
+              model.reset();
+              malloc_trim(0);
+              self->loaded_caches_ -= caches;
+            }};
+  }
+
+ private:
+  const long caches_;
+  const bool logs_requests_;
+  std::mutex mutex_;
+  int loaded_caches_ = 0;
+};
+
+std::vector<PlannedModel> name_models(const LoadOptions& load, const ServeOptions& options) {
+  require(!load.model.empty(), "give a MODEL: a hub id, a folder or a GGUF file");
+  std::vector<PlannedModel> plans(1 + options.more_models.size(), {load});
+  const bool several = plans.size() > 1;
+  require(!several || load.names.empty() || load.names.size() == plans.size(),
+          "--served-model-name needs one name for each of the {} models", plans.size());
+  std::vector<std::string> taken;
+  for (std::size_t i = 0; i < plans.size(); ++i) {
+    LoadOptions& own = plans[i].load;
+    if (i > 0) own.model = options.more_models[i - 1];
+    if (load.names.empty() || several) own.names = {load.names.empty() ? own.model : load.names[i]};
+    require(std::ranges::count(taken, own.names.front()) == 0,
+            "two models are called {}: name each with --served-model-name", own.names.front());
+    taken.insert(taken.end(), own.names.begin(), own.names.end());
+    plans[i].pinned = std::ranges::find_first_of(own.names, options.pinned) != own.names.end();
+  }
+  for (const std::string& name : options.pinned) {
+    require(std::ranges::count(taken, name) > 0, "--pin {}: no model has that name", name);
+  }
+  return plans;
+}
+
+// Among several models, a flag goes to those that it suits.
+void drop_unsuited_flags(PlannedModel& plan, ModelKind kind) {
+  LoadOptions& load = plan.load;
+  if (!plan.keeps_cache()) {
+    load.weights.kv_cache_dtype.reset();
+    load.weights.kv_cache_codes = ops::CacheCodes::none;
+    load.engine.cache_bytes.reset();
+    load.engine.host_cache_bytes = 0;
+    load.engine.gpu_memory_utilization = EngineOptions().gpu_memory_utilization;
+  }
+  if (plan.task == Task::generate && kind != ModelKind::text_to_text) return;
+  load.chat_template.reset();
+  load.engine.max_model_len.reset();
+  load.engine.speculation = {};
+  load.weights.max_drafts = 0;
+  load.weights.draft_head = false;
+}
+
+// Downloads now, so that a mistyped name fails at the start and no request waits for the network.
+ModelKind inspect_model(PlannedModel& plan) {
+  LoadOptions& load = plan.load;
+  const HubFiles files = load.format == LoadFormat::dummy ? HubFiles::no_weights : HubFiles::all;
+  load.model = resolve_model(load.model, files);
+  const ModelKind kind = kind_of(*open_checkpoint(load.model, load.format));
+  if (kind == ModelKind::embedder) plan.task = Task::embed;
+  if (kind == ModelKind::reranker) plan.task = Task::rerank;
+  if (kind == ModelKind::transcriber) plan.task = Task::transcribe;
+  return kind;
+}
+
+}  // namespace
+
+OpenModels open_models(const LoadOptions& load, const ServeOptions& options) {
+  std::vector<PlannedModel> plans = name_models(load, options);
+  if (plans.size() > 1) {
+    for (PlannedModel& plan : plans) drop_unsuited_flags(plan, inspect_model(plan));
+  } else if (options.lazy) {
+    inspect_model(plans.front());
+  }
+  const auto loader = std::make_shared<ModelLoader>(
+      std::ranges::count_if(plans, &PlannedModel::keeps_cache), options.logs_requests);
+
+  // Caches take the memory that is left, so the models without one go first.
+  std::vector<ModelSlot::Model> loaded(plans.size());
+  for (const bool caches : {false, true}) {
+    for (std::size_t i = 0; i < plans.size(); ++i) {
+      const bool now = plans[i].pinned || !options.lazy;
+      if (now && plans[i].keeps_cache() == caches) loaded[i] = loader->load(plans[i]);
+    }
+  }
+
+  OpenModels opened{.first_chats = loaded.front() && loaded.front()->chat_template};
+  for (std::size_t i = 0; i < plans.size(); ++i) {
+    const PlannedModel& plan = plans[i];
+    ModelSlot::Spec spec{plan.load.names, loaded[i] ? loaded[i]->task : plan.task,
+                         [loader, plan] { return loader->load(plan); }};
+    if (!plan.pinned) spec.idle_limit = options.unload_after;
+    opened.catalog.push_back(std::make_unique<ModelSlot>(std::move(spec), std::move(loaded[i])));
+  }
+  return opened;
+}
+
+}  // namespace keel::cli

@@ -1,0 +1,28 @@
+#include "server/models/catalog.h"
+
+#include <algorithm>
+
+#include "server/errors.h"
+
+namespace keel {
+
+Catalog catalog_of(ServedModel& model) {
+  Catalog models;
+  models.push_back(std::make_unique<ModelSlot>(ModelSlot::Spec{model.names, model.task},
+                                               ModelSlot::Model(&model, [](ServedModel*) {})));
+  return models;
+}
+
+ModelSlot& find_model(const Catalog& models, std::string_view name) {
+  std::string known;
+  for (const auto& model : models) {
+    if (std::ranges::count(model->names(), name) > 0) return *model;
+    known += fmt::format("{}\"{}\"", known.empty() ? "" : ", ", model->names().front());
+  }
+  throw ApiError(404,
+                 fmt::format("the model \"{}\" does not exist: this server has {}",
+                             name.substr(0, 256), known),
+                 "model", "model_not_found");
+}
+
+}  // namespace keel

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <ctime>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "server/metrics/exposition.h"
+#include "server/served_model.h"
+
+namespace keel {
+
+// One of a server's models, whether it is in memory or not. It loads and unloads on a thread of its
+// own. Safe to use from any thread.
+class ModelSlot {
+ public:
+  using Clock = std::chrono::steady_clock;
+  using Model = std::shared_ptr<ServedModel>;
+  // Gets a lease, which keeps the model loaded, or else null and an error. Must not throw.
+  using Use = std::function<void(Model lease, const std::string& error)>;
+
+  struct Spec {
+    std::vector<std::string> names;
+    Task task = Task::generate;
+    std::function<Model()> load;                // may throw; empty if the model always stays
+    std::optional<Clock::duration> idle_limit;  // empty: it is never unloaded
+  };
+
+  // With no `loaded`, the model is loaded at its first use.
+  ModelSlot(Spec spec, Model loaded);
+  // Waits for a load that is under way.
+  ~ModelSlot();
+
+  const std::vector<std::string>& names() const { return spec_.names; }
+  Task task() const { return spec_.task; }
+  std::time_t created() const { return created_; }
+
+  // Calls `use` at once if the model is loaded, and otherwise later, on the slot's thread.
+  void acquire(Use use);
+
+  // None of these counts as a use.
+  std::optional<int> max_model_len() const;  // empty until it has been loaded
+  bool healthy() const;
+  bool loading() const;
+  Reading read() const;
+
+ private:
+  // Leases share it, since they outlive the slot if the model does.
+  struct Occupancy {
+    std::mutex mutex;  // guards the slot too
+    std::condition_variable changed;
+    int leases = 0;
+    Clock::time_point last_used = Clock::now();
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
+  Model lease();
+  void run();
+  void load(Lock& lock);
+  void unload(Lock& lock);
+
+  const Spec spec_;
+  const std::time_t created_ = std::time(nullptr);
+  const std::shared_ptr<Metrics> metrics_;
+  const std::shared_ptr<Occupancy> occupancy_ = std::make_shared<Occupancy>();
+  Model model_;
+  std::optional<int> max_model_len_;
+  std::vector<Use> waiting_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace keel

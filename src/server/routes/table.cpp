@@ -1,0 +1,64 @@
+#include "server/routes/table.h"
+
+#include <algorithm>
+
+#include "server/errors.h"
+
+namespace keel::routes {
+namespace {
+
+constexpr Query kQueries[] = {{"/health", health, false},
+                              {"/version", version},
+                              {"/metrics", metrics, true, false},
+                              {"/v1/models", list_models},
+                              {"/v1/models/", show_model}};
+
+constexpr Action kActions[] = {
+    {"/v1/completions", completions, Task::generate},
+    {"/v1/chat/completions", chat_completions, Task::generate, Body::messages},
+    {"/v1/embeddings", embeddings, Task::embed},
+    {"/v1/rerank", rerank, Task::rerank},
+    {"/v1/audio/transcriptions", transcriptions, Task::transcribe, Body::form},
+    {"/v1/audio/translations", translations, Task::transcribe, Body::form},
+    {"/tokenize", tokenize, std::nullopt, Body::messages},
+    {"/detokenize", detokenize}};
+
+bool serves(const ModelSlot& model, const Action& action) {
+  return !action.task || action.task == model.task();
+}
+
+}  // namespace
+
+const Query* find_query(std::string_view path) {
+  for (const Query& query : kQueries) {
+    if (query.path.ends_with('/') ? path.starts_with(query.path) : path == query.path)
+      return &query;
+  }
+  return nullptr;
+}
+
+const Action* find_action(std::string_view path) {
+  const Action* action = std::ranges::find(kActions, path, &Action::path);
+  return action == std::end(kActions) ? nullptr : action;
+}
+
+void expect_task(const ModelSlot& model, const Action& asked) {
+  if (serves(model, asked)) return;
+  std::string served;
+  for (const Action& action : kActions) {
+    if (action.task != model.task()) continue;
+    served += fmt::format("{}{}", served.empty() ? "" : " and ", action.path);
+  }
+  throw ApiError(404, fmt::format("{} does not serve {}: it serves {}", model.names().front(),
+                                  asked.path, served));
+}
+
+ModelSlot& default_model(const Catalog& models, const Action& action) {
+  for (const auto& model : models) {
+    if (serves(*model, action)) return *model;
+  }
+  if (models.size() == 1) expect_task(*models.front(), action);
+  throw ApiError(404, fmt::format("none of this server's models serves {}", action.path));
+}
+
+}  // namespace keel::routes

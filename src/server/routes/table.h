@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "server/routes/routes.h"
+
+// Which routes there are, and which models serve them.
+namespace keel::routes {
+
+// A GET. Quick enough for the I/O thread, so that a health check never waits behind a long prompt.
+struct Query {
+  std::string_view path;  // one that ends in a slash takes a name after it
+  std::string (*answer)(const Catalog& models, std::string_view name);
+  bool needs_key = true;
+  bool is_json = true;
+};
+
+enum class Body { json, messages, form };
+
+// A POST.
+struct Action {
+  std::string_view path;
+  void (*run)(Call& call);
+  std::optional<Task> task;  // empty: any model serves it
+  Body body = Body::json;
+};
+
+// Null if there is none.
+const Query* find_query(std::string_view path);
+const Action* find_action(std::string_view path);
+
+// These two throw a 404. The second gives the model for a request that names none.
+void expect_task(const ModelSlot& model, const Action& asked);
+ModelSlot& default_model(const Catalog& models, const Action& action);
+
+}  // namespace keel::routes
