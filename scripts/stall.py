@@ -10,7 +10,10 @@ import argparse
 import contextlib
 import itertools
 import json
+import os
 import random
+import shlex
+import signal
 import subprocess
 import time
 import urllib.request
@@ -41,6 +44,22 @@ def serving(command: list[str]) -> Iterator[str]:
             yield ready.split()[-1]
         finally:
             server.terminate()
+
+
+@contextlib.contextmanager
+def transcribing(url: str, recording: str | None) -> Iterator[None]:
+    """Keeps the server's speech model busy, if there is a recording."""
+    if recording is None:
+        yield
+        return
+    curl = f"curl -sSf -o /dev/null -F file=@{shlex.quote(recording)} {url}/v1/audio/transcriptions"
+    with subprocess.Popen(f"while {curl}; do :; done", shell=True, start_new_session=True) as loop:
+        try:
+            yield
+        finally:
+            if loop.poll() is not None:
+                raise SystemExit("the transcription failed")
+            os.killpg(loop.pid, signal.SIGTERM)
 
 
 def stream(url: str, prompt: int, tokens: int, times: list[float]) -> list[float]:
@@ -91,10 +110,11 @@ def main() -> None:
     parser.add_argument("--prompt", type=int, default=16384)
     parser.add_argument("--tokens", type=int, default=200, help="of each stream")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--audio", help="a recording for the server's second model to work on")
     arguments = parser.parse_args()
     print(f"| | {' | '.join(COLUMNS)} |")
     for name, flags in {"Capped": [], "Uncapped": ["--decode-stall-budget-ms", "0"]}.items():
-        with serving(arguments.command + flags) as url:
+        with serving(arguments.command + flags) as url, transcribing(url, arguments.audio):
             rounds = [
                 one_round(url, arguments.prompt, arguments.tokens) for _ in range(arguments.rounds)
             ]

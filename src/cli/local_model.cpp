@@ -72,12 +72,6 @@ std::shared_ptr<Turns> turns_on(const std::string& device) {
   return known.try_emplace(device, std::make_shared<Turns>()).first->second;
 }
 
-Task task_of(ModelKind kind) {
-  if (kind == ModelKind::embedder) return Task::embed;
-  if (kind == ModelKind::reranker) return Task::rerank;
-  return kind == ModelKind::transcriber ? Task::transcribe : Task::generate;
-}
-
 std::string_view use_of(Task task) {
   switch (task) {
     case Task::embed: return "keel serve and its route /v1/embeddings";
@@ -89,6 +83,12 @@ std::string_view use_of(Task task) {
 }
 
 }  // namespace
+
+Task task_of(ModelKind kind) {
+  if (kind == ModelKind::embedder) return Task::embed;
+  if (kind == ModelKind::reranker) return Task::rerank;
+  return kind == ModelKind::transcriber ? Task::transcribe : Task::generate;
+}
 
 LocalModel::LocalModel(const LoadOptions& options, std::optional<Task> need)
     : pool_(options.threads.value_or(usable_cores())) {

@@ -10,6 +10,8 @@
 
 namespace keel::cli {
 
+Task task_of(ModelKind kind);
+
 // Puts a checkpoint, a device and an engine together, and owns them.
 class LocalModel {
  public:

@@ -100,9 +100,7 @@ ModelKind inspect_model(PlannedModel& plan) {
   const HubFiles files = load.format == LoadFormat::dummy ? HubFiles::no_weights : HubFiles::all;
   load.model = resolve_model(load.model, files);
   const ModelKind kind = kind_of(*open_checkpoint(load.model, load.format));
-  if (kind == ModelKind::embedder) plan.task = Task::embed;
-  if (kind == ModelKind::reranker) plan.task = Task::rerank;
-  if (kind == ModelKind::transcriber) plan.task = Task::transcribe;
+  plan.task = task_of(kind);
   return kind;
 }
 
