@@ -113,7 +113,8 @@ def main() -> None:
     parser.add_argument("--audio", help="a recording for the server's second model to work on")
     arguments = parser.parse_args()
     print(f"| | {' | '.join(COLUMNS)} |")
-    for name, flags in {"Capped": [], "Uncapped": ["--decode-stall-budget-ms", "0"]}.items():
+    uncapped = {} if arguments.audio else {"Uncapped": ["--decode-stall-budget-ms", "0"]}
+    for name, flags in {"Capped": [], **uncapped}.items():
         with serving(arguments.command + flags) as url, transcribing(url, arguments.audio):
             rounds = [
                 one_round(url, arguments.prompt, arguments.tokens) for _ in range(arguments.rounds)

@@ -11,7 +11,7 @@ namespace {
 // How long a turn lasts, in shares of the budget, if it ends between steps or inside one.
 constexpr double kBetweenSteps = 0.25;
 constexpr double kInsideStep = 0.6;
-constexpr double kInsideStreamingStep = 1.5;
+constexpr double kInsideStreamingStep = 2;
 // A process that was stopped for a while wakes once, so it is not taken for one that hangs.
 constexpr int kLooks = 4;
 
