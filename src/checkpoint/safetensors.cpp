@@ -68,6 +68,8 @@ std::vector<StoredTensor> read_header(const std::string& path) {
   require(std::memcmp(&length, "version ", sizeof length) != 0,
           "{} is a Git LFS pointer, not the weights; run `git lfs pull`", path);
   require(length <= kLargestHeader, "{} is not a safetensors file", path);
+  require(length <= file->size() - sizeof length, "{} is truncated: it ends inside its header",
+          path);
   std::string text(length, '\0');
   file->read(sizeof length, std::as_writable_bytes(std::span(text)));
   const Table header = Table::parse(text, nullptr, false);

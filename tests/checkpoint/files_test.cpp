@@ -78,6 +78,7 @@ TEST_F(Safetensors, BadHeadersAreNamed) {
   };
   for (const auto& [entries, words] : cases) EXPECT_THAT(open(file(entries)), HasSubstr(words));
   EXPECT_THAT(open("version https://git-lfs"), HasSubstr("Git LFS pointer"));
+  EXPECT_THAT(open(file(sound_).substr(0, 20)), HasSubstr("it ends inside its header"));
 }
 
 TEST_F(Safetensors, BadIndexesAreNamed) {

@@ -131,6 +131,8 @@ void MultipartParser::begin_part(std::string_view header) {
   }
   std::optional<std::string> name = parameter(disposition, "name");
   if (!name) malformed("a part has no Content-Disposition of form-data with a name");
+  // Errors quote the name, and would end there.
+  if (name->find('\0') != name->npos) malformed("a part's name has a null byte");
   if (parameter(disposition, "filename") || parameter(disposition, "filename*")) {
     state_ = State::file;
     form_.files.push_back({std::move(*name), spool_->size()});
