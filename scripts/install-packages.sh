@@ -24,6 +24,7 @@ for group in "$@"; do
     proxy) [ -x /usr/sbin/nginx ] || packages+=(nginx-light) ;;
     python) python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv) ;;
     arm) packages+=(g++-aarch64-linux-gnu googletest qemu-user) ;;
+    fuzz) packages+=(libfuzzer-19-dev python3) ;;
     lint) packages+=(clang-19 clang-format-19 clang-tidy-22) ;;
     hip)
       [ -d "${ROCM_PATH:-/opt/rocm}" ] ||
@@ -33,7 +34,7 @@ for group in "$@"; do
         echo "The CUDA build needs NVIDIA's CUDA toolkit, version 13, with nvcc on the PATH." >&2
         exit 1
       fi ;;
-    *) echo "usage: $0 [build|test|proxy|python|lint|arm|cuda|hip]..." >&2; exit 2 ;;
+    *) echo "usage: $0 [build|test|proxy|python|fuzz|lint|arm|cuda|hip]..." >&2; exit 2 ;;
   esac
 done
 
