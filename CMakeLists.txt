@@ -9,12 +9,14 @@ option(KEEL_TESTS "Build the tests" OFF)
 option(KEEL_KERNELS_ONLY "Build only the CPU backend and the kernel suite" OFF)
 option(KEEL_WERROR "Treat compiler warnings as errors" OFF)
 option(KEEL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KEEL_THREAD_SANITIZE "Build what starts threads with ThreadSanitizer" OFF)
 
 include(cmake/toolchain.cmake)
 include(cmake/gpu.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/unity.cmake)
 include(cmake/layering.cmake)
+include(cmake/thread_sanitizer.cmake)
 
 # A folder may use only those before it.
 set(folders base tensor runtime ops backends)
@@ -24,6 +26,9 @@ endif()
 foreach(folder ${folders})
   add_subdirectory(src/${folder})
 endforeach()
+# The other libraries keep the release build's flags, so the compiler's cache already has them.
+# The linker takes the first copy of an inline function, so all that comes before them is watched.
+keel_watch_threads(keel keel_cli keel_server keel_pipeline keel_engine keel_base)
 
 if(KEEL_TESTS)
   enable_testing()

@@ -1,6 +1,7 @@
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 DEVICE ?= cpu
 CMAKE_FLAGS ?=
+FUZZ_SECONDS ?= 4
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keel
 PYTHON := $(CACHE)/venv/bin/python
@@ -8,8 +9,12 @@ PRESET = $(if $(filter cpu,$(DEVICE)),release,$(DEVICE))
 FOUND_PRESET = $(shell scripts/pick-preset.sh)
 # More jobs than cores only costs memory: the largest files take 1 GB each to compile.
 JOBS ?= $(shell nproc)
+# Only the whole program has the threads of a transcription, or of a reply on its way to a client.
+THREADED_E2E := tests/e2e/test_audio.py::test_a_reply_is_the_same_in_any_company \
+  tests/e2e/test_http.py::test_one_connection_carries_a_stream_and_then_more \
+  tests/e2e/test_http.py::test_a_client_that_leaves_frees_the_only_slot
 
-.PHONY: release cuda hip run test sanitize arm lint python clean
+.PHONY: release cuda hip run test sanitize fuzz tsan arm lint python clean
 
 release cuda hip:
 	@scripts/install-packages.sh build $(filter cuda hip,$@)
@@ -32,6 +37,23 @@ sanitize:
 	cmake --preset sanitize --log-level=WARNING $(CMAKE_FLAGS)
 	cmake --build build/sanitize -j $(JOBS) --target unit_tests
 	ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure
+
+fuzz:
+	@scripts/install-packages.sh build test fuzz
+	cmake --preset sanitize --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build build/sanitize -j $(JOBS) --target fuzzer
+	tests/fuzz/run.py --seconds $(FUZZ_SECONDS) --jobs $(JOBS) $(ARGS) build/sanitize
+
+tsan: export TSAN_OPTIONS += suppressions=$(CURDIR)/cmake/thread_sanitizer.supp
+tsan: python
+	@scripts/install-packages.sh build test
+	cmake --preset tsan --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build build/tsan -j $(JOBS) --target unit_tests keel
+	ctest --test-dir build/tsan -j $(JOBS) --output-on-failure --no-tests=error
+	rm -f build/tsan/race.*
+	TSAN_OPTIONS="$$TSAN_OPTIONS log_path=$(CURDIR)/build/tsan/race" \
+	  $(PYTHON) -m pytest -q --keel=build/tsan/keel $(THREADED_E2E)
+	@! grep -sh '' build/tsan/race.*
 
 arm:
 	@scripts/install-packages.sh build arm
