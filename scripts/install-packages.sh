@@ -14,6 +14,7 @@ for group in "$@"; do
     build)
       packages+=(g++ cmake ninja-build ccache ca-certificates libavcodec-dev libavformat-dev
         "libboost$boost-dev" libcli11-dev libcurl4-openssl-dev libfmt-dev libjpeg-dev libpcre2-dev
+        libtomlplusplus-dev
         libpng-dev libspdlog-dev libswresample-dev libutf8proc-dev libwebp-dev libxxhash-dev
         nlohmann-json3-dev) ;;
     test)
