@@ -18,7 +18,7 @@ import subprocess
 import time
 import urllib.request
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from statistics import median
 
 STREAMS = 6
@@ -84,7 +84,8 @@ def beside_streams(url: str, prompt: int, tokens: int, pause: float | None) -> l
         streams = [pool.submit(stream, url, 32, tokens, own) for own in times]
         while min(map(len, times)) < 10 and not any(each.done() for each in streams):
             time.sleep(0.005)
-        long, shorts = pool.submit(wait_of, url, prompt), []
+        long = pool.submit(wait_of, url, prompt)
+        shorts: list[Future[float]] = []
         while pause is not None and not long.done() and len(shorts) < 4:
             time.sleep(pause)
             shorts.append(pool.submit(wait_of, url, SHORT_PROMPT))

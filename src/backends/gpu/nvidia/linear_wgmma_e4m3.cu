@@ -11,9 +11,6 @@ namespace {
 
 using ops::Linear;
 
-// Registers hold the products of so many tokens beside the sums.
-constexpr int kPartTokens = 128;
-
 template <WeightFormat kFormat, int kTokens>
 struct E4m3Stage : ByteStage<kFormat, E4M3, kTokens> {
   using S = ByteStage<kFormat, E4M3, kTokens>;
@@ -22,7 +19,7 @@ struct E4m3Stage : ByteStage<kFormat, E4M3, kTokens> {
   template <class T>
   __device__ __forceinline__ static void multiply(const Ring<S::kBytes>& ring, int count,
                                                   typename S::Sums& sums, TokenBox box) {
-    constexpr int kTiles = kPartTokens / kTileTokens;
+    constexpr int kTiles = 16;  // whose products the registers hold beside the sums
     E4m3Span weights(S::blocks_of(ring.stage(), count).at);
     pin(weights.groups);
     KEEL_UNROLL
