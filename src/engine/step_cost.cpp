@@ -102,7 +102,7 @@ const StepCost::Fit& StepCost::fit() const {
     }
   });
 
-  Fit& fit = fit_.emplace();
+  Fit& fit = fit_.emplace(Fit{});
   for (int i = 0; i < kParts; ++i) {
     for (int j = 0; j <= i; ++j) {
       const double rest = normal[i][j] - dot(fit.root[i], fit.root[j]);

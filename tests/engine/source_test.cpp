@@ -19,7 +19,7 @@ Rig translator(EngineOptions options = {}, int batch_positions = 2 * kPositions,
   return {.layers = {paged, encoder},
           .extras = {.batch_positions = batch_positions},
           .max_rows = max_rows,
-          .options = options};
+          .options = std::move(options)};
 }
 
 Request about(int family, int prompt = 4, int max_tokens = 10, int choices = 1) {
