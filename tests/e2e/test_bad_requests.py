@@ -188,3 +188,8 @@ def test_unknown_fields_get_one_log_line(smol):
     line = smol.wait_for_log(r"ignored the unknown fields (.*colour.*)")
     assert json.loads(line[1]) == ["colour", "two\nlines"]
     assert smol.log.count("colour") == 1
+
+
+def test_a_null_in_a_key_does_not_cut_the_message_short(smol):
+    reply = smol.http.post("/v1/completions", json={"prompt": "a", "logit_bias": {"\0": 1}})
+    assert "must be a token id" in reply.json()["error"]["message"]

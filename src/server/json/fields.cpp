@@ -132,7 +132,10 @@ void Field::must_be(std::string_view expected) const {
 }
 
 std::string Field::name_of(std::string_view key) const {
-  return fmt::format("{}{}{}", name_, name_.empty() ? "" : ".", key.substr(0, kLongestQuote));
+  std::string name = name_.empty() ? "" : name_ + ".";
+  // An error's message would end at a null.
+  for (const char byte : key.substr(0, kLongestQuote)) name += byte == '\0' ? '?' : byte;
+  return name;
 }
 
 Field Fields::operator[](std::string_view key) {
