@@ -40,8 +40,7 @@ bool is_mostly_decodes(std::span<const Work> step) {
 Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options,
            std::function<double()> clock)
     : device_(plan.backend().device()),
-      clock_(clock ? std::move(clock)
-                   : [start = std::chrono::steady_clock::now()] { return seconds_since(start); }),
+      clock_(std::move(clock)),
       options_(options),
       limits_(size_steps(decoder, plan, options)),
       copy_pages_(plan.select<ops::CopyPages>({})),
@@ -94,8 +93,11 @@ void Core::step(double stall_budget, bool is_shared) {
   if (const std::optional<Started> before = std::exchange(running_, std::nullopt)) {
     finish_awaited(*before, started);
   }
-  if (started)
-    !is_shared&& can_leave_running(step) ? leave_running(step, *started) : finish(step, *started);
+  if (started && !is_shared && can_leave_running(step)) {
+    leave_running(step, *started);
+  } else if (started) {
+    finish(step, *started);
+  }
   if (std::exchange(some_ended_, false)) {
     scheduler_.remove_if([](Sequence& sequence) { return sequence.has_ended(); });
   }

@@ -24,7 +24,7 @@ class Core {
  public:
   // `clock` gives the seconds by which steps are timed.
   Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options,
-       std::function<double()> clock = nullptr);
+       std::function<double()> clock);
 
   int max_model_len() const { return size_.max_model_len; }
   std::string describe_memory(std::vector<MemoryPart> parts) const;

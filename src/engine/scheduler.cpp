@@ -24,16 +24,15 @@ void Scheduler::insert_by_rank(Queue& queue, std::unique_ptr<Sequence> sequence)
   queue.insert(place, std::move(sequence));
 }
 
-// Moves those that wait for other beams, or those that do not.
-void Scheduler::move_beams(Queue& from, Queue& to, bool waiting) {
+void Scheduler::move_if(Queue& from, Queue& to, FunctionRef<bool(const Sequence&)> moves) {
   for (auto& sequence : from) {
-    if (sequence->waits_for_beams == waiting) insert_by_rank(to, std::move(sequence));
+    if (moves(*sequence)) insert_by_rank(to, std::move(sequence));
   }
   std::erase(from, nullptr);
 }
 
 void Scheduler::add(std::unique_ptr<Sequence> sequence) {
-  Queue& queue = sequence->waits_for_beams ? parked_ : sequence->job->held ? held_ : waiting_;
+  Queue& queue = sequence->waits_for_beams ? parked_ : waiting_;
   insert_by_rank(queue, std::move(sequence));
 }
 
@@ -47,17 +46,12 @@ void Scheduler::cancel(RequestId id, std::optional<int> choice) {
 
 // A search says nothing until it ends, so there is nothing to hold back.
 void Scheduler::hold(RequestId id, bool held) {
-  const auto move = [&](Queue& from, Queue& to) {
-    for (auto& sequence : from) {
-      if (sequence->job->id != id || sequence->job->search) continue;
-      sequence->job->held = held;
-      insert_by_rank(to, std::move(sequence));
-    }
-    std::erase(from, nullptr);
+  const auto is_its = [id](const Sequence& each) {
+    return each.job->id == id && !each.job->search;
   };
-  if (!held) return move(held_, waiting_);
-  move(running_, held_);
-  move(waiting_, held_);
+  if (!held) return move_if(held_, waiting_, is_its);
+  move_if(running_, held_, is_its);
+  move_if(waiting_, held_, is_its);
 }
 
 void Scheduler::remove_if(FunctionRef<bool(Sequence&)> gone) {
@@ -86,8 +80,8 @@ std::span<const Work> Scheduler::schedule(const Pace* pace) {
   left_ = budget_;
   prompt_is_open_ = false;
   cache_.clear_copies();
-  move_beams(parked_, waiting_, /*waiting=*/false);
-  move_beams(running_, parked_, /*waiting=*/true);
+  move_if(parked_, waiting_, [](const Sequence& each) { return !each.waits_for_beams; });
+  move_if(running_, parked_, [](const Sequence& each) { return each.waits_for_beams; });
   restore_prefixes();
   // A grant may preempt from the back, which would spoil an iterator.
   for (std::size_t next = 0; next != running_.size();) {

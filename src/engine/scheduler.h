@@ -70,7 +70,7 @@ class Scheduler {
   using Queue = std::deque<std::unique_ptr<Sequence>>;  // by rank
 
   static void insert_by_rank(Queue& queue, std::unique_ptr<Sequence> sequence);
-  static void move_beams(Queue& from, Queue& to, bool waiting);
+  static void move_if(Queue& from, Queue& to, FunctionRef<bool(const Sequence&)> moves);
 
   void fill_with_chunks();
   void restore_prefixes();

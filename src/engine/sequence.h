@@ -30,7 +30,6 @@ struct Job {
   std::vector<float> alignment;  // as the device gives it, for the first `aligned` positions
   int aligned = 0;
   bool failed = false;
-  bool held = false;
   std::optional<BeamSearch> search;
   std::vector<Sequence*> beams;  // by number, after the first round. They all end together
   std::chrono::steady_clock::time_point submitted = std::chrono::steady_clock::now();

@@ -249,7 +249,8 @@ TEST_F(Snapshot, TheMemoryLineAccountsForTheWholeCard) {
   backend.device().used_bytes = kGiB + 100 * kMiB;
   ops::Plan plan(backend, 64);
   const ToyDecoder model(plan, {slot, paged});
-  const engine::Core core(model, plan, {.max_sequences = 4, .gpu_memory_utilization = 0.5});
+  const engine::Core core(model, plan, {.max_sequences = 4, .gpu_memory_utilization = 0.5},
+                          [] { return 0.0; });
   EXPECT_THAT(
       core.describe_memory({{"weights", kGiB}, {"vision", 0}}),
       testing::MatchesRegex(
