@@ -19,7 +19,7 @@ struct Trellis {
     int inputs = 0;  // the weight's, without what fills up its blocks
     int outputs = 0;
     // In float32 nothing is rounded. Otherwise a kernel may round the rotated input to this type or
-    // to 15-bit integers, and the codebook's values to this type or not at all.
+    // to integers of about 10 bits or more, and the codebook's values to this type or not at all.
     DType served = DType::f32;
     NormSpec norm;  // none or rms
     bool has_bias = false;

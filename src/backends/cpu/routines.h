@@ -23,13 +23,16 @@ struct InputBlock {
   int rows;
 };
 
-// A block of a rotated row in 15 bits, whose products with mul1's sums of bytes just fit an int.
+// A block of a rotated row in integers, as large as lets their products with a codebook's sum to an
+// int. mul1's values are then its sums of bytes, and the others' count in kHalfStep.
 struct ShortBlock {
   static constexpr int kLargest = 16383;
   static constexpr int kMiddle = 510;  // the usual sum
+  static constexpr float kHalfStep = 0x1p-13F;
+  static constexpr int kTotalForHalves = 65400;  // of the magnitudes
 
   std::int16_t codes[kTrellisBlock];
-  float slope;         // what a dot product with those sums is multiplied by
+  float slope;         // what a dot product with those values is multiplied by
   std::int32_t start;  // takes kMiddle out of each
   float offset;        // what is then added
 };
@@ -81,12 +84,13 @@ struct Routines {
   // EXL3's rotations of whole blocks, in place. An input is scaled before, and an output after.
   void (*rotate_input)(float* values, const float* scales, int count);
   void (*rotate_output)(float* values, const float* scales, int count);
-  void (*round_to_shorts)(const float* values, ShortBlock& block);
+  void (*round_to_shorts)(Codebook, const float* values, ShortBlock& block);
   // `inputs` are up to Trellis::kMostRowsAtOnce rotated rows, ordered by tile and then by row.
   // `outputs` is the panel's first sum in the first of as many rows.
   void (*multiply_trellis_floats)(const TrellisShape&, const std::uint32_t* panel,
                                   const float* inputs, int rows, float* outputs);
-  // The same for mul1 with unrounded values, and inputs ordered by block and then by row.
+  // The same with unrounded values, and inputs ordered by block and then by row.
+  bool shorts_suit_only_mul1 = true;
   void (*multiply_trellis_shorts)(const TrellisShape&, const std::uint32_t* panel,
                                   const ShortBlock* inputs, int rows, float* outputs);
 

@@ -28,7 +28,8 @@ class TrellisProduct {
               spec.picks_in_output()),
         places_(std::max(spec.experts, 1), room_, room_, carver),
         rotated_(carver.take<float>(std::size_t{1} * machine.pool.size() * spec.weight.columns)),
-        takes_shorts_(spec.weight.codebook == Codebook::mul1 && spec.served != DType::f32),
+        takes_shorts_(spec.served != DType::f32 && (spec.weight.codebook == Codebook::mul1 ||
+                                                    !machine.routines.shorts_suit_only_mul1)),
         floats_(
             carver.take<float>(takes_shorts_ ? 0 : std::size_t{1} * room_ * spec.weight.columns)),
         shorts_(carver.take<ShortBlock>(
@@ -100,7 +101,7 @@ class TrellisProduct {
         values, args.input_scales + std::ptrdiff_t{block.expert} * columns + first, count);
     const int row = place - block.first;
     for (int k = 0; k < count && takes_shorts_; k += kTrellisBlock) {
-      routines.round_to_shorts(values + k,
+      routines.round_to_shorts(spec_.weight.codebook, values + k,
                                shorts_of(block)[(first + k) / kTrellisBlock * block.rows + row]);
     }
     for (int k = 0; k < count && !takes_shorts_; k += kTrellisTileColumns) {

@@ -1,19 +1,14 @@
 #pragma once
 
+#include "backends/gpu/pick_sort.h"
 #include "backends/gpu/tile/epilogue.h"
 #include "base/function_ref.h"
 #include "ops/experts.h"
 
-// What the Experts kernels share. A pick is one choice of one row. Picks are sorted by expert and
-// cut into tiles, both projections keep their rows in that order, and the results are then added to
-// the output in the order of the choices. A pick's place in its tile cannot change a bit.
+// What the Experts kernels share. Both projections keep their rows in the sorted order of the
+// picks, and the results are then added to the output in the order of the choices. A pick's place
+// in its tile cannot change a bit.
 namespace keel::gpu {
-
-struct ExpertTile {
-  int expert;  // within the stack
-  int first;   // a place in the sorted order
-  int picks;   // 0 in a tile that is not needed
-};
 
 // One of the two projections, over all tiles.
 struct ExpertProjection {

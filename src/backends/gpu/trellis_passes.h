@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/gpu/pick_sort.h"
 #include "backends/gpu/tile/reduce.h"
 #include "backends/gpu/tile/values.h"
 #include "base/function_ref.h"
@@ -49,14 +50,7 @@ struct TrellisSlab {
     return ops::Trellis::weight_of(spec, args, first_pick + pick);
   }
 
-  // With fewer picks, few share an expert, and each goes alone.
-  KEEL_HOST_DEVICE bool is_by_expert() const { return spec.experts > 0 && picks > spec.experts; }
   int usual_picks() const { return spec.experts == 0 ? picks : ceil_div(picks, spec.experts); }
-
-  // How many PickLists there are, for a multiply that takes so many picks at a time.
-  int lists(int most) const {
-    return spec.experts == 0 ? ceil_div(picks, most) : is_by_expert() ? spec.experts : picks;
-  }
 
   __device__ void prefetch_output_scales(int band) const {
     if (thread_index() < kTrellisBlock / 32) {
@@ -155,33 +149,35 @@ __device__ __forceinline__ void rotate_own_inputs(const TrellisSlabs& slabs, Sto
                   [&](int column, const Quad& values) { store(slab, blockIdx.x, column, values); });
 }
 
-// Picks that share a weight. Their order changes no bit.
+// Cuts a slab's picks into lists of at most `most`. For experts, it takes the start of `scratch`.
+SortedPicks list_picks(Gpu& gpu, const TrellisSlab& slab, int most, void* scratch);
+
+// One of those lists, whose picks share a weight. Their order changes no bit.
+template <int kMost>
 struct PickList {
   int index;  // in the stack
   int count;
-  int picks[ops::Trellis::kMostRowsAtOnce];
+  int picks[kMost];
 
   __device__ const std::uint32_t* words(const TrellisSlab& slab) const {
     return slab.args.words + index * slab.spec.weight.words();
   }
 
   // The whole block calls this, on a list in shared memory.
-  __device__ void fill(const TrellisSlab& slab, int list, int most) {
-    const int weight = slab.is_by_expert() ? list : slab.weight_of(list);
+  __device__ void fill(const TrellisSlab& slab, const SortedPicks& lists, int list) {
+    ExpertTile tile{0, list * kMost, min(slab.picks - list * kMost, kMost)};
+    if (lists.tiles != nullptr) {
+      tile = lists.tiles[list];
+    } else if (slab.spec.experts > 0) {
+      const int weight = slab.weight_of(list);
+      tile = {max(weight, 0), list, weight < 0 ? 0 : 1};
+    }
     if (thread_index() == 0) {
-      index = max(weight, 0);
-      count = slab.spec.experts == 0              ? min(slab.picks - list * most, most)
-              : slab.is_by_expert() || weight < 0 ? 0
-                                                  : 1;
+      index = tile.expert;
+      count = tile.picks;
     }
-    if (slab.is_by_expert()) {
-      __syncthreads();
-      for (int pick = thread_index(); pick < slab.picks; pick += block_threads()) {
-        if (slab.weight_of(pick) == weight) picks[atomicAdd(&count, 1)] = pick;
-      }
-    } else if (thread_index() < most) {
-      picks[thread_index()] = slab.spec.experts == 0 ? list * most + thread_index() : list;
-    }
+    if (const int place = tile.first + thread_index(); thread_index() < tile.picks)
+      picks[thread_index()] = lists.tiles != nullptr ? lists.picks[place] : place;
     __syncthreads();
   }
 };
@@ -190,7 +186,8 @@ struct PickList {
 void rotate_inputs(Gpu& gpu, const TrellisSlabs& slabs);
 void rotate_outputs(Gpu& gpu, const TrellisSlab& slab);
 
-// Calls `body` for each slab of a call, with a row of floats for each pick's inputs.
+// Calls `body` for each slab of a call, with a row of floats for each pick's inputs. It leaves
+// room for list_picks().
 void for_slabs(const ops::Trellis::Spec& spec, const ops::Trellis::Args& args, void* scratch,
                FunctionRef<void(const TrellisSlab&)> body);
 

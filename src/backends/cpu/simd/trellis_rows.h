@@ -33,22 +33,29 @@ template <bool kScalesFirst>
   }
 }
 
-inline void round_to_shorts(const float* values, ShortBlock& block) {
+inline float total_magnitude(const float* values) {
+  F32 total{};
+  for (int i = 0; i < kTrellisBlock; i += kLanes) total += max(load(values + i), -load(values + i));
+  return sum_of_lanes(total);
+}
+
+inline void round_to_shorts(Codebook codebook, const float* values, ShortBlock& block) {
   // Comparing bits ranks NaN highest, so it reaches the slope and from there the output.
   std::int32_t magnitude = 0;
   for (int i = 0; i < kTrellisBlock; ++i)
     magnitude = std::max(magnitude, std::bit_cast<std::int32_t>(values[i]) & 0x7fffffff);
-  const auto largest = std::bit_cast<float>(magnitude);
-  const float factor = largest > 0x1p-100F ? ShortBlock::kLargest / largest : 0;
+  float scale = std::bit_cast<float>(magnitude) / ShortBlock::kLargest;
+  if (codebook != Codebook::mul1)
+    scale = std::max(scale, total_magnitude(values) / ShortBlock::kTotalForHalves);
+  const float factor = scale > 0x1p-114F ? 1 / scale : 0;
   std::int32_t total = 0;
   for (int i = 0; i < kTrellisBlock; ++i) {
-    // The sum leaves the nearest integer in its low bits.
     block.codes[i] =
-        static_cast<std::int16_t>(std::bit_cast<std::uint32_t>(values[i] * factor + 0x1.8p23F));
+        static_cast<std::int16_t>(std::bit_cast<std::uint32_t>(values[i] * factor + kRounder));
     total += block.codes[i];
   }
-  const float scale = largest / ShortBlock::kLargest;
-  block.slope = scale * kMul1Slope;
+  if (codebook != Codebook::mul1) total = 0;
+  block.slope = scale * (codebook == Codebook::mul1 ? kMul1Slope : ShortBlock::kHalfStep);
   block.start = static_cast<std::int32_t>(-ShortBlock::kMiddle * std::int64_t{total});
   block.offset =
       scale * static_cast<float>(total) * (ShortBlock::kMiddle * kMul1Slope + kMul1Offset);

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/simd/trellis_streams.h"
 
-// EXL3's mul1 in integers. Their sums are exact, so one row may take another way to them than
+// EXL3 in integers. Their sums are exact, so one row may take another way to them than
 // several.
 namespace keel::cpu {
 namespace {
@@ -14,7 +14,7 @@ struct Dots {
   U32 high;
 };
 
-// Decodes a block of columns with a hash to a lane.
+// Decodes a block of mul1's columns with a hash to a lane.
 struct WordHashes {
   // One row's codes, each as a word. It has no use for whole sums of bytes, since each half of a
   // lane then meets the same input.

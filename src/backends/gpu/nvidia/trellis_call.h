@@ -17,6 +17,7 @@ struct TrellisCall {
   Shares shares;
   Words4* mailboxes[2];
   bool is_gated;
+  SortedPicks lists{1};
 
   // From a block of all bands', to the end of its band at most.
   __device__ __forceinline__ Piece piece_from(int block, int end) const {
@@ -29,8 +30,8 @@ struct TrellisCall {
     return piece;
   }
 
-  Grid grid(int lists) const {
-    return {.x = lists,
+  Grid grid() const {
+    return {.x = lists.tile_count,
             .y = shares.count,
             .threads = kRotationThreads,
             .shared_bytes = kTrellisSharedBytes,
@@ -40,12 +41,9 @@ struct TrellisCall {
   // Calls visitor(decoding), with that as a type.
   template <class Visitor>
   auto visit_decoding(const Visitor& visitor) const {
-    using enum Decoding;
-    const ops::Trellis::Spec& spec = slabs.at[0].spec;
-    if (spec.weight.codebook != Codebook::mul1)
-      return visitor(std::integral_constant<Decoding, halves>{});
-    if (spec.served == DType::f16) return visitor(std::integral_constant<Decoding, mul1>{});
-    return visitor(std::integral_constant<Decoding, byte_sums>{});
+    return slabs.at[0].spec.weight.codebook == Codebook::mul1
+               ? visitor(std::integral_constant<Decoding, Decoding::byte_sums>{})
+               : visitor(std::integral_constant<Decoding, Decoding::halves>{});
   }
 };
 

@@ -189,7 +189,7 @@ bool try_launch(Gpu& gpu, const TrellisCall& call) {
       kTrellisSharedBytes) {
     return false;
   }
-  launch(gpu, trellis_few<S>, call.grid(1), call);
+  launch(gpu, trellis_few<S>, call.grid(), call);
   return true;
 }
 

@@ -69,38 +69,35 @@ __device__ __forceinline__ void write(const TrellisSlab& slab, const typename S:
 // A piece of one part, for every pick of the list.
 template <class S>
 __device__ __forceinline__ void run_piece(const TrellisCall& call, const TrellisSlab& slab,
-                                          const PickList& list, const Piece& piece, Words4* mailbox,
-                                          bool is_last) {
+                                          const PickList<S::kTokens>& list, const Piece& piece,
+                                          Words4* mailbox, bool is_last) {
   const StripCursor strip(slab.spec.weight, list.words(slab), piece);
   if (slab.spec.experts == 0) slab.prefetch_output_scales(piece.band);
   await_inputs();
-  for (int first = 0; first < list.count; first += S::kTokens) {
-    const int count = min(list.count - first, S::kTokens);
-    const typename S::Inputs inputs(slab, piece, list.picks + first, count);
-    typename S::Sums sums = {};
-    multiply_piece<typename S::Product>(slab.spec.weight, strip, piece.count, inputs, count,
-                                        sums[0]);
-    if (piece.first > 0) {
-      Mail<S>(mailbox, call.shares, slab.picks).send(sums);
-    } else if (is_last) {
-      Mail<S>(mailbox, call.shares, slab.picks).template collect<S::kTiles == 1 ? 8 : 1>(sums);
-    }
-    __syncthreads();
-    if (piece.first == 0) write<S>(slab, sums, list.picks + first, count, piece.band);
+  const typename S::Inputs inputs(slab, piece, list.picks, list.count);
+  typename S::Sums sums = {};
+  multiply_piece<typename S::Product>(slab.spec.weight, strip, piece.count, inputs, list.count,
+                                      sums[0]);
+  if (piece.first > 0) {
+    Mail<S>(mailbox, call.shares, slab.picks).send(sums);
+  } else if (is_last) {
+    Mail<S>(mailbox, call.shares, slab.picks).template collect<S::kTiles == 1 ? 8 : 1>(sums);
   }
+  __syncthreads();
+  if (piece.first == 0) write<S>(slab, sums, list.picks, list.count, piece.band);
 }
 
 // The grid is lists of picks by shares.
 template <class S>
 __global__ void __launch_bounds__(kRotationThreads, kTrellisResident)
     trellis_mma(const __grid_constant__ TrellisCall call) {
-  __shared__ PickList list;
+  __shared__ PickList<S::kTokens> list;
   let_next_kernel_start();
   const Shares& shares = call.shares;
   const TrellisSlab* slabs = call.slabs.at;
   // Which weight an expert's picks take is one of the inputs.
   if (slabs->spec.experts > 0) await_inputs();
-  list.fill(*slabs, blockIdx.x, S::kTokens);
+  list.fill(*slabs, call.lists, blockIdx.x);
   if (list.count == 0) return;
   const int end = shares.first_block(own_share() + 1);
   for (int at = shares.first_block(own_share()); at < end;) {
@@ -113,23 +110,22 @@ __global__ void __launch_bounds__(kRotationThreads, kTrellisResident)
   }
 }
 
-void multiply(Gpu& gpu, const TrellisCall& call) {
+void multiply(Gpu& gpu, TrellisCall call, void* scratch) {
   const TrellisSlab& slab = call.slabs.at[0];
+  const bool is_narrow = slab.usual_picks() <= (slab.spec.experts > 0 ? 6 : kTileTokens);
+  call.lists = list_picks(gpu, slab, (is_narrow ? 1 : 8) * kTileTokens, scratch);
   call.visit_decoding([&](auto decoding) {
     constexpr Decoding kDecoding = decltype(decoding)::value;
-    const auto launch_tiles = [&]<class S>(S) {
-      launch(gpu, trellis_mma<S>, call.grid(slab.lists(S::kTokens)), call);
-    };
     launch(gpu, scale_input_rows<kDecoding>, input_pass_grid(gpu, call.slabs), call.slabs);
-    slab.usual_picks() <= kTileTokens ? launch_tiles(Tiles<kDecoding, 1>{})
-                                      : launch_tiles(Tiles<kDecoding, 8>{});
+    launch(gpu, is_narrow ? trellis_mma<Tiles<kDecoding, 1>> : trellis_mma<Tiles<kDecoding, 8>>,
+           call.grid(), call);
   });
 }
 
 void run_experts(Gpu& gpu, const Trellis::Spec& spec, const Trellis::Args& args, void* scratch) {
   const int bands = spec.weight.rows / kTrellisBlock;
   for_slabs(spec, args, scratch, [&](const TrellisSlab& slab) {
-    multiply(gpu, {{{slab}, 1}, {bands, spec.weight.columns / kTrellisBlock, bands}});
+    multiply(gpu, {{{slab}, 1}, {bands, spec.weight.columns / kTrellisBlock, bands}}, scratch);
     rotate_outputs(gpu, slab);
   });
 }
@@ -158,7 +154,7 @@ void run_dense(Gpu& gpu, Words4* mailbox, std::span<const Trellis::Spec> specs,
     for (int i = 0; i < call.slabs.count; ++i) {
       call.slabs.at[i] = {specs[i], args[i], first, rows, inputs.slice_rows(i * rows, rows)};
     }
-    if (!try_few_rows(gpu, call)) multiply(gpu, call);
+    if (!try_few_rows(gpu, call)) multiply(gpu, call, scratch);
   }
 }
 

@@ -12,72 +12,14 @@ namespace {
 
 using ops::Experts;
 
-constexpr int kMaxStack = ops::Route::kMaxExperts + 1;
-// So few rows seldom share an expert, and sorting would cost more than it saves.
-constexpr int kUnsortedRows = 4;
 constexpr int kInFlight = 12;
 
 struct GroupCall {
   Experts::Spec spec;
   Experts::Args args;
-  int tile_picks;
-  int tile_count;
-  ExpertTile* tiles;
-  int* picks;   // by place
-  int* places;  // by pick; null if they are not sorted
+  const int* places;  // by pick; null if they are not sorted
   Matrix results;
 };
-
-// Calls body(pick, expert) for this thread's share of the picks that the stack holds.
-template <class Body>
-__device__ __forceinline__ void for_picks(const GroupCall& call, Body body) {
-  const int count = call.args.input.rows * call.spec.choices;
-  for (int first = thread_index(); first < count; first += kInFlight * block_threads()) {
-    int experts[kInFlight];
-    KEEL_UNROLL
-    for (int i = 0; i < kInFlight; ++i) {
-      const int pick = first + i * block_threads();
-      experts[i] = pick < count ? call.args.choices[pick].expert : ops::kNoExpert;
-    }
-    KEEL_UNROLL
-    for (int i = 0; i < kInFlight; ++i) {
-      if (call.spec.holds(experts[i])) {
-        body(first + i * block_threads(), experts[i] - call.spec.first_expert);
-      }
-    }
-  }
-}
-
-// A counting sort in one thread block. Any order of experts, and of an expert's picks, will do.
-__global__ void __launch_bounds__(1024) sort_picks(const GroupCall call) {
-  __shared__ int cursors[kMaxStack];
-  __shared__ int taken[2];  // places and tiles
-  let_next_kernel_start();
-  for (int i = thread_index(); i < call.spec.experts; i += block_threads()) cursors[i] = 0;
-  if (thread_index() < 2) taken[thread_index()] = 0;
-  __syncthreads();
-  await_inputs();
-  for_picks(call, [&](int, int expert) { atomicAdd(&cursors[expert], 1); });
-  __syncthreads();
-  for (int expert = thread_index(); expert < call.spec.experts; expert += block_threads()) {
-    const int count = cursors[expert];
-    if (count == 0) continue;
-    const int first = cursors[expert] = atomicAdd(&taken[0], count);
-    ExpertTile* tile = call.tiles + atomicAdd(&taken[1], ceil_div(count, call.tile_picks));
-    for (int done = 0; done < count; done += call.tile_picks) {
-      *tile++ = {expert, first + done, min(count - done, call.tile_picks)};
-    }
-  }
-  __syncthreads();
-  for (int i = taken[1] + thread_index(); i < call.tile_count; i += block_threads()) {
-    call.tiles[i] = {};
-  }
-  for_picks(call, [&](int pick, int expert) {
-    const int place = atomicAdd(&cursors[expert], 1);
-    call.picks[place] = pick;
-    call.places[pick] = place;
-  });
-}
 
 struct PickInputs {
   Experts::Spec spec;
@@ -144,8 +86,7 @@ struct Layout {
       return std::exchange(bytes, bytes + round_up(size, 256));
     };
     take(portable::prepared_bytes(up_of(spec), spec.reorders ? static_cast<int>(picks) : rows));
-    tiles = take(sizeof(ExpertTile) * picks);
-    order = take(2 * sizeof(int) * picks);
+    order = take(sorted_picks_bytes(static_cast<int>(picks)));
     inner = take(size_of(spec.served) * spec.inner * held);
     results = take(size_of(spec.served) * spec.hidden * held);
   }
@@ -158,7 +99,7 @@ struct Layout {
   }
 
   std::size_t picks, held;
-  std::size_t tiles = 0, order = 0, inner = 0, results = 0, bytes = 0;
+  std::size_t order = 0, inner = 0, results = 0, bytes = 0;
 };
 
 }  // namespace
@@ -178,33 +119,28 @@ void run_experts(Gpu& gpu, const Experts::Spec& spec, const Experts::Args& args,
     input = portable::prepare_input(gpu, Layout::up_of(spec), {.input = args.input}, base);
   }
   const Matrix inner{base + layout.inner, spec.served, held, spec.inner, spec.inner};
-  GroupCall call{.spec = spec,
-                 .args = args,
-                 .tile_picks = tile_picks,
-                 .tile_count = picks,
-                 .results = {base + layout.results, spec.served, held, spec.hidden, spec.hidden}};
-  if (rows > kUnsortedRows) {
-    call.tile_count = std::min(held, spec.experts + held / tile_picks);
-    call.tiles = reinterpret_cast<ExpertTile*>(base + layout.tiles);
-    call.picks = reinterpret_cast<int*>(base + layout.order);
-    call.places = call.picks + picks;
-    launch(gpu, sort_picks, {.threads = threads_for(std::max(picks, spec.experts), 2)}, call);
-  }
+  const SortedPicks sorted = sort_picks(
+      gpu, {args.choices, rows, spec.choices, spec.first_expert, spec.experts, tile_picks},
+      base + layout.order);
+  const GroupCall call{spec,
+                       args,
+                       sorted.places,
+                       {base + layout.results, spec.served, held, spec.hidden, spec.hidden}};
 
   project({spec,
            args.choices,
-           call.tiles,
-           call.picks,
-           call.tile_count,
+           sorted.tiles,
+           sorted.picks,
+           sorted.tile_count,
            true,
            {static_cast<const std::byte*>(args.up), spec.up()},
            input,
            {Layout::up_of(spec), {.output = inner}}});
   project({spec,
            args.choices,
-           call.tiles,
-           call.picks,
-           call.tile_count,
+           sorted.tiles,
+           sorted.picks,
+           sorted.tile_count,
            false,
            {static_cast<const std::byte*>(args.down), spec.down()},
            inner,

@@ -43,30 +43,35 @@ __device__ void multiply_picks(const TrellisSlab& slab, const std::uint32_t* pan
     for (const auto& part : parts) sum += part[pick][row];
     slab.sums.row<float>(picks[pick])[blockIdx.x * kTrellisPanelRows + row] = sum;
   }
-  __syncthreads();
 }
+
+struct PanelCall {
+  TrellisSlab slab;
+  SortedPicks lists;
+};
 
 // The grid is panels by lists of picks.
 template <int kPicks>
-__global__ void __launch_bounds__(kTeamsThreads) multiply_panel(const TrellisSlab slab) {
-  __shared__ PickList list;
+__global__ void __launch_bounds__(kTeamsThreads) multiply_panel(const PanelCall call) {
+  __shared__ PickList<kPicks> list;
   begin_kernel();
-  list.fill(slab, blockIdx.y, kPicks);
+  const TrellisSlab& slab = call.slab;
+  list.fill(slab, call.lists, blockIdx.y);
+  if (list.count == 0) return;
   const std::uint32_t* panel = list.words(slab) + blockIdx.x * slab.spec.weight.panel_words();
-  for (int first = 0; first < list.count; first += kPicks) {
-    multiply_picks<kPicks>(slab, panel, list.picks + first, min(list.count - first, kPicks));
-  }
+  multiply_picks<kPicks>(slab, panel, list.picks, list.count);
 }
 
 void run(Gpu& gpu, const Trellis::Spec& spec, const Trellis::Args& args, void* scratch) {
   for_slabs(spec, args, scratch, [&](const TrellisSlab& slab) {
     const bool are_alone = slab.usual_picks() == 1;
+    const SortedPicks lists = list_picks(gpu, slab, are_alone ? 1 : 16, scratch);
     rotate_inputs(gpu, {{slab}, 1});
     launch(gpu, are_alone ? multiply_panel<1> : multiply_panel<16>,
            {.x = spec.weight.rows / kTrellisPanelRows,
-            .y = slab.lists(are_alone ? 1 : 16),
+            .y = lists.tile_count,
             .threads = kTeamsThreads},
-           slab);
+           {slab, lists});
     rotate_outputs(gpu, slab);
   });
 }

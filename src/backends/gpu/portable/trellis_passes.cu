@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/units.h"
+
 namespace keel::gpu {
 namespace {
 
@@ -31,7 +33,24 @@ __global__ void __launch_bounds__(kRotationThreads)
   }
 }
 
+// An expert's tiles are decoded again for each slab, so that takes all but the longest steps whole.
+int slab_rows(const Trellis::Spec& spec) {
+  if (spec.experts == 0) return Trellis::rows_at_once(spec);
+  const std::size_t row_bytes =
+      sizeof(float) * spec.choices * (spec.weight.rows + spec.weight.columns);
+  return static_cast<int>(std::clamp<std::size_t>(384 * kMiB / row_bytes, 1, 4096));
+}
+
 }  // namespace
+
+SortedPicks list_picks(Gpu& gpu, const TrellisSlab& slab, int most, void* scratch) {
+  const Trellis::Spec& spec = slab.spec;
+  if (spec.experts == 0) return {ceil_div(slab.picks, most)};
+  return sort_picks(gpu,
+                    {slab.args.choices + slab.first_pick, slab.picks / spec.choices, spec.choices,
+                     spec.first_expert, spec.experts, most},
+                    scratch);
+}
 
 Grid input_pass_grid(const Gpu& gpu, const TrellisSlabs& slabs) {
   const TrellisSlab& slab = slabs.at[0];
@@ -57,8 +76,9 @@ void for_slabs(const Trellis::Spec& spec, const Trellis::Args& args, void* scrat
                FunctionRef<void(const TrellisSlab&)> body) {
   const TrellisShape& shape = spec.weight;
   const int all = args.output.rows * spec.picks_in_output();
-  const int room = std::min(all, Trellis::rows_at_once(spec) * spec.choices);
-  const Matrix sums{scratch, DType::f32, room, shape.rows, shape.rows};
+  const int room = std::min(all, slab_rows(spec) * spec.choices);
+  const Matrix sums{static_cast<std::byte*>(scratch) + sorted_picks_bytes(room), DType::f32, room,
+                    shape.rows, shape.rows};
   TrellisSlab slab{
       spec, args, 0, 0, {sums.row<float>(room), DType::f32, room, shape.columns, shape.columns},
       sums};
@@ -69,8 +89,8 @@ void for_slabs(const Trellis::Spec& spec, const Trellis::Args& args, void* scrat
 }
 
 std::size_t trellis_scratch_bytes(const Trellis::Spec& spec, int max_rows) {
-  return sizeof(float) * std::min(max_rows, Trellis::rows_at_once(spec)) * spec.choices *
-         (spec.weight.columns + spec.weight.rows);
+  const int room = std::min(max_rows, slab_rows(spec)) * spec.choices;
+  return sorted_picks_bytes(room) + sizeof(float) * room * (spec.weight.columns + spec.weight.rows);
 }
 
 }  // namespace keel::gpu
