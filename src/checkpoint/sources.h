@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "tensor/weight_source.h"
 
 // Ways to make one weight source of others. None reads anything until it is read itself.
@@ -18,6 +19,17 @@ struct Range {
   Range after(int offset) const { return {offset + first, count}; }
   bool holds(int index) const { return index >= first && index < first + count; }
 };
+
+// Calls `use` with each of the rows, numbered from 0, reading no more at once than stays in cache.
+void for_each_row(const WeightSource& source, int first, int count,
+                  FunctionRef<void(int index, const std::byte* row)> use);
+
+// Lets slice_columns() take narrowed(columns), which need not read the others, where both ends are
+// multiples of `multiple`.
+WeightSource narrowable(WeightSource whole, std::function<WeightSource(Range)> narrowed,
+                        int multiple = 1);
+// change(source), which stays narrowable. It must not care which columns it is given.
+WeightSource by_rows(WeightSource source, const std::function<WeightSource(WeightSource)>& change);
 
 WeightSource zeros(int rows, int columns);  // in fp32
 

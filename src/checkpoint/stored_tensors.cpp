@@ -40,9 +40,20 @@ std::uint64_t implied_bytes(const StoredTensor& tensor, int block_columns, int b
   return checked_mul<std::uint64_t>(values / block_columns, block_bytes, label);
 }
 
-decltype(WeightSource::read) row_reader(const StoredTensor& tensor, std::size_t row_bytes) {
-  return [&tensor, row_bytes](int first, int count, std::byte* into) {
-    tensor.file->read(tensor.offset + first * row_bytes, {into, count * row_bytes});
+decltype(WeightSource::read) row_reader(const StoredTensor& tensor, std::size_t row_bytes,
+                                        std::size_t skipped, std::size_t kept) {
+  // A shorter gap lies in pages that are read anyway, and costs less to copy than to skip.
+  constexpr std::size_t kLeastGap = 4096;
+  return [=, &tensor](int first, int count, std::byte* into) {
+    const std::uint64_t start = tensor.offset + first * row_bytes + skipped;
+    if (kept == row_bytes) return tensor.file->read(start, {into, count * kept});
+    const int together = row_bytes - kept < kLeastGap ? 64 : 1;
+    std::vector<std::byte> rows(together * row_bytes);
+    for (int done = 0; done < count; done += together) {
+      const int some = std::min(together, count - done);
+      tensor.file->read(start + done * row_bytes, {rows.data(), (some - 1) * row_bytes + kept});
+      for (int row = 0; row < some; ++row) into = std::copy_n(&rows[row * row_bytes], kept, into);
+    }
   };
 }
 
@@ -101,7 +112,12 @@ const StoredTensor& StoredTensors::at(const std::string& stored_name) const {
 }
 
 WeightSource StoredTensors::rows_of(const StoredTensor& tensor, int rows, int columns) const {
-  return {*tensor.format, rows, columns, row_reader(tensor, row_bytes(*tensor.format, columns))};
+  const auto part = [&tensor, rows, columns](Range kept) -> WeightSource {
+    const auto bytes = [&](int count) { return row_bytes(*tensor.format, count); };
+    return {*tensor.format, rows, kept.count,
+            row_reader(tensor, bytes(columns), bytes(kept.first), bytes(kept.count))};
+  };
+  return narrowable(part({0, columns}), part);
 }
 
 WeightSource StoredTensors::arranged(const TensorSpec& spec) const {

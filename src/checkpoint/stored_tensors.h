@@ -43,8 +43,9 @@ std::vector<T> read_all(const StoredTensor& tensor) {
 // The size that the tensor's shape implies, if each `block_columns` of a row take `block_bytes`.
 std::uint64_t implied_bytes(const StoredTensor& tensor, int block_columns, int block_bytes);
 
-// For a WeightSource, to read the tensor's bytes as they are.
-decltype(WeightSource::read) row_reader(const StoredTensor& tensor, std::size_t row_bytes);
+// For a WeightSource, to read so many of each row's bytes as they are, after the `skipped`.
+decltype(WeightSource::read) row_reader(const StoredTensor& tensor, std::size_t row_bytes,
+                                        std::size_t skipped, std::size_t kept);
 
 // Throws unless the tensors of one file lie apart and within it.
 void check_extents(std::span<const StoredTensor> tensors);

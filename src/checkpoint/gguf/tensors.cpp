@@ -54,17 +54,21 @@ std::vector<std::string> Tensors::unused(const std::set<std::string>& used) cons
 WeightSource Tensors::rows_of(const StoredTensor& tensor, int rows, int columns) const {
   const TensorType& type = type_named(tensor.type, tensor.name);
   if (type.translate == nullptr) return StoredTensors::rows_of(tensor, rows, columns);
-  const std::size_t stride = std::size_t{1} * columns / type.columns * type.bytes;
-  return {
-      type.format, rows, columns,
-      [&type, stride, read = row_reader(tensor, stride)](int first, int count, std::byte* into) {
-        std::vector<std::uint8_t> stored(count * stride);
-        read(first, count, reinterpret_cast<std::byte*>(stored.data()));
-        const std::size_t step = row_bytes(type.format, type.columns);
-        for (std::size_t at = 0; at < stored.size(); at += type.bytes, into += step) {
-          type.translate(&stored[at], into);
-        }
-      }};
+  const auto part = [&tensor, &type, rows, columns](Range kept) -> WeightSource {
+    const auto bytes = [&](std::size_t count) { return count / type.columns * type.bytes; };
+    const std::size_t stride = bytes(kept.count);
+    const auto read = row_reader(tensor, bytes(columns), bytes(kept.first), stride);
+    return {type.format, rows, kept.count,
+            [&type, stride, read](int first, int count, std::byte* into) {
+              std::vector<std::uint8_t> stored(count * stride);
+              read(first, count, reinterpret_cast<std::byte*>(stored.data()));
+              const std::size_t step = row_bytes(type.format, type.columns);
+              for (std::size_t at = 0; at < stored.size(); at += type.bytes, into += step) {
+                type.translate(&stored[at], into);
+              }
+            }};
+  };
+  return narrowable(part({0, columns}), part, type.columns);
 }
 
 WeightSource Tensors::as_stored(const TensorSpec& spec) const {

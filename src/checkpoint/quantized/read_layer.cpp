@@ -14,13 +14,24 @@ namespace {
 class Plane {
  public:
   Plane() = default;
-  Plane(const StoredTensor& tensor, int rows, bool transposed)
-      : row_bytes_(tensor.bytes / rows), read_(row_reader(tensor, row_bytes_)) {
-    if (!transposed) return;
+  // Of a row's `columns`, it has only the `kept`, which must be whole bytes or words.
+  Plane(const StoredTensor& tensor, int rows, bool transposed, Range kept = {0, 1},
+        int columns = 1) {
+    const std::size_t whole = tensor.bytes / rows;
+    const std::size_t skipped = whole * kept.first / columns;
+    row_bytes_ = whole * kept.count / columns;
+    if (!transposed) {
+      read_ = row_reader(tensor, whole, skipped, row_bytes_);
+      return;
+    }
     // transpose() only moves values, so words can pass for floats.
     const WeightFormat unit = tensor.format.value_or(WeightFormat::f32);
-    const auto across = static_cast<int>(row_bytes_ / keel::row_bytes(unit, 1));
-    read_ = transpose({unit, across, rows, row_reader(tensor, tensor.bytes / across)}).read;
+    const auto units = [&](std::size_t bytes) {
+      return static_cast<int>(bytes / keel::row_bytes(unit, 1));
+    };
+    const std::size_t stride = keel::row_bytes(unit, rows);
+    const WeightSource stored{unit, units(whole), rows, row_reader(tensor, stride, 0, stride)};
+    read_ = transpose(slice_rows(stored, units(skipped), units(row_bytes_))).read;
   }
 
   // Rows from `first` to `last`, by their own numbers.
@@ -56,16 +67,17 @@ struct Row {
 
 class LayerReader {
  public:
-  explicit LayerReader(const Layer& layer)
+  LayerReader(const Layer& layer, Range kept)
       : layer_(layer),
+        kept_(kept),
         bits_(layer.grouping.bits),
-        columns_(round_up(layer.columns, block_columns(layer.format))),
+        columns_(round_up(kept.count, block_columns(layer.format))),
         groups_(ceil_div(layer.columns, layer.grouping.columns)),
         code_rows_(layer.packing == Packing::awq ? 32 / bits_ : 1),
         zero_rows_(layer.zeros != nullptr && layer.zeros->type == "I32" ? 32 / bits_ : 1) {
     const bool transposed = layer.packing >= Packing::gptq;
     const int scale_rows = ceil_div(layer.rows, layer.grouping.rows);
-    codes_ = {*layer.codes, ceil_div(layer.rows, code_rows_), transposed};
+    codes_ = {*layer.codes, ceil_div(layer.rows, code_rows_), transposed, kept, layer.columns};
     scales_ = {*layer.scales, scale_rows, transposed};
     if (layer.zeros != nullptr)
       zeros_ = {*layer.zeros, ceil_div(scale_rows, zero_rows_), transposed};
@@ -110,7 +122,7 @@ class LayerReader {
   }
 
   void unpack_codes(const Plane::Rows& rows, int row, std::uint8_t* __restrict codes) const {
-    const int count = layer_.columns;
+    const int count = kept_.count;
     if (layer_.packing == Packing::awq) {
       return pick_row(rows.at<std::uint32_t>(row / code_rows_), count, row, 0, codes);
     }
@@ -165,11 +177,13 @@ class LayerReader {
     const int group_blocks = layer_.grouping.columns / B::kColumns;
     int nans = 0;
     const std::uint8_t* codes = row.codes.data();
-    for (int group = 0, left = columns_ / B::kColumns; left > 0; ++group) {
+    const int first_block = kept_.first / B::kColumns;
+    int i = first_block % group_blocks;
+    for (int group = first_block / group_blocks, left = columns_ / B::kColumns; left > 0;
+         ++group, i = 0) {
       B block{.scale = narrow_scale<typename B::Scale>(row.scales[group]),
               .zero = static_cast<std::int8_t>(row.zeros[group] ^ flip)};
-      for (int i = 0; i < group_blocks && left > 0;
-           ++i, --left, codes += B::kColumns, into += B::kBytes) {
+      for (; i < group_blocks && left > 0; ++i, --left, codes += B::kColumns, into += B::kBytes) {
         for (int k = 0; k < B::kColumns; ++k) {
           block.codes[k] = codes[k] ^ flip;
           if constexpr (kFormat == WeightFormat::fp8) nans += E4M3{codes[k]}.is_nan() ? 1 : 0;
@@ -181,6 +195,7 @@ class LayerReader {
   }
 
   const Layer& layer_;
+  Range kept_;  // of its columns
   int bits_;
   int columns_;
   int groups_;
@@ -194,8 +209,13 @@ class LayerReader {
 }  // namespace
 
 WeightSource read_layer(const Layer& layer) {
-  const LayerReader reader(layer);
-  return {layer.format, layer.rows, reader.columns(), reader};
+  const auto part = [&layer](Range kept) -> WeightSource {
+    const LayerReader reader(layer, kept);
+    return {layer.format, layer.rows, reader.columns(), reader};
+  };
+  WeightSource whole = part({0, layer.columns});
+  if (!layer.order.empty() || whole.columns != layer.columns) return whole;
+  return narrowable(std::move(whole), part, block_columns(layer.format));
 }
 
 }  // namespace keel::quantized
