@@ -5,6 +5,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/gpu/backend.h"
+#include "backends/gpu/ranks/join.h"
 #include "base/error.h"
 #include "base/log.h"
 
@@ -52,6 +53,19 @@ std::string device_of_rank(std::string_view device, int rank, int ranks) {
       ranks == 1 ? "the number of one card" : fmt::format("a card for each of {} ranks", ranks));
   for (int i = 0; i < rank; ++i) cards.remove_prefix(cards.find(',') + 1);
   return fmt::format("{}:{}", device.substr(0, colon), cards.substr(0, cards.find(',')));
+}
+
+std::unique_ptr<Peers> join_devices(Device& device, Links& links, RankRun stage,
+                                    [[maybe_unused]] const std::vector<std::string>& skipped) {
+#if defined(KEEL_GPU)
+  if (!device.is_host()) {
+    if (auto peers = gpu::join_cards(static_cast<gpu::Gpu&>(device), links, stage, skipped))
+      return peers;
+    if (links.place().rank == 0)
+      log::warning("the ranks' rows pass through their hosts, with no graphs, which is slow");
+  }
+#endif
+  return linked_peers(links, stage, device);
 }
 
 std::unique_ptr<ops::Backend> open_backend(std::string_view device, ThreadPool& pool) {

@@ -15,8 +15,6 @@
 
 namespace keel::cli {
 
-inline constexpr int kMostRanks = 16;
-
 // Which model to run, and how.
 struct LoadOptions {
   std::string model;

@@ -126,8 +126,6 @@ const Decoder& LocalModel::lead(const LoadOptions& options, EngineOptions& engin
   if (engine.supervision.on_failure) options.links->watch(engine.supervision.on_failure);
   log::info("{} ranks have loaded, in {} stages of {}; what follows is of rank 0",
             options.ranks.ranks(), options.ranks.stages, options.ranks.shares);
-  if (!device().is_host())
-    log::warning("the ranks' rows pass through host memory, with no graphs, which is slow");
   return *engine.leader;
 }
 
@@ -160,8 +158,13 @@ void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& o
     weights.adapters.push_back(resolve_model(adapter.path, HubFiles::adapter));
     served_.adapters.push_back(adapter.name);
   }
-  weights.ranks = device_->collectives();
-  if (options.links) release_followers(options, weights, plan());
+  EngineOptions engine = engine_options(options);
+  if (options.links) {
+    release_followers(options, weights, plan());
+    weights.ranks = &device_->join_ranks(options);
+    engine.graphs &= weights.ranks->peers().suit_graphs();
+    log::info("the ranks' rows pass through {}", weights.ranks->peers().describe());
+  }
   model_ = load_model(checkpoint, plan(), weights);
   if (model_.decoder->media_encoder() == nullptr) served_.picture_processor.reset();
   const int vocabulary = model_.decoder->info().vocabulary;
@@ -175,7 +178,6 @@ void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& o
   }
   served_.defaults =
       read_generation_defaults(checkpoint, *served_.tokenizer, vocabulary, text_to_text);
-  EngineOptions engine = engine_options(options);
   const Decoder& decoder = options.links ? lead(options, engine) : *model_.decoder;
   served_.engine = std::make_unique<Engine>(decoder, plan(), engine);
   const std::size_t text_bytes =

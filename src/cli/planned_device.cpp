@@ -12,11 +12,19 @@ PlannedDevice::PlannedDevice(const LoadOptions& options)
     : pool_(options.threads.value_or(std::max(usable_cores() / options.place().local_ranks, 1))),
       backend_(open_backend(options.own_device(), pool_)),
       plan_(*backend_, options.max_rows.value_or(default_max_rows(device(), options.engine))) {
-  for (const std::string& kernel : options.skipped_kernels) plan_.skip(kernel);
-  if (options.links) collectives_.emplace(*options.links, options.ranks, device());
+  for (const std::string& kernel : options.skipped_kernels) {
+    if (std::ranges::count(kWaysBetweenCards, kernel) == 0) plan_.skip(kernel);
+  }
   if (device().is_host()) return;
   vetting_.emplace(*backend_, verify::records_folder());
   plan_.vet = std::bind_front(&verify::Vetting::objection, &*vetting_);
+}
+
+Collectives& PlannedDevice::join_ranks(const LoadOptions& options) {
+  const int rank = options.place().rank;
+  return collectives_.emplace(rank, options.ranks,
+                              join_devices(device(), *options.links, options.ranks.stage_of(rank),
+                                           options.skipped_kernels));
 }
 
 void PlannedDevice::log() const {

@@ -17,8 +17,8 @@ class PlannedDevice {
 
   Device& device() const { return backend_->device(); }
   ops::Plan& plan() { return plan_; }
-  // Null unless the model has several ranks.
-  Collectives* collectives() { return collectives_ ? &*collectives_ : nullptr; }
+  // Every rank calls this once.
+  Collectives& join_ranks(const LoadOptions& options);
 
   void log() const;
 

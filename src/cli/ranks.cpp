@@ -27,18 +27,26 @@ void run_follower(LoadOptions options) {
   options.weights.max_picture_tokens = settled.max_picture_tokens;
   std::optional<PlannedDevice> device;
   LoadedModel model;
-  try {
+  const auto report_failure_of = [&](FunctionRef<void()> work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      report_failure_to_load(links, error.what());
+      throw RankLost(0);  // which is about to be true
+    }
+  };
+  report_failure_of([&] {
     require(settled.layout == options.ranks,
             "its flags divide the model in another way than rank 0's");
-    const auto checkpoint = open_checkpoint(options.fetch_model(), options.format);
     device.emplace(options);
     require(device->device().is_host() == settled.on_host, "it has no GPU, and rank 0 has one");
-    options.weights.ranks = device->collectives();
-    model = load_model(*checkpoint, device->plan(), options.weights);
-  } catch (const Error& error) {
-    report_failure_to_load(links, error.what());
-    throw RankLost(0);  // which is about to be true
-  }
+  });
+  report_success(links);
+  options.weights.ranks = &device->join_ranks(options);
+  report_failure_of([&] {
+    model = load_model(*open_checkpoint(options.fetch_model(), options.format), device->plan(),
+                       options.weights);
+  });
   follow(*model.decoder, device->plan(), options.engine, links);
   links.close();
 }
@@ -81,6 +89,7 @@ void release_followers(const LoadOptions& options, const ModelOptions& weights,
   const Settled settled{options.ranks, plan.backend().device().is_host(), plan.max_rows(),
                         weights.max_picture_tokens};
   Message().put(settled).send(*options.links);
+  for (int rank = 1; rank < options.ranks.ranks(); ++rank) receive_report(*options.links, rank);
 }
 
 }  // namespace keel::cli

@@ -59,7 +59,7 @@ constexpr auto kFailureExitLimit = std::chrono::seconds(5);
 
 void give_up_device(http::Server& server, const std::string& reason) {
   log::error("exiting, since {}", reason);
-  server.abort("the device has failed, and the server is exiting");
+  server.abort("a device or rank has failed, and the server is exiting");
   std::thread([] {
     std::this_thread::sleep_for(kFailureExitLimit);
     std::_Exit(EXIT_FAILURE);

@@ -45,7 +45,7 @@ Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options
       options_(options),
       limits_(size_steps(decoder, plan, options)),
       copy_pages_(plan.select<ops::CopyPages>({})),
-      runner_(decoder, plan, limits_, options.graphs && options.leader == nullptr),
+      runner_(decoder, plan, limits_, options),
       layout_(decoder.info().states),
       size_(size_cache(decoder.info(), layout_, plan, options)),
       memory_(device_,
@@ -54,7 +54,7 @@ Core::Core(const Decoder& decoder, ops::Plan& plan, const EngineOptions& options
       cache_(size_.shape),
       scheduler_(limits_.budget, cache_),
       speculator_(options.speculation, limits_.logit_rows) {
-  if (options.leader != nullptr) options.leader->allocate(size_.shape);
+  if (options.leader != nullptr) options.leader->allocate(size_.shape, limits_);
   log::info("a step takes at most {} rows of {} sequences", limits_.budget.rows,
             limits_.budget.sequences);
   if (size_.shape.host_pages > 0) {

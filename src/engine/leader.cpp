@@ -30,17 +30,21 @@ std::vector<StateSpec> widest_states(std::span<const StateLayout> ranks) {
 
 }  // namespace
 
+Message receive_report(Links& links, int rank) {
+  Message report = Message::receive(links, rank);
+  const std::vector failure = report.take_all<char>();
+  require(failure.empty(), "rank {}: {}", rank, std::string_view(failure.data(), failure.size()));
+  return report;
+}
+
 Leader::Leader(const Decoder& own, const ops::Plan& plan, Links& links)
     : own_(own),
-      device_(plan.backend().device()),
       links_(links),
       info_(own.info()),
       cache_budget_(std::numeric_limits<std::size_t>::max()) {
   std::vector layouts{StateLayout(info_.states)};
   for (int rank = 1; rank < links.place().ranks; ++rank) {
-    Message report = Message::receive(links, rank);
-    const std::vector failure = report.take_all<char>();
-    require(failure.empty(), "rank {}: {}", rank, std::string_view(failure.data(), failure.size()));
+    Message report = receive_report(links, rank);
     const auto readiness = report.take<engine::Readiness>();
     require(plan.has_two_lanes() || !readiness.has_two_lanes,
             "rank {} has kernels of its own for prompts and rank 0 has none, so answers would not "
@@ -76,8 +80,8 @@ void Leader::together(const Message& command, FunctionRef<void()> own_part) cons
 
 void Leader::expect_in_step() const { require(failure_.empty(), "{}", failure_); }
 
-void Leader::allocate(const engine::CacheShape& shape) const {
-  together(Message().put(Command::allocate).put(shape), [] {});
+void Leader::allocate(const engine::CacheShape& shape, const engine::StepLimits& limits) const {
+  together(Message().put(Command::allocate).put(shape).put(limits), [] {});
 }
 
 void Leader::apply(const engine::StateCopies& copies) const {
@@ -89,10 +93,10 @@ void Leader::apply(const engine::StateCopies& copies) const {
   together(command, [] {});
 }
 
-void Leader::forward(const Step& step, Matrix residual) const {
-  Message command;
-  engine::put_step(command.put(Command::forward), step, device_);
-  together(command, [&] { own_.forward(step, residual); });
+void Leader::lead_step(const engine::StepInput::Uploaded& input, const Step& step, bool is_graph,
+                       FunctionRef<void()> own_part) const {
+  const engine::StepOrder order{step.batch, input.counts, step.first_unread, step.unread, is_graph};
+  together(Message().put(Command::forward).put(order).put_all(input.staged), own_part);
 }
 
 }  // namespace keel

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/rounding.h"
+#include "engine/leader.h"
 #include "state/drafter.h"
 
 namespace keel::engine {
@@ -54,8 +55,10 @@ void mark_unread(Step& step, std::span<const std::int32_t> outputs) {
 
 }  // namespace
 
-Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits, bool graphs)
+Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits,
+               const EngineOptions& options)
     : decoder_(decoder),
+      leader_(options.leader),
       plan_(plan),
       device_(plan.backend().device()),
       gather_(plan.select<ops::Gather>({decoder.info().residual_columns()})),
@@ -71,7 +74,7 @@ Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits
                                  .scored = limits.budget.rows,
                                  .candidates = limits.budget.sequences * ops::kMaxCandidates})),
       results_(device_.allocate(results_bytes_)),
-      graphs_(plan, limits.logit_rows, graphs) {
+      graphs_(plan, limits.logit_rows, options.graphs) {
   plan.allocate_scratch();
   for (Outbox& outbox : outboxes_) {
     outbox = {device_.allocate_staging(results_bytes_), device_.make_fence()};
@@ -144,12 +147,14 @@ Runner::Queued Runner::queue(std::span<const Work> step, std::span<const StateVi
   const Input input = input_.upload(step, size);
   pass_awaited_draws(step, input);
   const bool masked = StepMasks::are_needed(step);
-  if (size > 0) {
-    replay(input, {input.batch, states}, !masked);
-  } else {
-    Step whole{input.batch, states, {}, alignment_ ? alignment_->tap(step) : AlignmentTap{}};
+  Step whole{input.batch, states};
+  if (size == 0) {
+    if (alignment_) whole.alignment = alignment_->tap(step);
     mark_unread(whole, {input.on_host.sources, static_cast<std::size_t>(input.counts.outputs())});
-    forward(whole);
+  }
+  const auto run = [&] { size > 0 ? replay(input, whole, !masked) : forward(whole); };
+  leader_ != nullptr ? leader_->lead_step(input, whole, size > 0, run) : run();
+  if (size == 0) {
     if (!masked) draw_eagerly(input, {});
     if (alignment_) alignment_->collect(step);
   }

@@ -41,7 +41,8 @@ class Runner {
   };
 
   // Selects its ops, which must be the plan's last, and allocates the plan's scratch.
-  Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits, bool graphs);
+  Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits,
+         const EngineOptions& options);
 
   // Fills the pages of the sources that the step is the first to read.
   void encode(std::span<const Work> step, std::span<const StateView> states) const;
@@ -84,6 +85,7 @@ class Runner {
   Queued download(const Input& input);
 
   const Decoder& decoder_;
+  const Leader* leader_;
   ops::Plan& plan_;
   Device& device_;
   ops::Planned<ops::Gather> gather_;

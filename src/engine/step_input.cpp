@@ -47,7 +47,8 @@ StepInput::Uploaded StepInput::upload(std::span<const Work> step, int size) {
   StepWriter writer(on_host, counts, adjustments);
   for (const Work& work : step) writer.add(work);
   writer.pad(size);
-  device_.upload(on_device_.get(), staging_.get(), counts.bytes(adjustments, writer.pages()));
+  const std::span staged(staging_.get(), counts.bytes(adjustments, writer.pages()));
+  device_.upload(on_device_.get(), staged.data(), staged.size());
 
   const StepArrays on_device(on_device_.get(), counts);
   ops::Batch batch = batch_of(on_device, counts.rows, counts.segments);
@@ -57,7 +58,19 @@ StepInput::Uploaded StepInput::upload(std::span<const Work> step, int size) {
     --batch.decode_segments;
     batch.longest_prompt_segment = std::max(batch.longest_prompt_segment, work.rows);
   }
-  return {batch, counts, on_host, on_device};
+  return {batch, counts, on_host, on_device, staged};
+}
+
+ops::Batch StepInput::upload_copy(std::span<const std::byte> staged, const StepCounts& counts,
+                                  const ops::Batch& theirs) {
+  std::swap(staging_, other_staging_);
+  std::ranges::copy(staged, staging_.get());
+  device_.upload(on_device_.get(), staging_.get(), staged.size());
+  ops::Batch batch = batch_of({on_device_.get(), counts}, counts.rows, counts.segments);
+  batch.decode_rows = theirs.decode_rows;
+  batch.decode_segments = theirs.decode_segments;
+  batch.longest_prompt_segment = theirs.longest_prompt_segment;
+  return batch;
 }
 
 StepArrays StepInput::upload_guesses(std::span<const Work> drafting, int size) {

@@ -19,10 +19,15 @@ class StepInput {
     StepCounts counts;
     StepArrays on_host;
     StepArrays on_device;
+    std::span<const std::byte> staged;  // all that was sent
   };
 
   // A step for a graph is padded to its `size`, in rows, segments and draws. Others give 0.
   Uploaded upload(std::span<const Work> step, int size);
+
+  // Another rank's `staged` and its batch. Returns that as it is here.
+  ops::Batch upload_copy(std::span<const std::byte> staged, const StepCounts& counts,
+                         const ops::Batch& theirs);
 
   // Uploads a pass of `size` rows for each of the first work's drafts; no other may have more.
   // The passes lie end to end, with room after the last for the tokens that it draws.

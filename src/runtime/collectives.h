@@ -1,10 +1,9 @@
 #pragma once
 
-#include <span>
-#include <vector>
+#include <memory>
 
-#include "runtime/device.h"
-#include "runtime/links.h"
+#include "base/ids.h"
+#include "runtime/peers.h"
 #include "tensor/matrix.h"
 
 namespace keel {
@@ -17,22 +16,25 @@ struct RankLayout {
   bool whole_experts = false;  // a share is some of the experts, and not a part of each
 
   int ranks() const { return shares * stages; }
+  RankRun stage_of(int rank) const { return {rank / shares * shares, shares}; }
   bool operator==(const RankLayout&) const = default;
 };
 
 // What ranks do together to rows of the residual stream, which are fp32 with no gap between them.
-// A GPU's rows pass through host memory, so these calls wait for it, and are no part of a graph.
 class Collectives {
  public:
-  Collectives(Links& links, const RankLayout& layout, Device& device)
-      : links_(links), layout_(layout), device_(device), rank_(links.place().rank) {}
+  Collectives(int rank, const RankLayout& layout, std::unique_ptr<Peers> peers)
+      : rank_(rank), layout_(layout), peers_(std::move(peers)) {}
 
+  const Peers& peers() const { return *peers_; }
   const RankLayout& layout() const { return layout_; }
   int share() const { return rank_ % layout_.shares; }
   int stage() const { return rank_ / layout_.shares; }
   // Rank 0 has all that is not a layer.
   bool leads() const { return rank_ == 0; }
 
+  // Gives every rank those of rank 0, which may have been drawn on its device.
+  void share_tokens(Token* tokens, int count);
   // Brings the rows from the stage before, or from rank 0.
   void enter_stage(Matrix rows);
   // Hands them on. Rank 0 ends up with the last stage's.
@@ -43,23 +45,9 @@ class Collectives {
   void add_parts(Matrix rows, FunctionRef<void()> add);
 
  private:
-  using Values = std::span<float>;
-
-  Values fetch(Matrix rows, bool is_read);
-  void store(Matrix rows, Values values);
-  void send(Matrix rows, int first, int count);
-  void receive(Matrix rows, int from);
-  void sum(Values values);
-  template <class Outgoing, class Incoming>
-  void trade(const Outgoing& outgoing, const Incoming& incoming);
-
-  Links& links_;
-  RankLayout layout_;
-  Device& device_;
   int rank_;
-  Buffer staging_;
-  std::size_t staged_values_ = 0;
-  std::vector<float> parts_;  // one for each share
+  RankLayout layout_;
+  std::unique_ptr<Peers> peers_;
 };
 
 }  // namespace keel

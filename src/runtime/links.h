@@ -5,10 +5,13 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 
 namespace keel {
+
+inline constexpr int kMostRanks = 16;
 
 // Another rank's process has ended.
 class RankLost : public Error {
@@ -16,8 +19,8 @@ class RankLost : public Error {
   explicit RankLost(int rank) : Error(fmt::format("rank {} has ended", rank)) {}
 };
 
-// How one of a model's processes, which are its ranks, reaches the others. It only moves bytes of
-// host memory, for one thread at a time.
+// How one of a model's processes, which are its ranks, reaches the others. It only moves bytes, for
+// one thread at a time. Those that this file makes reach only host memory.
 class Links {
  public:
   struct Send {
@@ -51,6 +54,21 @@ class Links {
   // Every rank calls this once they have agreed to end.
   virtual void close() {}
 };
+
+// Every rank calls this, and gets each one's value.
+template <class T>
+std::vector<T> gather_all(Links& links, const T& own) {
+  std::vector<T> all(links.place().ranks, own);
+  std::vector<Links::Send> sends;
+  std::vector<Links::Receive> receives;
+  for (int rank = 0; rank < std::ssize(all); ++rank) {
+    if (rank == links.place().rank) continue;
+    sends.push_back({rank, std::as_bytes(std::span(&own, 1))});
+    receives.push_back({rank, std::as_writable_bytes(std::span(&all[rank], 1))});
+  }
+  links.exchange(sends, receives);
+  return all;
+}
 
 // Starts the other ranks as copies of this process, which must have only one thread, and returns in
 // each. They are joined by sockets, ignore the signals that ask a server to stop, and end with rank

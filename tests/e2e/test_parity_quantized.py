@@ -86,13 +86,21 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_safetensors(run, steady, device, tmp_path, name):
+def test_safetensors(run, serve, steady, tmp_path, name):
     family, packer, kernel = CASES[name]
     folder, values = write(tmp_path, family, lambda _: packer, packer.config)
     check_float32(run(folder, "--dtype", "float32", kernels=[kernel]), values)
     if family in steady:
-        flags = ("--skip-kernels", *W8A8_KERNELS) if name == "fp8" and device == "cuda" else ()
+        flags = ()
+        if name == "fp8":
+            with serve(folder) as server:
+                flags = ("--skip-kernels", *W8A8_KERNELS) if "w8a8" in server.log else ()
         check_served(run(folder, *flags, kernels=[kernel]), values)
+
+
+def skip_unless_it_runs(kernel, server):
+    if re.search(rf"\b{kernel}: no (FP8 units|warpgroup multiply)|: dot_32 ", server.log):
+        pytest.skip(f"this card or this build cannot run {kernel}")
 
 
 @pytest.mark.parametrize(
@@ -110,8 +118,7 @@ def test_eight_bit_prompts(serve, device, tmp_path, packer, flags, kernel):
         pytest.skip("these are NVIDIA's kernels")
     folder, values = write(tmp_path, "qwen2", lambda _: packer, packer.config)
     with serve(folder, *flags) as server:
-        if re.search(rf"\b{kernel}: no (FP8 units|warpgroup multiply)", server.log):
-            pytest.skip(f"this card cannot run {kernel}")
+        skip_unless_it_runs(kernel, server)
         assert server.log.count(f": {kernel} (prompt)") == 4
         assert ("fp8 ones in the prompt rows" in server.log) == kernel.endswith("w8a8")
         check_served(observe(server, PROMPT), values, with_fp8_inputs)
@@ -124,8 +131,7 @@ def test_experts_in_eight_bits(serve, device, tmp_path, skipped):
     kernel = W8A8_KERNELS[bool(skipped)]
     folder, values = write(tmp_path, "every-expert", lambda _: Fp8(), Fp8().config)
     with serve(folder, *skipped) as server:
-        if re.search(rf"\b{kernel}: no (FP8 units|warpgroup multiply)", server.log):
-            pytest.skip(f"this card cannot run {kernel}")
+        skip_unless_it_runs(kernel, server)
         assert re.search(rf"experts 3 of 256x256 fp8.*: {kernel} \(prompt\)", server.log)
         check_served(observe(server, PROMPT), values, with_fp8_inputs)
 

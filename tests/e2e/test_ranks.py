@@ -41,10 +41,11 @@ def divided(serve, device):
     """divided(model, shares, stages, *flags) is a server whose ranks share a core or a card."""
 
     def start(model, shares, stages, *flags):
-        cards = (
-            () if device == "cpu" else ("--device", f"{device}:{','.join('0' * shares * stages)}")
-        )
-        return serve(model, "-tp", shares, "-pp", stages, "--threads", 1, *cards, *flags)
+        if device != "cpu":
+            # NCCL refuses ranks that share a card, and is slow to say so.
+            cards = f"{device}:{','.join('0' * shares * stages)}"
+            flags = ("--device", cards, "--skip-kernels", "nccl", *flags)
+        return serve(model, "-tp", shares, "-pp", stages, "--threads", 1, *flags)
 
     return start
 
@@ -216,7 +217,8 @@ def test_a_late_rank_is_waited_for(divided, tmp_path):
 @pytest.mark.parametrize("is_busy", [False, True])
 def test_a_dead_rank_ends_the_server(divided, tmp_path, is_busy):
     shared_before = set(os.listdir("/dev/shm"))
-    with divided(write_folder(tmp_path, HYBRID), 1, 3) as server:
+    flags = ("--skip-kernels", "card_windows")
+    with divided(write_folder(tmp_path, HYBRID), 1, 3, *flags) as server:
         followers = followers_of(server)
         if is_busy:
             body = {"prompt": PROMPT, "max_tokens": 800, "ignore_eos": True, "stream": True}

@@ -31,6 +31,8 @@ class Gpu : public Device {
   bool is_host() const override { return false; }
 
   virtual const Features& features() const = 0;
+  // The vendor's own, for its libraries. This also selects the card for the calling thread.
+  virtual void* stream() const { return nullptr; }
   // Kernels take one parameter. Call this through the tile layer's typed launch().
   virtual void launch(const void* kernel, const Grid& grid, const void* parameter) = 0;
 };

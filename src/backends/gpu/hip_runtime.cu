@@ -126,6 +126,16 @@ KEEL_FORWARD(hipMalloc, (void** data, size_t bytes), (data, bytes))
 KEEL_FORWARD(hipFree, (void* data), (data))
 KEEL_FORWARD(hipHostMalloc, (void** data, size_t bytes, unsigned flags), (data, bytes, flags))
 KEEL_FORWARD(hipHostFree, (void* data), (data))
+KEEL_FORWARD(hipExtMallocWithFlags, (void** data, size_t bytes, unsigned flags),
+             (data, bytes, flags))
+KEEL_FORWARD(hipHostRegister, (void* data, size_t bytes, unsigned flags), (data, bytes, flags))
+KEEL_FORWARD(hipHostUnregister, (void* data), (data))
+KEEL_FORWARD(hipHostGetDevicePointer, (void** into, void* data, unsigned flags),
+             (into, data, flags))
+KEEL_FORWARD(hipIpcGetMemHandle, (hipIpcMemHandle_t* into, void* data), (into, data))
+KEEL_FORWARD(hipIpcOpenMemHandle, (void** into, hipIpcMemHandle_t handle, unsigned flags),
+             (into, handle, flags))
+KEEL_FORWARD(hipIpcCloseMemHandle, (void* data), (data))
 KEEL_FORWARD(hipMemcpyAsync,
              (void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t stream),
              (to, from, bytes, kind, stream))

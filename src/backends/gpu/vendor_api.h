@@ -24,6 +24,16 @@ using Properties = hipDeviceProp_t;
 
 inline Status allocate_pinned(void** data, std::size_t bytes) { return hipHostMalloc(data, bytes); }
 inline Status free_pinned(void* data) { return hipHostFree(data); }
+
+// A running kernel sees another card's writes only in such memory.
+inline Status allocate_uncached(void** data, std::size_t bytes) {
+#if defined(hipDeviceMallocUncached)
+  return hipExtMallocWithFlags(data, bytes, hipDeviceMallocUncached);
+#else
+  return hipExtMallocWithFlags(data, bytes, hipDeviceMallocFinegrained);
+#endif
+}
+
 inline Status prepare_kernel(const void*, const Grid&) { return hipSuccess; }
 
 inline Status launch_kernel(const void* kernel, const Grid& grid, void** arguments, Stream stream,
@@ -42,6 +52,7 @@ inline Status allocate_pinned(void** data, std::size_t bytes) {
   return cudaMallocHost(data, bytes);
 }
 inline Status free_pinned(void* data) { return cudaFreeHost(data); }
+inline Status allocate_uncached(void** data, std::size_t bytes) { return cudaMalloc(data, bytes); }
 
 inline Status prepare_kernel(const void* kernel, const Grid& grid) {
   // Kernels overlap on a multiprocessor only if they divide its L1 and shared memory alike.

@@ -8,12 +8,6 @@
 namespace keel::gpu {
 namespace {
 
-void check(Status status, std::string_view doing) {
-  if (status == KEEL_VENDOR(Success)) return;
-  static_cast<void>(KEEL_VENDOR(GetLastError)());
-  fail("{} failed while {}: {}", kVendor, doing, KEEL_VENDOR(GetErrorString)(status));
-}
-
 // Asking the device code itself is right even when the driver had to translate an older target.
 __global__ void report_features([[maybe_unused]] Features* features) {
 #if __CUDA_ARCH__ >= 800
@@ -59,6 +53,7 @@ class VendorGpu final : public Gpu {
 
   std::string name() const override { return name_; }
   const Features& features() const override { return features_; }
+  void* stream() const override { return queue(); }
 
   MemoryInfo memory() const override {
     bind();
@@ -95,30 +90,28 @@ class VendorGpu final : public Gpu {
     transfer(to, from, bytes, KEEL_VENDOR(MemcpyDeviceToDevice));
   }
   void fill(void* to, std::byte value, std::size_t bytes) override {
-    check(KEEL_VENDOR(MemsetAsync)(to, static_cast<int>(value), bytes, stream()), "filling memory");
+    check(KEEL_VENDOR(MemsetAsync)(to, static_cast<int>(value), bytes, queue()), "filling memory");
   }
-  void synchronize() override {
-    check(KEEL_VENDOR(StreamSynchronize)(stream()), "running kernels");
-  }
+  void synchronize() override { check(KEEL_VENDOR(StreamSynchronize)(queue()), "running kernels"); }
   std::unique_ptr<Fence> make_fence() override { return std::make_unique<EventFence>(*this); }
 
   void launch(const void* kernel, const Grid& grid, const void* parameter) override {
     if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
-    Stream queue = stream();
+    Stream own = queue();
     if (const auto found = prepared_.find(kernel);
         found == prepared_.end() || found->second < grid.shared_bytes) {
       check(prepare_kernel(kernel, grid), "loading a kernel");
       prepared_[kernel] = grid.shared_bytes;
     }
     void* arguments[] = {const_cast<void*>(parameter)};
-    check(launch_kernel(kernel, grid, arguments, queue, features_.dependent_launch),
+    check(launch_kernel(kernel, grid, arguments, own, features_.dependent_launch),
           "launching a kernel");
   }
 
   bool has_graphs() const override { return true; }
 
   std::unique_ptr<Graph> capture(FunctionRef<void()> work) override {
-    check(KEEL_VENDOR(StreamBeginCapture)(stream(), KEEL_VENDOR(StreamCaptureModeRelaxed)),
+    check(KEEL_VENDOR(StreamBeginCapture)(queue(), KEEL_VENDOR(StreamCaptureModeRelaxed)),
           "recording a graph");
     auto graph = std::make_unique<Recording>(*this);
     try {
@@ -134,7 +127,7 @@ class VendorGpu final : public Gpu {
   }
 
   double time(FunctionRef<void()> work) override {
-    const Event start(stream());
+    const Event start(queue());
     work();
     const Event end(stream_);
     synchronize();
@@ -151,7 +144,7 @@ class VendorGpu final : public Gpu {
       if (nodes != nullptr) static_cast<void>(KEEL_VENDOR(GraphDestroy)(nodes));
     }
     void launch() override {
-      check(KEEL_VENDOR(GraphLaunch)(executable, gpu.stream()), "launching a graph");
+      check(KEEL_VENDOR(GraphLaunch)(executable, gpu.queue()), "launching a graph");
     }
 
     VendorGpu& gpu;
@@ -167,7 +160,7 @@ class VendorGpu final : public Gpu {
     }
     ~EventFence() override { static_cast<void>(KEEL_VENDOR(EventDestroy)(event)); }
     void place() override {
-      check(KEEL_VENDOR(EventRecord)(event, gpu.stream()), "recording an event");
+      check(KEEL_VENDOR(EventRecord)(event, gpu.queue()), "recording an event");
     }
     void wait() override { check(KEEL_VENDOR(EventSynchronize)(event), "running kernels"); }
 
@@ -189,13 +182,13 @@ class VendorGpu final : public Gpu {
   // The runtime keeps the current card per thread, and a device moves between threads.
   void bind() const { check(KEEL_VENDOR(SetDevice)(index_), "selecting the card"); }
 
-  Stream stream() const {
+  Stream queue() const {
     bind();
     return stream_;
   }
 
   void transfer(void* to, const void* from, std::size_t bytes, KEEL_VENDOR(MemcpyKind) kind) {
-    check(KEEL_VENDOR(MemcpyAsync)(to, from, bytes, kind, stream()), "copying memory");
+    check(KEEL_VENDOR(MemcpyAsync)(to, from, bytes, kind, queue()), "copying memory");
   }
 
   int index_;
@@ -206,6 +199,12 @@ class VendorGpu final : public Gpu {
 };
 
 }  // namespace
+
+void check(Status status, std::string_view doing) {
+  if (status == KEEL_VENDOR(Success)) return;
+  static_cast<void>(KEEL_VENDOR(GetLastError)());
+  fail("{} failed while {}: {}", kVendor, doing, KEEL_VENDOR(GetErrorString)(status));
+}
 
 const char* vendor() { return kVendor; }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "backends/gpu/vendor_api.h"
 
 // What stands between a build and a card. Each vendor has a file for these, and each throws an
@@ -11,5 +13,8 @@ int start_runtime();
 
 // Comes before the first kernel on a card.
 void load_kernels(const Properties& card);
+
+// Throws unless the call succeeded. Both vendors share this one.
+void check(Status status, std::string_view doing);
 
 }  // namespace keel::gpu

@@ -1,0 +1,3 @@
+if(TARGET emulator)
+  keel_test(windows emulator)
+endif()
