@@ -41,9 +41,12 @@ struct TrellisCall {
   // Calls visitor(decoding), with that as a type.
   template <class Visitor>
   auto visit_decoding(const Visitor& visitor) const {
-    return slabs.at[0].spec.weight.codebook == Codebook::mul1
-               ? visitor(std::integral_constant<Decoding, Decoding::byte_sums>{})
-               : visitor(std::integral_constant<Decoding, Decoding::halves>{});
+    using enum Decoding;
+    const ops::Trellis::Spec& spec = slabs.at[0].spec;
+    if (spec.weight.codebook != Codebook::mul1)
+      return visitor(std::integral_constant<Decoding, halves>{});
+    if (spec.served == DType::f16) return visitor(std::integral_constant<Decoding, mul1>{});
+    return visitor(std::integral_constant<Decoding, byte_sums>{});
   }
 };
 

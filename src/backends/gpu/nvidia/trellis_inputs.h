@@ -9,7 +9,8 @@ namespace keel::gpu::nvidia {
 
 // What stands for a weight on the tensor cores.
 enum class Decoding {
-  halves,  // the codebook's value
+  halves,  // these two are the codebook's value
+  mul1,
   // mul1's sum of bytes, against whole inputs. Every sum over a block is then exact, so kernels may
   // take different ways to it. The inputs are finer than bfloat16 but coarser than float16.
   byte_sums,

@@ -94,7 +94,7 @@ class HalfProduct {
         return pick_bytes(add_bytes(first, 0), add_bytes(second, 0), 0x5410);
       });
     } else {
-      return stream.template values<F16, false>(codebook_);
+      return stream.template values<F16, (kDecoding == Decoding::mul1)>(codebook_);
     }
   }
 
