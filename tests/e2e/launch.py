@@ -1,8 +1,11 @@
 """Starts `keel serve` for a test. Needs only httpx, so that it also runs on a bare GPU host."""
 
+import contextlib
+import os
 import re
 import subprocess
 import threading
+from pathlib import Path
 
 import httpx
 
@@ -91,3 +94,13 @@ class Server:
         with self._changed:
             self._ended = True
             self._changed.notify_all()
+
+
+def left_in_shared_memory(before):
+    """New files there that no process maps. Tests that run meanwhile map theirs."""
+    new = set(os.listdir("/dev/shm")) - before
+    for maps in Path("/proc").glob("[0-9]*/maps"):
+        with contextlib.suppress(OSError):
+            mapped = maps.read_text()
+            new = {name for name in new if f"/dev/shm/{name}" not in mapped}
+    return new & set(os.listdir("/dev/shm"))

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from launch import Server
+from launch import Server, left_in_shared_memory
 from parity import check_float32, observe
 from qwen_models import HYBRID_MOE
 from test_mpi import script, under_mpirun
@@ -66,7 +66,7 @@ def test_windows(keel, model, device, slowest, where):
         assert f"pass through windows in {where} memory\n" in server.log
         assert "the ranks do without nccl" in server.log
         check_with_a_late_rank(server, expected)
-    assert set(os.listdir("/dev/shm")) <= shared_before
+    assert not left_in_shared_memory(shared_before)
 
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from launch import Server
+from launch import Server, left_in_shared_memory
 from parity import check_float32, observe
 from qwen_models import HYBRID_MOE
 from tiny_models import random_prompt, write_folder
@@ -53,7 +53,7 @@ def test_one_host_gives_the_bits_of_keels_own_ranks(keel, model, tmp_path):
         seen = observe(server, PROMPT)
     check_float32(seen, model)
     assert (seen.logprobs == logprobs_of_own_ranks(keel, model, 2)).all()
-    assert set(os.listdir("/dev/shm")) <= shared_before
+    assert not left_in_shared_memory(shared_before)
 
 
 def test_a_command_that_ends_takes_its_ranks_along(keel, model, tmp_path):
@@ -75,7 +75,7 @@ def test_a_dead_rank_ends_the_job(keel, model, tmp_path):
         )
         assert server.process.wait(30) != 0
         server.wait_for_log("rank 1 .*exited on signal 9")
-    assert set(os.listdir("/dev/shm")) <= shared_before
+    assert not left_in_shared_memory(shared_before)
 
 
 @contextlib.contextmanager

@@ -99,7 +99,7 @@ def test_safetensors(run, serve, steady, tmp_path, name):
 
 
 def skip_unless_it_runs(kernel, server):
-    if re.search(rf"\b{kernel}: no (FP8 units|warpgroup multiply)|: dot_32 ", server.log):
+    if re.search(rf"\b{kernel}: no (FP8 units|warpgroup multiply)|: dot_\w+ ", server.log):
         pytest.skip(f"this card or this build cannot run {kernel}")
 
 

@@ -12,7 +12,7 @@ import pytest
 from api_support import user
 from exl3_files import Exl3
 from gguf_files import write_gguf
-from launch import SMOL
+from launch import SMOL, left_in_shared_memory
 from parity import FLOAT32_TOLERANCE, check_float32, observe
 from pictures import TEMPLATE, drawing, part, picture_config, text
 from quantized_files import MXFP4, Compressed, Fp8, write_quantized
@@ -232,7 +232,7 @@ def test_a_dead_rank_ends_the_server(divided, tmp_path, is_busy):
         assert server.process.wait(30) == 1
         server.wait_for_log("exiting, since .*rank 1 has ended")
     assert all(map(has_ended, followers))
-    assert set(os.listdir("/dev/shm")) <= shared_before
+    assert not left_in_shared_memory(shared_before)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +247,8 @@ def test_a_dead_rank_ends_the_server(divided, tmp_path, is_busy):
     ],
 )
 def test_what_cannot_be_divided_is_refused(refusal, tmp_path, family, flags, words):
-    assert words in refusal(write_folder(tmp_path, CONFIGS[family]), *flags.split())
+    folder = write_folder(tmp_path, CONFIGS[family])
+    assert words in refusal(folder, *flags.split(), "--device", "cpu")
 
 
 def test_another_ranks_failure_is_reported_once(refusal, tmp_path, device):
