@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,6 +36,17 @@ void File::read(std::uint64_t offset, std::span<std::byte> into) const {
     into = into.subspan(got);
     offset += got;
   }
+}
+
+std::shared_ptr<const std::byte> File::map(std::uint64_t offset, std::uint64_t bytes) const {
+  const std::uint64_t before = offset % ::sysconf(_SC_PAGESIZE);
+  const std::uint64_t length = before + bytes;
+  void* start = ::mmap(nullptr, length, PROT_READ, MAP_SHARED, descriptor_,
+                       static_cast<off_t>(offset - before));
+  require(start != MAP_FAILED, "cannot map {}: {}", path_, std::strerror(errno));
+  ::madvise(start, length, MADV_RANDOM);
+  return {static_cast<const std::byte*>(start) + before,
+          [=](const std::byte*) { ::munmap(start, length); }};
 }
 
 std::string read_file(const std::string& path) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -21,6 +22,9 @@ class File {
 
   // Fills `into` completely or throws.
   void read(std::uint64_t offset, std::span<std::byte> into) const;
+
+  // For a table that is too large to read, of which a few bytes are wanted at a time.
+  std::shared_ptr<const std::byte> map(std::uint64_t offset, std::uint64_t bytes) const;
 
  private:
   std::string path_;

@@ -10,6 +10,7 @@
 #include "checkpoint/quantized/tensors.h"
 #include "checkpoint/random_tensors.h"
 #include "checkpoint/safetensors.h"
+#include "checkpoint/usual_names.h"
 
 namespace keel {
 namespace {
@@ -55,16 +56,16 @@ class Folder final : public Opened {
                                            file("generation_config.json"));
     const Config owner = settings().has(kQuantization) ? settings() : settings().text_model();
     if (format == LoadFormat::dummy) {
-      tensors_ = make_random_tensors(declared_format(settings()),
-                                     owner.has(kQuantization)
-                                         ? quantized::read_scheme(owner.section(kQuantization))
-                                         : quantized::Scheme{});
-    } else if (owner.has(kQuantization)) {
-      tensors_ =
-          quantized::open_tensors(owner.section(kQuantization), path, list_safetensors(path));
-    } else {
-      tensors_ = std::make_unique<StoredTensors>(path, list_safetensors(path));
+      quantized::Scheme scheme;
+      if (owner.has(kQuantization)) scheme = quantized::read_scheme(owner.section(kQuantization));
+      scheme.has_mxfp4_experts = settings().text("expert_dtype", "") == "fp4";
+      tensors_ = make_random_tensors(declared_format(settings()), scheme);
+      return;
     }
+    std::vector<StoredTensor> stored = with_usual_names(settings(), list_safetensors(path));
+    tensors_ = owner.has(kQuantization)
+                   ? quantized::open_tensors(owner.section(kQuantization), path, std::move(stored))
+                   : std::make_unique<StoredTensors>(path, std::move(stored));
   }
 
   std::optional<std::string> read_text(std::string_view name) const override {

@@ -135,10 +135,13 @@ class RandomTensors final : public TensorStore {
 
   WeightFormat main_format() const override { return format_; }
   bool contains(const std::string&) const override { return false; }
+  bool is_random() const override { return true; }
   std::vector<std::string> unused(const std::set<std::string>&) const override { return {}; }
 
   WeightFormat stored_format(const TensorSpec& spec) const override {
-    const WeightFormat wanted = spec.role == TensorRole::projection ? projections_ : format_;
+    WeightFormat wanted = spec.role == TensorRole::projection ? projections_ : format_;
+    if (scheme_.has_mxfp4_experts && spec.name.find(".experts.") != std::string::npos)
+      wanted = WeightFormat::mxfp4;
     if (!spec.stays_float && spec.columns % block_columns(wanted) == 0) return wanted;
     return is_quantized(format_) ? WeightFormat::f16 : format_;
   }

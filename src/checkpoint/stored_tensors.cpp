@@ -31,6 +31,15 @@ void require_type(const StoredTensor& tensor, std::initializer_list<std::string_
           "{} has type {}, which is not supported for it", label_of(tensor), tensor.type);
 }
 
+std::vector<std::int64_t> read_integers(const StoredTensor& tensor,
+                                        const std::vector<std::uint64_t>& shape) {
+  require_type(tensor, {"I32", "I64"});
+  if (tensor.shape != shape) reject_shape(tensor, shape);
+  if (tensor.type == "I64") return read_all<std::int64_t>(tensor);
+  const std::vector values = read_all<std::int32_t>(tensor);
+  return {values.begin(), values.end()};
+}
+
 std::uint64_t implied_bytes(const StoredTensor& tensor, int block_columns, int block_bytes) {
   const std::string label = label_of(tensor);
   require((tensor.shape.empty() ? 1 : tensor.shape.back()) % block_columns == 0,

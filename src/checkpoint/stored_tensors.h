@@ -40,6 +40,10 @@ std::vector<T> read_all(const StoredTensor& tensor) {
   return values;
 }
 
+// Of either width. Throws unless it has this shape.
+std::vector<std::int64_t> read_integers(const StoredTensor& tensor,
+                                        const std::vector<std::uint64_t>& shape);
+
 // The size that the tensor's shape implies, if each `block_columns` of a row take `block_bytes`.
 std::uint64_t implied_bytes(const StoredTensor& tensor, int block_columns, int block_bytes);
 
@@ -62,7 +66,7 @@ class StoredTensors : public TensorStore {
   std::vector<std::string> unused(const std::set<std::string>& used) const override;
 
   // These two go by the file's own name.
-  const StoredTensor* find(const std::string& stored_name) const;
+  const StoredTensor* find(const std::string& stored_name) const final;
   const StoredTensor& at(const std::string& stored_name) const;
 
  protected:

@@ -12,6 +12,8 @@
 
 namespace keel {
 
+struct StoredTensor;
+
 enum class TensorRole {
   projection,     // or any other matrix
   vocabulary,     // a row for each token: the embedding or the output head
@@ -51,6 +53,10 @@ class TensorStore {
 
   // For choosing among spellings. Random weights contain nothing, yet supply every tensor.
   virtual bool contains(const std::string& name) const = 0;
+
+  // For the few tensors that are no weights, or whose size only they tell. Null if it is absent.
+  virtual const StoredTensor* find(const std::string& /*stored_name*/) const { return nullptr; }
+  virtual bool is_random() const { return false; }
 
   // These three read no weights. They throw if the tensor is missing or has another shape.
   virtual WeightFormat stored_format(const TensorSpec& spec) const = 0;

@@ -23,6 +23,10 @@ void declare_model(const Flags& flags, LoadOptions& options) {
               [&](Text text) { options.weights.quantization = read_quantization(text); });
   flags.toggle("--w4a8", "On a GPU, multiply 4-bit weights by prompts rounded to 8 bits",
                [&] { options.weights.w4a8 = true; });
+  flags.toggle("--cpu-moe", "Keep all experts in host memory, and compute them on the CPU",
+               [&] { options.weights.host.expert_layers = kAnyInt; });
+  flags.value("--n-cpu-moe", "N", "The same for the first N layers",
+              integer_into(options.weights.host.expert_layers, 0, kAnyInt));
   flags.value("--load-format", "NAME", "auto, or dummy for random weights",
               [&](Text text) { options.format = read_load_format(text); });
   flags.value("--chat-template", "FILE", "A Jinja template to use in place of the model's",

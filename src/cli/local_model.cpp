@@ -151,6 +151,7 @@ void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& o
 
   device_.emplace(options);
   ModelOptions weights = options.weights;
+  weights.host = device_->host_help(options);
   if (const auto& processor = served_.picture_processor) {
     weights.max_picture_tokens = processor->most_tokens();
   }

@@ -20,6 +20,14 @@ PlannedDevice::PlannedDevice(const LoadOptions& options)
   plan_.vet = std::bind_front(&verify::Vetting::objection, &*vetting_);
 }
 
+HostHelp PlannedDevice::host_help(const LoadOptions& options) {
+  HostHelp help{.threads = &pool_, .expert_layers = options.weights.host.expert_layers};
+  if (device().is_host() || help.expert_layers == 0) return help;
+  host_ = open_backend("cpu", pool_);
+  help.plan = &host_plan_.emplace(*host_, plan_.max_rows());
+  return help;
+}
+
 Collectives& PlannedDevice::join_ranks(const LoadOptions& options) {
   const int rank = options.place().rank;
   return collectives_.emplace(rank, options.ranks,

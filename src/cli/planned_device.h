@@ -17,6 +17,7 @@ class PlannedDevice {
 
   Device& device() const { return backend_->device(); }
   ops::Plan& plan() { return plan_; }
+  HostHelp host_help(const LoadOptions& options);
   // Every rank calls this once.
   Collectives& join_ranks(const LoadOptions& options);
 
@@ -27,6 +28,8 @@ class PlannedDevice {
   std::unique_ptr<ops::Backend> backend_;
   std::optional<verify::Vetting> vetting_;  // on a GPU
   ops::Plan plan_;
+  std::unique_ptr<ops::Backend> host_;  // for experts
+  std::optional<ops::Plan> host_plan_;
   std::optional<Collectives> collectives_;
 };
 

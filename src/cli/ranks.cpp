@@ -44,6 +44,7 @@ void run_follower(LoadOptions options) {
   report_success(links);
   options.weights.ranks = &device->join_ranks(options);
   report_failure_of([&] {
+    options.weights.host = device->host_help(options);
     model = load_model(*open_checkpoint(options.fetch_model(), options.format), device->plan(),
                        options.weights);
   });

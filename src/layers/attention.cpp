@@ -29,17 +29,6 @@ Linear::Spec projection_of(const Attention::Spec& spec) {
   return projection;
 }
 
-Attention::Spec own_heads(const Share& share, Attention::Spec spec) {
-  if (share.is_whole()) return spec;
-  const auto [queries, keys] = share.of_heads(spec.query_heads, spec.kv_heads, "attention");
-  spec.query_heads = queries.count;
-  spec.kv_heads = keys.count;
-  spec.qkv.parts.at(0).kept = {queries.times((spec.gated ? 2 : 1) * spec.head_size)};
-  spec.qkv.parts.at(1).kept = spec.qkv.parts.at(2).kept = {keys.times(spec.head_size)};
-  spec.output.keep_inputs(share, queries.times(spec.head_size));
-  return spec;
-}
-
 ops::HeadShape heads_of(const Loader& load, const Attention::Spec& spec) {
   return {spec.query_heads, spec.kv_heads, spec.head_size, load.precision().cache,
           load.precision().cache_codes};
@@ -51,8 +40,19 @@ Matrix columns_from(Matrix matrix, int first) {
 
 }  // namespace
 
+Attention::Divided Attention::divide(const Share& share, Spec spec) {
+  if (share.is_whole()) return {std::move(spec)};
+  const auto [queries, keys] = share.of_heads(spec.query_heads, spec.kv_heads, "attention");
+  spec.query_heads = queries.count;
+  spec.kv_heads = keys.count;
+  spec.qkv.parts.at(0).kept = {queries.times((spec.gated ? 2 : 1) * spec.head_size)};
+  spec.qkv.parts.at(1).kept = spec.qkv.parts.at(2).kept = {keys.times(spec.head_size)};
+  spec.output.keep_inputs(share, queries.times(spec.head_size));
+  return {std::move(spec)};
+}
+
 Attention::Attention(Loader& load, const Spec& spec)
-    : Attention(load, Divided{own_heads(load.share(), spec)}) {}
+    : Attention(load, divide(load.share(), spec)) {}
 
 Attention::Attention(Loader& load, const Divided& spec)
     : project_(load, projection_of(spec)),

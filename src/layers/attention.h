@@ -27,6 +27,11 @@ class Attention {
     bool stores_alone = false;  // store() will be called
   };
 
+  // With only this rank's heads.
+  struct Divided : Spec {};
+
+  static Divided divide(const Share& share, Spec spec);
+
   Attention(Loader& load, const Spec& spec);
 
   // `angles` comes from Rope, if the layer has rope_pairs.
@@ -41,9 +46,6 @@ class Attention {
     Linear project;
     ops::Planned<ops::CacheWrite> write;
   };
-
-  // With only this rank's heads.
-  struct Divided : Spec {};
 
   Attention(Loader& load, const Divided& spec);
 

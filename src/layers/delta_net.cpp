@@ -104,19 +104,19 @@ DeltaNet::DeltaNet(Loader& load, const Spec& spec, const Share::Heads& own)
                     load.activation_dtype())),
       mixed_(load.rows("attended", output_.inputs(), load.activation_dtype())) {}
 
-void DeltaNet::operator()(const Step& step, Matrix residual) const {
+void DeltaNet::operator()(const Step& step, Matrix input, Matrix output) const {
   const Matrix projected = projected_.top(step.batch.rows);
   const Matrix inputs = projected.slice_columns(0, input_columns(rule_.spec()));
   const Matrix gates = projected.slice_columns(inputs.columns, 2 * rule_.spec().value_heads);
   const Matrix mixed = mixed_.top(step.batch.rows);
-  project_(step, residual, projected);
+  project_(step, input, projected);
   rule_({.batch = step.batch,
          .inputs = inputs,
          .gates = gates,
          .output = mixed,
          .weights = {taps_.data(), rate_.data(), rate_bias_.data(), gain_.data()},
          .slots = {step.state(slot_).base, step.state(slot_).stride}});
-  output_(step, mixed, residual);
+  output_(step, mixed, output);
 }
 
 }  // namespace keel::layers

@@ -19,7 +19,8 @@ class DeltaNet {
 
   DeltaNet(Loader& load, const Spec& spec);
 
-  void operator()(const Step& step, Matrix residual) const;
+  void operator()(const Step& step, Matrix residual) const { (*this)(step, residual, residual); }
+  void operator()(const Step& step, Matrix input, Matrix output) const;
 
  private:
   DeltaNet(Loader& load, const Spec& spec, const Share::Heads& own);

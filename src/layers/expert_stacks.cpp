@@ -44,17 +44,18 @@ std::vector<int> blocks_in(Range range) {
 
 }  // namespace
 
-void ExpertStacks::add_stack(Loader& load, ExpertGroup& group, int choices) {
+void ExpertStacks::add_stack(Loader& load, ExpertGroup& group, const Spec& spec) {
   const std::vector<std::int32_t> orders = orders_of(load, group.up, 2, group.hidden);
   ops::Experts::Spec op{.first_expert = group.first,
                         .experts = group.experts,
-                        .choices = choices,
+                        .choices = spec.choices,
                         .hidden = group.hidden,
                         .inner = round_up(group.kept.count, ops::kGateRun),
                         .up_format = load.format_for(group.up),
                         .down_format = load.format_for(group.down),
                         .served = load.precision().served,
-                        .reorders = !orders.empty()};
+                        .reorders = !orders.empty(),
+                        .limit = spec.limit};
   op.eight_bit_prompts = load.precision().has_eight_bit_prompts(op.up_format) &&
                          load.precision().has_eight_bit_prompts(op.down_format);
   group.up.arrange = [&](WeightSource source) {
@@ -74,7 +75,8 @@ void ExpertStacks::add_stack(Loader& load, ExpertGroup& group, int choices) {
                      op.reorders ? load.indices(orders) : Vector(), load.select<ops::Experts>(op)});
 }
 
-void ExpertStacks::add_trellis_stack(Loader& load, const ExpertGroup& group, int choices) {
+void ExpertStacks::add_trellis_stack(Loader& load, const ExpertGroup& group, const Spec& spec) {
+  const int choices = spec.choices;
   // Each expert has so many of `weight`'s parts, and this takes one of them.
   const auto product = [&](const WeightSpec& weight, int parts, int part, ops::Epilogue epilogue) {
     std::vector<TrellisSource> stack;
@@ -95,7 +97,8 @@ void ExpertStacks::add_trellis_stack(Loader& load, const ExpertGroup& group, int
                           .epilogue = epilogue,
                           .first_expert = group.first,
                           .experts = group.experts,
-                          .choices = choices}};
+                          .choices = choices,
+                          .limit = spec.limit}};
   };
   const int width = group.kept.count;
   const Matrix inner = load.rows("expert inner", choices * width, load.activation_dtype());
@@ -109,8 +112,7 @@ void ExpertStacks::add_trellis_stack(Loader& load, const ExpertGroup& group, int
 
 ExpertStacks::ExpertStacks(Loader& load, const Spec& spec) {
   for (ExpertGroup& group : groups_of(load, spec)) {
-    is_trellis(load, group) ? add_trellis_stack(load, group, spec.choices)
-                            : add_stack(load, group, spec.choices);
+    is_trellis(load, group) ? add_trellis_stack(load, group, spec) : add_stack(load, group, spec);
   }
 }
 

@@ -20,6 +20,7 @@ class ExpertStacks {
     int inner = 0;
     int shared_inner = 0;  // of one more, which comes last; 0 for none
     int choices = 0;       // for each row
+    ops::GateLimit limit;
   };
 
   ExpertStacks(Loader& load, const Spec& spec);
@@ -41,8 +42,8 @@ class ExpertStacks {
     Matrix inner;  // a row for each choice
   };
 
-  void add_stack(Loader& load, ExpertGroup& group, int choices);
-  void add_trellis_stack(Loader& load, const ExpertGroup& group, int choices);
+  void add_stack(Loader& load, ExpertGroup& group, const Spec& spec);
+  void add_trellis_stack(Loader& load, const ExpertGroup& group, const Spec& spec);
 
   std::vector<Stack> stacks_;
   std::vector<TrellisStack> trellis_stacks_;

@@ -13,7 +13,7 @@ WeightSpec weight_of(const Loader& load, const Linear::Spec& spec) {
   WeightSpec weight{.gated = spec.epilogue == ops::Epilogue::swiglu,
                     .kept_columns = spec.kept_inputs};
   for (const Linear::Part& part : spec.parts) {
-    weight.parts.push_back({part.name + ".weight", part.outputs, spec.inputs,
+    weight.parts.push_back({part.name + spec.weight_suffix, part.outputs, spec.inputs,
                             TensorRole::projection, spec.transposed, spec.stays_float,
                             spec.stored_shape});
     weight.kept_rows.push_back(part.kept);
@@ -109,6 +109,7 @@ void Linear::add_run(Loader& load, const Spec& spec) {
            .keeps_norm = spec.keeps_norm,
            .reorders = !order.empty(),
            .eight_bit_prompts = load.precision().has_eight_bit_prompts(weight.shape.format),
+           .limit = spec.limit,
        }),
        outputs_});
   inputs_ = weight.shape.columns;
@@ -151,7 +152,8 @@ bool Linear::add_trellis_parts(Loader& load, const Spec& spec, std::vector<Trell
                    .outputs = outputs,
                    .norm = spec.norm.spec(),
                    .has_bias = has_bias,
-                   .epilogue = i == 0 ? spec.epilogue : none},
+                   .epilogue = i == 0 ? spec.epilogue : none,
+                   .limit = spec.limit},
                   has_bias ? load.vector(bias_of(own)) : Vector(),
                   outputs_});
   }

@@ -11,7 +11,7 @@ namespace keel::layers {
 // One or more projections of the same input.
 struct LinearSpec {
   struct Part {
-    std::string name;  // without ".weight"
+    std::string name;  // without the suffix
     int outputs;
     bool unbiased = false;    // it has no bias, though the others do
     std::vector<Range> kept;  // of its outputs, if not all
@@ -23,6 +23,8 @@ struct LinearSpec {
   std::vector<Part> parts;  // for swiglu, the gate and then the up projection
   bool bias = false;
   ops::Epilogue epilogue = ops::Epilogue::none;
+  ops::GateLimit limit;
+  const char* weight_suffix = ".weight";
   bool transposed = false;
   bool stays_float = false;       // as in TensorSpec
   std::vector<int> stored_shape;  // likewise, for a weight of one part

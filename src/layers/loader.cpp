@@ -37,9 +37,30 @@ Range Loader::build_layers(int layers, FunctionRef<void(int)> build) {
     own = even_part(layers, ranks->stage(), stages);
     share_ = Share(*ranks);
   }
-  for (int layer = own.first; own.holds(layer); ++layer) build(layer);
+  for (int layer = own.first; own.holds(layer); ++layer) build(layer_.emplace(layer));
   share_ = {};
+  layer_.reset();
   return own;
+}
+
+Loader& Loader::for_experts() {
+  const HostHelp& help = features_.host;
+  if (help.plan == nullptr || !layer_ || *layer_ >= help.expert_layers) {
+    has_experts_ = true;
+    return *this;
+  }
+  if (!host_) {
+    host_ = std::make_unique<Loader>(tensors_, *help.plan, precision_);
+    host_->precision_.w4a8 = false;
+    host_->share_ = share_;
+  }
+  return *host_;
+}
+
+std::vector<std::string> Loader::unused() const {
+  std::set<std::string> used = used_;
+  if (host_) used.insert(host_->used_.begin(), host_->used_.end());
+  return tensors_.unused(used);
 }
 
 WeightSource Loader::join(const WeightSpec& spec, WeightFormat format) {
@@ -168,6 +189,17 @@ void* Loader::reserve(const std::string& name, std::size_t count, std::size_t by
   return rows(name, narrow<int>(columns, what), DType::f32).data;
 }
 
+Matrix Loader::aligned_rows(const std::string& name, int columns) {
+  return rows(name, round_up(columns, 16), DType::f32).slice_columns(0, columns);
+}
+
+Matrix Loader::staged_rows(const std::string& name, int columns, DType dtype) {
+  const std::size_t bytes = size_of(dtype) * columns * max_rows();
+  Buffer& buffer = resources_->staging[{name, bytes}];
+  if (!buffer) buffer = device().allocate_staging(bytes);
+  return {buffer.get(), dtype, max_rows(), columns, columns};
+}
+
 StateId Loader::declare(const StateSpec& state) {
   resources_->states.push_back(state);
   return static_cast<StateId>(resources_->states.size() - 1);
@@ -216,9 +248,19 @@ std::unique_ptr<Resources> Loader::finish() {
   const std::size_t needed = weight_bytes();
   const std::size_t available = device().memory().available;
   require(needed <= available,
-          "the model's weights need {}, but {} has {} of memory available; try {}",
+          "the model's weights need {}, but {} has {} of memory available; try {}{}",
           format_bytes(needed), device().name(), format_bytes(available),
-          is_small() ? "a smaller model" : "--quantization int4");
+          is_small() ? "a smaller model" : "--quantization int4",
+          has_experts_ && !device().is_host() ? ", or --cpu-moe" : "");
+  if (host_) {
+    log::info("the CPU keeps {} of experts, and computes them",
+              format_bytes(host_->weight_bytes()));
+    resources_->on_host = host_->finish();
+    host_->plan_.allocate_scratch();
+    host_->plan_.log();
+  } else if (features_.host.expert_layers > 0) {
+    log::info("there are no experts to move from a GPU, so --cpu-moe changes nothing");
+  }
   log_formats();
   const double seconds = device().time([&] { resources_->weights.load(); });
   log::info("loaded {} of weights in {:.2f} s", format_bytes(needed), seconds);

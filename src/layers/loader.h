@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "layers/host_help.h"
 #include "layers/precision.h"
 #include "layers/share.h"
 #include "layers/weights.h"
@@ -48,6 +49,7 @@ struct Features {
   std::vector<HeadPlace> alignment_heads;
   std::vector<Adapter*> adapters;  // from AdapterId 1
   Collectives* ranks = nullptr;    // if there are several
+  HostHelp host;
 };
 
 // What a model's layers point into.
@@ -58,6 +60,8 @@ struct Resources {
   Weights weights;
   Arena arena;
   std::vector<StateSpec> states;
+  std::map<std::pair<std::string, std::size_t>, Buffer> staging;
+  std::unique_ptr<Resources> on_host;
 };
 
 // What layers ask for as they are built: weights, kernels, rows and state. Requests are checked
@@ -80,6 +84,9 @@ class Loader {
   // this rank's share(). All that is built outside of it is whole.
   Range build_layers(int layers, FunctionRef<void(int)> build);
   const Share& share() const { return share_; }
+
+  // Where the experts of the layer that is being built belong: here, or with the host's loader.
+  Loader& for_experts();
 
   // The format that matrix() would give it.
   WeightFormat format_for(const WeightSpec& spec) const;
@@ -104,6 +111,9 @@ class Loader {
   // Reads a small tensor at once, for constants that are made from it.
   std::vector<float> read(const TensorSpec& tensor);
 
+  // For a tensor that the caller reads by itself.
+  void mark_used(const std::string& name) { used_.insert(name); }
+
   // True if `copy` has the values of `original`. It then counts as used.
   bool is_copy(const TensorSpec& copy, const TensorSpec& original);
 
@@ -115,6 +125,11 @@ class Loader {
   Matrix rows(const std::string& name, int columns, DType dtype) {
     return resources_->arena.rows(name, columns, dtype);
   }
+
+  // In fp32, with each row at the kernels' alignment however few its columns.
+  Matrix aligned_rows(const std::string& name, int columns);
+  // Like rows(), in host memory for transfers.
+  Matrix staged_rows(const std::string& name, int columns, DType dtype);
 
   // Arena memory for `count` times `each` values, where that does not follow from a step's rows.
   template <class T>
@@ -130,7 +145,7 @@ class Loader {
   const std::vector<TensorSpec>& matrices() const { return matrices_; }
 
   // The checkpoint's tensors that no layer asked for.
-  std::vector<std::string> unused() const { return tensors_.unused(used_); }
+  std::vector<std::string> unused() const;
 
   // Loads the weights, or throws before reading any if the device has no room for them.
   std::unique_ptr<Resources> finish();
@@ -146,6 +161,9 @@ class Loader {
   Precision precision_;
   Features features_;
   Share share_;
+  std::optional<int> layer_;  // that is being built
+  bool has_experts_ = false;
+  std::unique_ptr<Loader> host_;
   std::unique_ptr<Resources> resources_;
   Weight* last_projection_ = nullptr;
   std::set<std::string> used_;

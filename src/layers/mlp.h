@@ -10,13 +10,16 @@ class Mlp {
   struct Spec {
     Linear::Spec up;
     Linear::Spec down;
+    bool leaves_parts = false;  // for the caller to add among the ranks
   };
 
   Mlp(Loader& load, const Spec& spec) : Mlp(load, divide(load.share(), spec)) {}
 
-  void operator()(const Step& step, Matrix residual) const {
-    up_(step, residual, inner_);
-    down_(step, inner_.slice_columns(0, down_.inputs()), residual);
+  void operator()(const Step& step, Matrix residual) const { (*this)(step, residual, residual); }
+
+  void operator()(const Step& step, Matrix input, Matrix output) const {
+    up_(step, input, inner_);
+    down_(step, inner_.slice_columns(0, down_.inputs()), output);
   }
 
  private:
@@ -28,6 +31,7 @@ class Mlp {
     const Range inner = share.of_width(spec.down.inputs, "inner values of an MLP");
     for (Linear::Part& part : spec.up.parts) part.kept = {inner};
     spec.down.keep_inputs(share, inner);
+    if (spec.leaves_parts) spec.down.share = {};
     return {std::move(spec)};
   }
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "layers/expert_stacks.h"
 #include "layers/linear.h"
+#include "layers/routed_experts.h"
 
 namespace keel::layers {
 
@@ -27,15 +27,16 @@ class Moe {
 
   Moe(Loader& load, const Spec& spec);
 
-  void operator()(const Step& step, Matrix residual) const;
+  void operator()(const Step& step, Matrix residual) const { (*this)(step, residual, residual); }
+  // Without a norm, `input` is in the activation type.
+  void operator()(const Step& step, Matrix input, Matrix output) const;
 
  private:
   Linear router_;
   ops::Planned<ops::Route> route_;
-  Matrix normed_;
+  Matrix normed_;  // if there is a norm
   Matrix logits_;
-  ops::Choice* choices_;
-  ExpertStacks experts_;
+  RoutedExperts experts_;
   Share share_;
 };
 

@@ -48,10 +48,10 @@ std::vector<float> frequencies_by_axis(const RopeSpec& spec) {
 // The settings as one model has them, and the rotations that they are turned into.
 class RopeReader {
  public:
-  RopeReader(const Config& config, int width, int max_positions)
-      : config_(config),
-        rope_(rope_section(config)),
-        theta_(holder_of(config_, "rope_theta").positive("rope_theta", 10000)),
+  RopeReader(Config config, Config section, double theta, int width, int max_positions)
+      : config_(std::move(config)),
+        rope_(std::move(section)),
+        theta_(theta),
         width_(width),
         spec_{.context = max_positions} {}
 
@@ -171,7 +171,14 @@ class RopeReader {
 
 RopeSpec read_rope(const Config& config, int head_size, int max_positions,
                    std::optional<double> usual_share) {
-  return RopeReader(config, read_width(config, head_size, usual_share), max_positions).read();
+  const int width = read_width(config, head_size, usual_share);
+  const double theta = holder_of(config, "rope_theta").positive("rope_theta", 10000);
+  return read_rope_section(config, rope_section(config), theta, width, max_positions);
+}
+
+RopeSpec read_rope_section(const Config& config, const Config& section, double theta, int width,
+                           int max_positions) {
+  return RopeReader(config, section, theta, width, max_positions).read();
 }
 
 std::vector<int> read_rope_axes(const Config& config, int pairs) {
@@ -190,11 +197,11 @@ std::vector<int> read_rope_axes(const Config& config, int pairs) {
   return axes;
 }
 
-Rope::Rope(Loader& load, const RopeSpec& spec)
+Rope::Rope(Loader& load, const RopeSpec& spec, const std::string& name)
     : frequencies_(load.constants(frequencies_by_axis(spec))),
       op_(load.select<ops::RopeAngles>({static_cast<int>(spec.frequencies.size()), spec.magnitude,
                                         spec.axes.empty() ? 1 : ops::kRopeAxes})),
-      angles_(load.rows("rope", 2 * pairs(), DType::f32)) {}
+      angles_(load.rows(name, 2 * pairs(), DType::f32)) {}
 
 Matrix Rope::operator()(const Step& step) const {
   const ops::Batch& batch = step.batch;

@@ -22,13 +22,17 @@ struct RopeSpec {
 RopeSpec read_rope(const Config& config, int head_size, int max_positions,
                    std::optional<double> usual_share = {});
 
+// The same for a model with several kinds, where `width` values of a head turn.
+RopeSpec read_rope_section(const Config& config, const Config& section, double theta, int width,
+                           int max_positions);
+
 // Interleaved M-RoPE: pairs follow time, height and width in turn, while their sections last.
 std::vector<int> read_rope_axes(const Config& config, int pairs);
 
 // Computes a step's rotations once for all layers.
 class Rope {
  public:
-  Rope(Loader& load, const RopeSpec& spec);
+  Rope(Loader& load, const RopeSpec& spec, const std::string& name = "rope");
 
   int pairs() const { return op_.spec().pairs; }
 

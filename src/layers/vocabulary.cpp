@@ -29,7 +29,7 @@ Vocabulary::Tables Vocabulary::load_tables(Loader& load, const Spec& spec) {
   // exllamav3 stores a head even if it is tied.
   const bool may_be_trellis = (!spec.tied || load.tensors().contains(head.name)) &&
                               spec.bias.empty() &&
-                              spec.final_norm.spec().kind == ops::NormKind::rms;
+                              spec.final_norm.spec().kind != ops::NormKind::layer;
   if (may_be_trellis && load.tensors().trellis_shape(head)) {
     return {
         table(embedding), nullptr,

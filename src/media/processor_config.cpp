@@ -114,7 +114,8 @@ PixelBounds PixelBounds::read(const Config& config) {
 std::optional<PictureProcessor> read_picture_processor(const Checkpoint& checkpoint,
                                                        const PixelBounds& asked) {
   const Config model = checkpoint.settings();
-  if (!model.has("vision_config") || !model.text("model_type", "").starts_with("qwen3_5")) {
+  const std::string type = model.text("model_type", "");
+  if (!model.has("vision_config") || !(type.starts_with("qwen3_5") || type == "qwen4_exp")) {
     return std::nullopt;
   }
   const auto [owner, config] = find_settings(checkpoint);

@@ -28,21 +28,28 @@ void LanguageModel::declare_source(int encoder_context, int alignment_heads) {
   info_.alignment_heads = alignment_heads;
 }
 
+void LanguageModel::declare_streams(const layers::Loader& load, int count) {
+  require(load.features().adapters.empty(),
+          "--lora-modules does not apply to a model with hyper-connections");
+  info_.streams = count;
+}
+
 void LanguageModel::adopt(std::unique_ptr<layers::Resources> resources) {
   info_.states = resources->states;
   resources_ = std::move(resources);
 }
 
 void LanguageModel::embed(const Step& step, Matrix residual) const {
-  vocabulary().embed(step.batch.tokens, residual.top(step.batch.rows));
+  vocabulary().embed(step.batch.tokens,
+                     residual.top(step.batch.rows).slice_columns(0, info_.hidden));
 }
 
 void LanguageModel::last_hidden(Matrix residual, Matrix output) const {
-  vocabulary().last_hidden(vocabulary().final_norm(), residual, output);
+  vocabulary().last_hidden(vocabulary().final_norm(), collapse(residual), output);
 }
 
 void LanguageModel::logits(Matrix residual, Matrix output) const {
-  vocabulary().logits(vocabulary().final_norm(), residual, output);
+  vocabulary().logits(vocabulary().final_norm(), collapse(residual), output);
 }
 
 void LanguageModel::run_layers(const Step& step, Matrix residual,
@@ -52,6 +59,8 @@ void LanguageModel::run_layers(const Step& step, Matrix residual,
             info_.layers, tap.layer);
   }
   const std::size_t bytes = sizeof(float) * step.batch.rows * info_.residual_columns();
+  if (ranks_ != nullptr && reads_tokens_)
+    ranks_->share_tokens(const_cast<Token*>(step.batch.tokens), step.batch.rows);
   if (ranks_ != nullptr) ranks_->enter_stage(residual.top(step.batch.rows));
   for (int index = own_layers_.first; own_layers_.holds(index); ++index) {
     layer(index - own_layers_.first);
@@ -89,6 +98,12 @@ int read_layer_count(const Config& config, std::string_view key) {
   // Layers are planned before the weights are totalled, which must not itself exhaust memory.
   constexpr int kMostLayers = 4096;
   return read_size_up_to(config, key, kMostLayers);
+}
+
+ops::Streams read_streams(const Config& config, std::string_view key, int hidden) {
+  constexpr int kWidest = 1 << 20;
+  if (hidden > kWidest) config.reject("hidden_size", fmt::format("but the limit is {}", kWidest));
+  return {read_size_up_to(config, key, ops::Streams::kMost, 4), hidden};
 }
 
 ops::Epilogue read_gelu(const Config& config, std::string_view key) {

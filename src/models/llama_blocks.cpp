@@ -42,7 +42,7 @@ LlamaBlocks::LlamaBlocks(const Config& config, LlamaVariant differences)
 }
 
 Norm LlamaBlocks::norm(Loader& load, const std::string& name) const {
-  return {load, name, rms, hidden, variant.gains};
+  return variant.has_norms ? Norm(load, name, rms, hidden, variant.gains) : Norm();
 }
 
 Vocabulary::Spec LlamaBlocks::vocabulary(Loader& load, const std::string& root) const {

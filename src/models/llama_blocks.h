@@ -21,6 +21,7 @@ struct LlamaVariant {
   bool mlp_bias = false;
   bool head_norms = false;
   bool gated_attention = false;
+  bool has_norms = true;  // before each block, and at the end
   TensorRole gains = TensorRole::gain;
   std::vector<int> windows;  // for each layer, where 0 is none; or empty
   std::optional<layers::ExpertShape> experts;

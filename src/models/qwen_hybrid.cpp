@@ -2,59 +2,22 @@
 
 #include <fmt/core.h>
 
-#include "base/log.h"
 #include "layers/delta_net.h"
-#include "models/qwen_hybrid_shape.h"
+#include "models/qwen_hybrid_parts.h"
 #include "models/qwen_mtp.h"
-#include "models/qwen_vision/tower.h"
 
 namespace keel::models {
 namespace {
 
 using namespace layers;
 
-// The parts to load, and the prefixes of their tensors.
-struct Parts {
-  std::string text;
-  bool draft_head = false;
-  std::optional<std::string> tower;
-};
-
-Parts find_parts(const Config& config, const Loader& load) {
-  const TensorStore& tensors = load.tensors();
-  Parts parts{"model.language_model."};
-  for (const std::string root : {"model.", "language_model.", ""}) {
-    if (tensors.contains(root + "norm.weight")) parts.text = root;
-  }
-  const bool is_random = !tensors.contains(parts.text + "norm.weight");
-  parts.draft_head = load.features().draft_head && allows_draft_head(config) &&
-                     (is_random || tensors.contains("mtp.fc.weight"));
-  if (load.features().max_picture_tokens == 0 || !config.has("vision_config")) return parts;
-
-  const std::string tower = prefix_in_use(load, "model.", "visual.pos_embed.weight") + "visual.";
-  if (is_random || tensors.contains(tower + "pos_embed.weight")) {
-    parts.tower = tower;
-  } else {
-    log::warning("{} has a vision_config, but the weights have no {}*, so pictures are refused",
-                 config.origin(), tower);
-  }
-  return parts;
-}
-
-// Text stands at the same position on every axis, so only pictures need them.
-RopeSpec rope_of(const HybridShape& shape, const Parts& parts) {
-  RopeSpec rope = shape.blocks.rope;
-  if (parts.tower) rope.axes = shape.rope_axes;
-  return rope;
-}
-
 // Gated DeltaNet in most layers, and gated attention in the rest.
 class QwenHybrid final : public LanguageModel {
  public:
-  QwenHybrid(Loader& load, const Config& config, const HybridShape& shape, const Parts& parts)
+  QwenHybrid(Loader& load, const Config& config, const HybridShape& shape, const HybridParts& parts)
       : LanguageModel(load, shape.blocks.vocabulary(load, parts.text), shape.blocks.depth,
                       shape.blocks.rope.context, parts.tower.has_value()),
-        rope_(load, rope_of(shape, parts)),
+        rope_(load, parts.rope_of(shape)),
         every_row_is_read_(parts.draft_head) {
     const LlamaBlocks& blocks = shape.blocks;
     build_layers(load, [&](int index) {
@@ -73,10 +36,7 @@ class QwenHybrid final : public LanguageModel {
     const std::size_t text_bytes = load.weight_bytes();
     if (parts.draft_head) head_ = std::make_unique<QwenMtp>(load, blocks, vocabulary(), rope_);
     bytes_.draft_head = load.weight_bytes() - text_bytes;
-    if (parts.tower) {
-      tower_ = build_qwen_vision(config.section("vision_config"), load, *parts.tower, blocks.hidden,
-                                 load.features().max_picture_tokens);
-    }
+    tower_ = parts.build_tower(config, load, blocks.hidden);
     bytes_.vision = load.weight_bytes() - text_bytes - bytes_.draft_head;
   }
 
@@ -110,7 +70,8 @@ class QwenHybrid final : public LanguageModel {
 };
 
 std::unique_ptr<LanguageModel> build(const Config& config, Loader& load, const HybridShape& shape) {
-  return std::make_unique<QwenHybrid>(load, config, shape, find_parts(config, load));
+  return std::make_unique<QwenHybrid>(load, config, shape,
+                                      HybridParts(config, load, "norm.weight", "mtp.fc.weight"));
 }
 
 }  // namespace

@@ -9,6 +9,8 @@
 #include "checkpoint/adapter.h"
 #include "checkpoint/checkpoint.h"
 #include "models/bert/bert.h"
+#include "models/deepseek_v4/deepseek_v4.h"
+#include "models/flash_next/flash_next.h"
 #include "models/gpt2.h"
 #include "models/llama.h"
 #include "models/qwen.h"
@@ -38,6 +40,9 @@ constexpr Family kFamilies[] = {
     {"Qwen3_5ForConditionalGeneration", "qwen3_5", models::build_qwen3_5},
     {"Qwen3_5MoeForCausalLM", "qwen3_5_moe_text", models::build_qwen3_5_moe},
     {"Qwen3_5MoeForConditionalGeneration", "qwen3_5_moe", models::build_qwen3_5_moe},
+    {"Qwen4ExpForCausalLM", "qwen4_exp_text", models::build_flash_next},
+    {"Qwen4ExpForConditionalGeneration", "qwen4_exp", models::build_flash_next},
+    {"DeepseekV4ForCausalLM", "deepseek_v4", models::build_deepseek_v4},
     {"GPT2LMHeadModel", "gpt2", models::build_gpt2},
     {"WhisperForConditionalGeneration", "whisper", models::build_whisper, nullptr,
      ModelKind::transcriber},
@@ -149,6 +154,7 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
       choose_precision(checkpoint.tensors().main_format(), plan.backend().device(), options);
   layers::Features features{options.max_drafts, options.draft_head, options.max_picture_tokens};
   features.ranks = options.ranks;
+  features.host = options.host;
   if (family.kind == ModelKind::transcriber) {
     features.alignment_heads = models::read_alignment_heads(checkpoint);
   }

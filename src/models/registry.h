@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "checkpoint/tensor_store.h"
+#include "layers/host_help.h"
 #include "ops/kv_cache.h"
 #include "ops/plan.h"
 #include "state/decoder.h"
@@ -28,6 +29,7 @@ struct ModelOptions {
   bool w4a8 = false;
   std::vector<std::string> adapters;  // their folders, from AdapterId 1
   Collectives* ranks = nullptr;       // if there are several; it must outlive the model
+  HostHelp host;
 };
 
 struct LoadedModel {

@@ -14,10 +14,9 @@ std::string kind_of(const Attention::Spec& spec) {
     case AttentionKind::causal: return "causal";
     case AttentionKind::windowed: return fmt::format("window {}", spec.window);
     case AttentionKind::full: return "full";
-    case AttentionKind::cross: return "cross";
-    case AttentionKind::indexed: break;
+    case AttentionKind::cross: break;
   }
-  return "indexed";
+  return "cross";
 }
 
 void attend(const Attention::Spec& spec, const Attention::Args& args, int row, int head,
@@ -53,7 +52,6 @@ std::string Attention::describe(const Spec& spec) {
 }
 
 void Attention::twin(const Spec& spec, const Args& args) {
-  require(spec.kind != AttentionKind::indexed, "indexed attention is not implemented");
   const Batch& batch = args.batch;
   for (int row = args.first_row; row < batch.rows; ++row) {
     if (batch.row_segments[row] == kPaddingRow) continue;

@@ -11,7 +11,6 @@ enum class AttentionKind {
   windowed,  // the last `window` of those
   full,      // all own positions, later ones too
   cross,     // all of the encoder's positions
-  indexed,   // positions that an indexer picks for each row
 };
 
 struct KeyRange {

@@ -98,7 +98,8 @@ class Head {
     for (int j = 0; j < values; ++j) {
       const double z = get(args_.inputs, row, spec_.channels() + head_ * values + j);
       set(args_.output, row, head_ * values + j,
-          static_cast<float>(read[j] * args_.weights.gain[j] * z * sigmoid(z)));
+          static_cast<float>(read[j] * args_.weights.gain[j] * (spec_.sigmoid_gate ? 1 : z) *
+                             sigmoid(z)));
     }
   }
 

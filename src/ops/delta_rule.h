@@ -33,6 +33,7 @@ struct DeltaRule {
     float epsilon = 0;
     DType served = DType::f32;  // a kernel may round what it multiplies to this, but not the state
     DType kept = DType::f32;    // the backend's activation type
+    bool sigmoid_gate = false;  // in place of silu(z)
 
     KEEL_HOST_DEVICE int key_columns() const { return key_heads * key_size; }
     KEEL_HOST_DEVICE int value_columns() const { return value_heads * value_size; }

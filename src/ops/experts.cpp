@@ -10,8 +10,9 @@ namespace {
 
 std::vector<float> project(const void* stack, const WeightShape& shape, int index,
                            Epilogue epilogue, const Matrix& input,
-                           const std::int32_t* order = nullptr) {
-  const Linear::Spec spec{.weight = shape, .epilogue = epilogue, .reorders = order != nullptr};
+                           const std::int32_t* order = nullptr, GateLimit limit = {}) {
+  const Linear::Spec spec{
+      .weight = shape, .epilogue = epilogue, .reorders = order != nullptr, .limit = limit};
   const int columns = spec.output_columns();
   std::vector<float> output(columns);
   const std::size_t bytes = shape.rows * row_bytes(shape.format, shape.columns);
@@ -53,7 +54,7 @@ void Experts::twin(const Spec& spec, const Args& args) {
       const int index = expert - spec.first_expert;
       std::vector<float> inner =
           project(args.up, spec.up(), index, Epilogue::swiglu, args.input.slice_rows(row, 1),
-                  spec.reorders ? args.orders + index * spec.hidden : nullptr);
+                  spec.reorders ? args.orders + index * spec.hidden : nullptr, spec.limit);
       const std::vector<float> result = project(args.down, spec.down(), index, Epilogue::none,
                                                 {inner.data(), DType::f32, 1, spec.inner, 0});
       for (int i = 0; i < spec.hidden; ++i) args.output.row<float>(row)[i] += weight * result[i];

@@ -29,6 +29,7 @@ struct Experts {
     DType served = DType::f32;
     bool reorders = false;           // as for Linear, but only `up`, and each expert in its own way
     bool eight_bit_prompts = false;  // as for Linear, in both projections
+    GateLimit limit;
 
     // One expert's weights, with the zeros. `up` is interleaved as for Epilogue::swiglu.
     KEEL_HOST_DEVICE WeightShape up() const {

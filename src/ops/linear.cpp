@@ -34,11 +34,15 @@ double activate(Epilogue epilogue, double x) {
 
 namespace {
 
-double finish(Epilogue epilogue, const std::vector<double>& sums, int column, float residual) {
+double finish(const Linear::Spec& spec, const std::vector<double>& sums, int column,
+              float residual) {
+  const Epilogue epilogue = spec.epilogue;
   if (epilogue == Epilogue::add) return sums[column] + residual;
   if (epilogue != Epilogue::swiglu) return activate(epilogue, sums[column]);
   const int gate = column + column / kGateRun * kGateRun;
-  return activate(epilogue, sums[gate]) * sums[gate + kGateRun];
+  const double most = spec.limit.most;
+  return activate(epilogue, std::min(sums[gate], most)) *
+         std::clamp(sums[gate + kGateRun], -most, most);
 }
 
 }  // namespace
@@ -77,7 +81,7 @@ void Linear::twin(const Spec& spec, const Args& args) {
 
   for (int row = 0; row < args.input.rows; ++row) {
     for (int n = 0; n < spec.output_columns(); ++n) {
-      const double value = finish(spec.epilogue, sums[row], n, get(args.output, row, n));
+      const double value = finish(spec, sums[row], n, get(args.output, row, n));
       set(args.output, row, n, static_cast<float>(value));
     }
   }

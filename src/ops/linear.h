@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <string>
 
 #include "ops/batch.h"
@@ -20,6 +21,14 @@ enum class Epilogue {
 // For the plan, and for the twins. swiglu activates its gate.
 std::string_view suffix_of(Epilogue epilogue);
 double activate(Epilogue epilogue, double x);
+
+// What swiglu's two halves are held to. NaN stays.
+struct GateLimit {
+  float most = INFINITY;
+
+  KEEL_HOST_DEVICE float of_gate(float x) const { return x > most ? most : x; }
+  KEEL_HOST_DEVICE float of_up(float x) const { return x < -most ? -most : of_gate(x); }
+};
 
 // A swiglu weight and its bias alternate this many gate rows with as many up rows, which puts
 // both halves of an output in one kernel tile.
@@ -50,6 +59,7 @@ struct Linear {
     // Unless `served` is float32, a kernel for prompt rows may round both their inputs and the
     // weights to e4m3.
     bool eight_bit_prompts = false;
+    GateLimit limit;
 
     int output_columns() const {
       return epilogue == Epilogue::swiglu ? weight.rows / 2 : weight.rows;

@@ -69,8 +69,10 @@ void Trellis::twin(const Spec& spec, const Args& args) {
     for (int n = 0; n < spec.outputs; ++n) {
       float value = product[n];
       if (spec.epilogue == Epilogue::add) value = get(args.output, row, n) + share * value;
-      if (spec.epilogue == Epilogue::swiglu)
-        value *= get(args.output, row, n) / (1 + std::exp(-value));
+      if (spec.epilogue == Epilogue::swiglu) {
+        value = spec.limit.of_gate(value);
+        value *= spec.limit.of_up(get(args.output, row, n)) / (1 + std::exp(-value));
+      }
       set(args.output, row, n, value);
     }
   }

@@ -30,6 +30,7 @@ struct Trellis {
     int first_expert = 0;
     int experts = 0;
     int choices = 1;  // for each row
+    GateLimit limit;
 
     KEEL_HOST_DEVICE int input_row(int pick) const {
       return epilogue == Epilogue::add ? pick : pick / choices;

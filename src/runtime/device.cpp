@@ -1,6 +1,7 @@
 #include "runtime/device.h"
 
 #include <chrono>
+#include <utility>
 
 #include "base/error.h"
 
@@ -21,6 +22,11 @@ class FullFence final : public Fence {
 }  // namespace
 
 std::unique_ptr<Fence> Device::make_fence() { return std::make_unique<FullFence>(*this); }
+
+void Device::queue_on_host(std::function<void()> work) {
+  synchronize();
+  std::exchange(work, nullptr)();
+}
 
 std::unique_ptr<Graph> Device::capture(FunctionRef<void()>) {
   fail("{} cannot record graphs", name());

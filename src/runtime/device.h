@@ -59,6 +59,10 @@ class Device {
   // Unless a device knows better, waiting for it waits for everything.
   virtual std::unique_ptr<Fence> make_fence();
 
+  // Has a thread of the host call `work` in its turn, in a graph too. It must not throw, or use
+  // this device.
+  virtual void queue_on_host(std::function<void()> work);
+
   virtual bool has_graphs() const { return false; }
   // Records what `work` queues, without running it. Needs has_graphs().
   virtual std::unique_ptr<Graph> capture(FunctionRef<void()> work);

@@ -35,8 +35,8 @@ class Decoder {
 
   virtual const DecoderInfo& info() const = 0;
 
-  // Fills `residual` from the step's tokens. The caller may then overwrite rows with embeddings
-  // of its own, such as a picture's.
+  // Fills the first stream of `residual` from the step's tokens. The caller may then overwrite rows
+  // with embeddings of its own, such as a picture's.
   virtual void embed(const Step& step, Matrix residual) const = 0;
 
   // Runs the layers over `residual` in place, and advances the step's states.

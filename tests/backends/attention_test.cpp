@@ -157,14 +157,6 @@ TEST_P(Kernels, AttentionOverCodesMatchesTheTwin) {
 }
 
 // The twin has no definition of it to test against.
-TEST_P(Kernels, AttentionObjectsToTheIndexedKind) {
-  for (const AttentionKernel& kernel : rig.backend().kernels().of<Attention>()) {
-    for (const Lane lane : {Lane::decode, Lane::prompt}) {
-      EXPECT_NE(kernel.objection(Heads{indexed, 8, 2, 64}.spec(DType::bf16), lane), "");
-    }
-  }
-}
-
 // Sequence 0 is taken whole, then in chunks behind other sequences' rows, and then as single rows.
 class Chunkings {
  public:

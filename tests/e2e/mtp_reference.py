@@ -1,9 +1,11 @@
-"""Qwen3.5's MTP head in plain PyTorch, since transformers has none.
+"""The MTP heads in plain PyTorch, since transformers has none.
 
 Row i pairs the model's last hidden state at position i with token i + 1, and stands at position i.
 """
 
 import torch
+import transformers
+from sparse_models import head_config
 from torch.nn import functional
 
 LAYER = "layers.0."
@@ -87,3 +89,36 @@ class Head:
             share = (shares * (chosen == expert)).sum(-1, keepdim=True)
             total += share * self.mlp(f"{at}experts.{expert}.", x)
         return total
+
+
+class FlashNextHead(Head):
+    """Its layer and its last mix are transformers' modules, in a model of one layer."""
+
+    def __init__(self, model, weights, config):
+        super().__init__(model, weights)
+        settings = transformers.AutoConfig.for_model(**head_config(config))
+        self.body = transformers.AutoModelForCausalLM.from_config(settings).model.eval()
+        report = self.body.load_state_dict(self.weights, strict=False)
+        assert report.missing_keys == ["embed_tokens.weight"]
+
+    @staticmethod
+    def last_streams(body, **inputs):
+        seen = []
+        with body.hyper_connection_mixer.register_forward_pre_hook(lambda _, x: seen.append(x[0])):
+            body(use_cache=False, **inputs)
+        return seen[0][0]
+
+    @torch.no_grad()
+    def guess(self, kept, tokens):
+        streams = self.last_streams(self.model.model, input_ids=torch.tensor([kept]))
+        for count in range(1, len(tokens) + 1):
+            embeddings = self.model.model.embed_tokens(torch.tensor(kept[1:] + tokens[:count]))
+            streams = torch.cat([streams, self.forward(embeddings, streams)[-1:]])
+        return self.model.lm_head(self.body.hyper_connection_mixer(streams[len(kept) :]))
+
+    def forward(self, embeddings, hidden):
+        each = self.norm("pre_fc_norm_hidden", hidden).unflatten(-1, (self.config.hc_count, -1))
+        shared = self.linear("fc_embedding", self.norm("pre_fc_norm_embedding", embeddings))
+        streams = (self.linear("fc_hidden", each) + shared[:, None]).flatten(1)[None]
+        with self.body.layers[0].register_forward_pre_hook(lambda *_: (streams,)):
+            return self.last_streams(self.body, inputs_embeds=embeddings[None])

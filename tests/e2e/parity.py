@@ -76,6 +76,9 @@ def load_reference(folder, dtype=torch.float32):
     for module in model.modules():
         if dtype == torch.bfloat16 and isinstance(module, transformers.Conv1D):
             module.weight.data = module.weight.data.T.contiguous().T
+        # Its gains are kept in float32, and its outputs then do not fit the next layer.
+        if type(module).__name__ == "DeepseekV4RMSNorm":
+            module.to(dtype)
     return model
 
 

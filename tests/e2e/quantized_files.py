@@ -8,7 +8,7 @@ import torch
 from compressed_tensors.compressors import BaseCompressor
 from compressed_tensors.quantization import QuantizationArgs, QuantizationScheme
 from compressed_tensors.quantization.utils import calculate_qparams
-from tiny_models import is_vocabulary, write_folder
+from tiny_models import as_type, is_vocabulary, write_folder
 from word_packers import fill_words, round_groups
 
 
@@ -131,7 +131,7 @@ def write_quantized(folder, config, weights, choose, quantization_config, head=N
         packer = choose(name) if is_projection(name, weight) else None
         packer = head if name == "lm_head.weight" else packer
         if packer is None:
-            stored[name] = values[name] = weight.bfloat16()
+            stored[name] = values[name] = as_type(weight, torch.bfloat16)
             continue
         tensors, values[name] = packer.pack(weight, input_of(name))
         layer = name.removesuffix("weight")

@@ -10,10 +10,11 @@ import torch
 from exl3_files import Exl3
 from gguf_files import write_gguf
 from launch import PATIENCE
-from mtp_reference import Head
+from mtp_reference import FlashNextHead, Head
 from parity import FLOAT32_TOLERANCE, Mismatch, load_reference
 from quantized_files import Fp8, write_quantized
 from qwen_models import HYBRID, HYBRID_MOE, one_by_one, random_head
+from sparse_models import FLASH_NEXT, random_flash_head, sparse_weights
 from text_driver import find_driver, spell
 from tiny_models import random_prompt, random_weights, rounded, write_folder
 from word_packers import Gptq
@@ -64,8 +65,13 @@ def checkpoint(request, tmp_path_factory):
 
 
 @pytest.fixture
-def logprobs(pytestconfig, device, checkpoint):
-    def run(script, dtype, model=checkpoint[0]):
+def logprobs(drive, checkpoint):
+    return lambda script, dtype, model=checkpoint[0]: drive(script, dtype, model)
+
+
+@pytest.fixture
+def drive(pytestconfig, device):
+    def run(script, dtype, model):
         done = subprocess.run(
             [find_driver(pytestconfig, "model_driver"), model, device, dtype, "mtp"],
             input="\n".join(script.lines),
@@ -91,6 +97,14 @@ def check(seen, expected):
 def test_float32(logprobs, checkpoint, script):
     folder, weights = checkpoint
     check(logprobs(script, "float32"), script.expected_by(Head(load_reference(folder), weights)))
+
+
+@pytest.mark.parametrize("script", SCRIPTS.values(), ids=SCRIPTS)
+def test_flash_next(drive, tmp_path, script):
+    weights, head = sparse_weights(FLASH_NEXT), random_flash_head(FLASH_NEXT)
+    seen = drive(script, "float32", write_folder(tmp_path / "whole", FLASH_NEXT, weights | head))
+    model = load_reference(write_folder(tmp_path, FLASH_NEXT, weights))
+    check(seen, script.expected_by(FlashNextHead(model, head, FLASH_NEXT)))
 
 
 def test_head_in_a_gguf_file(logprobs, checkpoint, tmp_path):

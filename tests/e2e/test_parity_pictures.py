@@ -24,7 +24,8 @@ from pictures import (
 )
 from PIL import Image
 from qwen_models import HYBRID, HYBRID_MOE, published
-from tiny_models import SERVED, random_weights, rounded
+from sparse_models import FLASH_NEXT, sparse_weights
+from tiny_models import SERVED, rounded
 from transformers.models.qwen2_vl import image_processing_pil_qwen2_vl as qwen_processing
 
 GENERATED = 24
@@ -60,7 +61,7 @@ def random_tower():
 
 
 def write_checkpoint(folder, config, kind="F32"):
-    weights = published(config, rounded(random_weights(config), kind))[1] | random_tower()
+    weights = published(config, rounded(sparse_weights(config), kind))[1] | random_tower()
     safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
     return write_settings(folder, config)
 
@@ -131,7 +132,9 @@ def reference_with(files):
     return load
 
 
-@pytest.mark.parametrize("config", [HYBRID, HYBRID_MOE], ids=["dense", "moe"])
+@pytest.mark.parametrize(
+    "config", [HYBRID, HYBRID_MOE, FLASH_NEXT], ids=["dense", "moe", "flash-next"]
+)
 def test_float32(serve, tmp_path, config):
     folder = write_checkpoint(tmp_path, config)
     with serve(folder, "--dtype", "float32") as server:

@@ -17,6 +17,7 @@ from parity import FLOAT32_TOLERANCE, check_float32, observe
 from pictures import TEMPLATE, drawing, part, picture_config, text
 from quantized_files import MXFP4, Compressed, Fp8, write_quantized
 from qwen_models import HYBRID, HYBRID_MOE, QWEN3_MOE, one_by_one
+from sparse_models import DEEPSEEK, FLASH_NEXT, sparse_weights
 from tiny_models import FAMILIES, random_prompt, random_weights, write_folder
 from word_packers import Gptq
 
@@ -32,6 +33,8 @@ CONFIGS = FAMILIES | {
     "wide-moe": QWEN3_MOE | WIDE | {"num_experts": 4},
     "hybrid": HYBRID,
     "hybrid-moe": HYBRID_MOE,
+    "flash-next": FLASH_NEXT,
+    "deepseek": DEEPSEEK | {"num_hash_layers": 3},
 }
 EXPERTS = "--enable-expert-parallel"
 
@@ -76,12 +79,16 @@ def has_ended(pid):
         ("hybrid", 1, 3, ()),  # one stage has only pages, and two have only slots
         ("hybrid-moe", 4, 1, ()),
         ("hybrid-moe", 2, 2, (EXPERTS,)),
+        ("flash-next", 4, 1, ()),
+        ("flash-next", 2, 2, (EXPERTS,)),
+        ("deepseek", 2, 1, ()),
+        ("deepseek", 2, 2, (EXPERTS, "--n-cpu-moe", 2)),
     ],
 )
 def test_ranks_match_transformers_and_one_rank(
     serve, divided, tmp_path, family, shares, stages, flags
 ):
-    folder = write_folder(tmp_path, CONFIGS[family])
+    folder = write_folder(tmp_path, CONFIGS[family], sparse_weights(CONFIGS[family]))
     with divided(folder, shares, stages, "--dtype", "float32", *flags) as server:
         assert len(followers_of(server)) == shares * stages - 1
         seen = observe(server, PROMPT)

@@ -71,7 +71,7 @@ def random_vector(name, noise, model_type):
         return noise
     if name.endswith("dt_bias"):
         return 2 * noise - 3
-    adds_one = model_type.startswith("qwen3_5") and "linear_attn" not in name
+    adds_one = model_type.startswith(("qwen3_5", "qwen4")) and "linear_attn" not in name
     return 0.2 * noise + (0 if adds_one or name.endswith(".bias") else 1)
 
 
@@ -88,18 +88,30 @@ def random_weights(config, seed=0):
         else:
             gain = 3 if is_vocabulary(name) else 1.5 if ".q_proj." in name else 1
             weights[name] = gain * noise / noise.shape[0 if is_conv1d(name) else -1] ** 0.5
+    for name, buffer in model.named_buffers():
+        if name.endswith(".tid2eid"):
+            draws = torch.rand(len(buffer), settings.n_routed_experts, generator=generator)
+            weights[name] = draws.topk(buffer.shape[1]).indices
+        elif name.endswith(".e_score_correction_bias"):
+            weights[name] = 0.2 * torch.randn(buffer.shape, generator=generator)
     return weights
 
 
 def rounded(weights, kind):
     """The values that the gguf library reads back from a file whose matrices are `kind`."""
-    result = {}
+    result = dict(weights)
     for name, weight in weights.items():
+        if not weight.is_floating_point():
+            continue
         rows = np.ascontiguousarray(weight.T if is_conv1d(name) else weight)
         type_ = storage_type(name, rows.shape, kind(name) if callable(kind) else kind)
         values = torch.tensor(gguf.dequantize(gguf.quantize(rows, type_), type_))
         result[name] = values.T.contiguous() if is_conv1d(name) else values
     return result
+
+
+def as_type(tensor, dtype):
+    return tensor.to(dtype) if tensor.is_floating_point() else tensor
 
 
 def write_tokenizer(folder):
@@ -121,7 +133,7 @@ def write_folder(folder, config, weights=None, *, dtype=torch.float32, shards=1)
     files = files if shards > 1 else ["model.safetensors"]
     homes = {name: files[index % shards] for index, name in enumerate(weights)}
     for file in files:
-        tensors = {name: weights[name].to(dtype) for name in weights if homes[name] == file}
+        tensors = {name: as_type(weights[name], dtype) for name in weights if homes[name] == file}
         safetensors.torch.save_file(tensors, folder / file, {"format": "pt"})
     if shards > 1:
         index = {"metadata": {}, "weight_map": homes}

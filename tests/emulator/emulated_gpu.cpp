@@ -43,6 +43,7 @@ class EmulatedGpu final : public gpu::Gpu {
     queue([=, this] { host_.fill(to, value, bytes); });
   }
   void synchronize() override {}
+  void queue_on_host(Work work) override { queue(std::move(work)); }
 
   void launch(const void* kernel, const gpu::Grid& grid, const void*) override {
     queue([bound = *static_cast<const Kernel*>(kernel), grid, this] {

@@ -75,6 +75,31 @@ std::string seq2seq_config(std::string_view family, const Width& width) {
       width.hidden > kTiny.hidden ? 2 : 1, kMelBins);
 }
 
+// Real heads take a GPU's tensor cores. The others are quick on a CPU.
+std::string flash_next_config(bool real_heads) {
+  Width width = kSmall;
+  width.head_size = real_heads ? 256 : 64;
+  width.state_size = real_heads ? 128 : 32;
+  return text_config("qwen4_exp_text", width)
+      .insert(1, fmt::format(R"("partial_rotary_factor": 0.25, "output_gate_type": "sigmoid",
+          "hc_lowrank": 32, "ple_layer_ids": [1], "heads_per_ngram": 2, "eos_token_id": 5,
+          "ngram_vocab_size_base": 1000, "indexer_n_heads": 4, "indexer_kv_heads": 1,
+          "indexer_head_dim": {}, "indexer_compress_ratio": 4, "indexer_budget": {},)",
+                             real_heads ? 128 : 32, real_heads ? 200 : 12));
+}
+
+std::string deepseek_config(bool real_heads) {
+  return fmt::format(
+      R"({{"model_type": "deepseek_v4", "torch_dtype": "bfloat16", "vocab_size": 333,
+          "hidden_size": 128, "num_hidden_layers": 3, "compress_ratios": [0, 4, 128],
+          "compress_rates": {{"heavily_compressed_attention": 24}}, "num_hash_layers": 1,
+          "max_position_embeddings": 1024, "num_attention_heads": 2, "o_groups": 2,
+          "q_lora_rank": 64, "o_lora_rank": 32, "n_routed_experts": 6, "num_experts_per_tok": 2,
+          "moe_intermediate_size": 64, "swiglu_limit": 1.5, "index_n_heads": 4,
+          "head_dim": {}, "index_head_dim": {}, "index_topk": {}, "sliding_window": {}}})",
+      real_heads ? 512 : 96, real_heads ? 128 : 32, real_heads ? 50 : 3, real_heads ? 128 : 10);
+}
+
 struct Precision {
   const char* name;
   ModelOptions options;
@@ -179,6 +204,34 @@ std::vector<Case> every_family() {
   cases.push_back(make_case(Target::emulator32, "qwen3_5_text", kBfloat16, kTinyOnTensorCores,
                             kOneSnapshot, true));
   cases.push_back(make_case(Target::emulator32, "qwen3_moe", kInt4, kTinyOnTensorCores, kBrief));
+  return cases;
+}
+
+std::vector<Case> sparse_families() {
+  const Precision fp8_cache{"fp8_cache",
+                            {.dtype = DType::bf16, .kv_cache_codes = ops::CacheCodes::fp8}};
+  const Precision on_host{"cpu_moe", {.dtype = DType::bf16, .host = {.expert_layers = 2}}};
+  std::vector<Case> cases;
+  const auto add = [&](Target target, std::string_view family, const Precision& precision) {
+    const bool on_gpu = target == Target::gpu;
+    const bool is_qwen = family == "qwen4_exp";
+    const Workload& workload = on_gpu                  ? kSnapshotsInTwoLanes
+                               : target == Target::cpu ? kSnapshots
+                                                       : kOneSnapshot;
+    cases.push_back({fmt::format("{}_{}_{}", name_of(target), family, precision.name),
+                     {target, (is_qwen ? flash_next_config : deepseek_config)(on_gpu),
+                      precision.options, 2, is_qwen},
+                     workload,
+                     !on_gpu && &precision != &fp8_cache});
+  };
+  for (const char* family : {"qwen4_exp", "deepseek_v4"}) {
+    for (const Precision* precision : {&kFloat32, &kInt4, &fp8_cache}) {
+      add(Target::cpu, family, *precision);
+      add(Target::gpu, family, *precision);
+    }
+    add(Target::gpu, family, on_host);
+    add(Target::emulator32, family, on_host);
+  }
   return cases;
 }
 

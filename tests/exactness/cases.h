@@ -23,6 +23,8 @@ struct Case {
 std::vector<Case> every_family();
 // Of weights and of caches, but for those that every_family() has.
 std::vector<Case> every_format();
+// Those with sparse attention, whose budgets drop most of a long prompt.
+std::vector<Case> sparse_families();
 std::vector<Case> encoder_decoders();
 std::vector<Case> one_with_a_source_for_each_target();
 // Two layers of real models, which take the kernels that ship.

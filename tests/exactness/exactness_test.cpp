@@ -34,6 +34,8 @@ TEST_P(Exactness, NothingChangesATokenOrALogprobBit) {
 
 INSTANTIATE_TEST_SUITE_P(Families, Exactness, testing::ValuesIn(every_family()),
                          testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Sparse, Exactness, testing::ValuesIn(sparse_families()),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Formats, Exactness, testing::ValuesIn(every_format()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(EncoderDecoders, Exactness, testing::ValuesIn(encoder_decoders()),

@@ -32,7 +32,13 @@ bool is_present(Target target) {
 LoadedSubject::LoadedSubject(const Subject& subject, int threads, int max_rows)
     : pool(threads), backend(open_target(subject.target, pool)), plan(*backend, max_rows) {
   subject.tamper(*backend);
-  decoder = load_model(*open_dummy(subject), plan, subject.options).decoder;
+  ModelOptions options = subject.options;
+  options.host.threads = &pool;
+  if (options.host.expert_layers > 0) {
+    host = open_target(Target::cpu, pool);
+    options.host.plan = &host_plan.emplace(*host, max_rows);
+  }
+  decoder = load_model(*open_dummy(subject), plan, options).decoder;
 }
 
 }  // namespace keel::test

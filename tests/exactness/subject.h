@@ -37,6 +37,8 @@ struct LoadedSubject {
   ThreadPool pool;
   std::unique_ptr<ops::Backend> backend;
   ops::Plan plan;
+  std::unique_ptr<ops::Backend> host;  // these two are for experts that stay there
+  std::optional<ops::Plan> host_plan;
   std::unique_ptr<Decoder> decoder;
 };
 

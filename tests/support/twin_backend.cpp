@@ -5,18 +5,30 @@
 #include "ops/cache_write.h"
 #include "ops/copy_pages.h"
 #include "ops/delta_rule.h"
+#include "ops/dilated_convolution.h"
 #include "ops/embed.h"
 #include "ops/experts.h"
 #include "ops/gather.h"
+#include "ops/keep.h"
 #include "ops/linear.h"
 #include "ops/low_rank.h"
+#include "ops/ngram_gate.h"
+#include "ops/ngram_rows.h"
+#include "ops/pick_blocks.h"
 #include "ops/rope_angles.h"
 #include "ops/route.h"
 #include "ops/sample.h"
 #include "ops/score.h"
+#include "ops/score_route.h"
 #include "ops/shift.h"
 #include "ops/shortlist.h"
+#include "ops/sparse_attention.h"
+#include "ops/stream_gates.h"
+#include "ops/stream_read.h"
+#include "ops/stream_write.h"
+#include "ops/summarize.h"
 #include "ops/trellis_set.h"
+#include "ops/turn_heads.h"
 #include "runtime/host_device.h"
 
 namespace keel::test {
@@ -29,6 +41,9 @@ class TwinBackend final : public ops::Backend {
               ops::DeltaRule, ops::Embed, ops::Experts, ops::Gather, ops::Linear, ops::LowRank,
               ops::Norm, ops::RopeAngles, ops::Route, ops::Sample, ops::Score, ops::Shift,
               ops::Shortlist, ops::TrellisSet>();
+    add_twins<ops::DilatedConvolution, ops::Keep, ops::NgramGate, ops::NgramRows, ops::ScoreRoute,
+              ops::StreamGates, ops::StreamRead, ops::StreamWrite, ops::Summarize, ops::TurnHeads,
+              ops::PickBlocks, ops::SparseAttention>();
   }
 
   Device& device() override { return device_; }

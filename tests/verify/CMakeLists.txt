@@ -1,1 +1,1 @@
-keel_test(verify keel_verify keel_backends twin_backend)
+keel_test(verify keel_verify keel_backends twin_backend test_backends)

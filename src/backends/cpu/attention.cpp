@@ -250,9 +250,6 @@ class Call {
 ops::Kernel<Attention> attention_kernel(Machine machine) {
   return {.run = [machine](const Attention::Spec& spec, const Attention::Args& args,
                            void* scratch) { Call(machine, spec, args, Carver(scratch)).run(); },
-          .objection = [](const Attention::Spec& spec, ops::Lane) -> std::string_view {
-            return spec.kind == ops::AttentionKind::indexed ? "has no indexed attention" : "";
-          },
           .scratch_bytes =
               [machine](const Attention::Spec& spec, int max_rows) {
                 Carver carver;

@@ -7,10 +7,21 @@
 #endif
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/parallel.h"
 #include "ops/copy_pages.h"
+#include "ops/dilated_convolution.h"
 #include "ops/gather.h"
+#include "ops/keep.h"
+#include "ops/ngram_gate.h"
+#include "ops/ngram_rows.h"
 #include "ops/rope_angles.h"
+#include "ops/score_route.h"
 #include "ops/shift.h"
+#include "ops/stream_gates.h"
+#include "ops/stream_read.h"
+#include "ops/stream_write.h"
+#include "ops/summarize.h"
+#include "ops/turn_heads.h"
 #include "runtime/host_device.h"
 
 namespace keel::cpu {
@@ -71,6 +82,14 @@ ops::Kernel<Op> twin_kernel() {
   return {.run = [](const auto& spec, const auto& args, void*) { Op::twin(spec, args); }};
 }
 
+// For those that gain only from threads.
+template <class Op>
+ops::Kernel<Op> row_twin_kernel(ThreadPool& pool) {
+  return {.run = [&pool](const auto& spec, const auto& args, void*) {
+    for_each_in_runs(pool, args.rows(), 1, [&](int row, int) { Op::twin_row(spec, args, row); });
+  }};
+}
+
 class CpuBackend final : public ops::Backend {
  public:
   explicit CpuBackend(ThreadPool& pool) : pool_(pool) {
@@ -91,6 +110,9 @@ class CpuBackend final : public ops::Backend {
     add(portable, twin_kernel<ops::RopeAngles>());
     add(portable, route_kernel(pool));
     add(portable, twin_kernel<ops::Shift>());
+    add_row_twins<ops::DilatedConvolution, ops::Keep, ops::NgramGate, ops::NgramRows,
+                  ops::ScoreRoute, ops::StreamGates, ops::StreamRead, ops::StreamWrite,
+                  ops::Summarize, ops::TurnHeads>(portable);
   }
 
   Device& device() override { return device_; }
@@ -117,10 +139,17 @@ class CpuBackend final : public ops::Backend {
     add(set, linear_kernel(machine));
     add(set, low_rank_kernel(machine));
     add(set, norm_kernel(machine));
+    add(set, pick_blocks_kernel(machine));
     add(set, sample_kernel(machine));
     add(set, score_kernel(machine));
     add(set, shortlist_kernel(machine));
+    add(set, sparse_attention_kernel(machine));
     add(set, trellis_kernel(machine));
+  }
+
+  template <class... Ops>
+  void add_row_twins(const InstructionSet& set) {
+    (add(set, row_twin_kernel<Ops>(pool_)), ...);
   }
 
   template <class Op>

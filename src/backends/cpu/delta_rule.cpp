@@ -128,7 +128,8 @@ class Head {
     float* output = args_.output.row<float>(segment_.first_row + row) + head_ * size;
     routines_.normalize({ops::NormKind::rms, spec_.epsilon}, {args_.weights.gain}, read, size,
                         output);
-    routines_.multiply_by_silu(z + head_ * size, size, output);
+    (spec_.sigmoid_gate ? routines_.multiply_by_sigmoid : routines_.multiply_by_silu)(
+        z + head_ * size, size, output);
   }
 
   const Routines& routines_;

@@ -4,6 +4,7 @@
 #include "ops/attention.h"
 #include "ops/cache_write.h"
 #include "ops/delta_rule.h"
+#include "ops/key_rows.h"
 #include "ops/linear.h"
 #include "ops/low_rank.h"
 #include "ops/trellis.h"
@@ -59,6 +60,9 @@ struct SpanQueries {
   ops::KeyRange keys[kMax];  // counted from the span's start; both bounds rise with the index
 };
 
+// Sparse attention takes so many keys at a time.
+inline constexpr int kKeyRun = 16;
+
 // What one row brings to one head of a DeltaRule.
 struct DeltaRow {
   const float* query;
@@ -112,6 +116,12 @@ struct Routines {
   void (*advance_state)(const ops::DeltaRule::Spec&, std::span<const DeltaRow>, const float* from,
                         float* to);
   void (*multiply_by_silu)(const float* gates, int count, float* values);
+  void (*multiply_by_sigmoid)(const float* gates, int count, float* values);
+
+  void (*widen_key)(const ops::KeyFormat&, const std::byte* key, float* values);
+  // For these two, `keys` are `count` rows of `size` with no gap, and there is room for kKeyRun.
+  void (*score_keys)(const float* query, const float* keys, int count, int size, float* scores);
+  void (*add_keys)(const float* weights, const float* keys, int count, int size, float* sums);
 
   // NaN if any value is.
   float (*largest)(const float* values, int count);

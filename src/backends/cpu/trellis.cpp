@@ -145,12 +145,16 @@ class TrellisProduct {
 
   void write(const Trellis::Args& args, int place, int first, int count) const {
     const int pick = first_pick_ + places_.pick_at(place);
-    const float* sums = sums_of(place) + first;
+    float* sums = sums_of(place) + first;
     float* output = args.output.row<float>(pick / spec_.picks_in_output()) + first;
     if (spec_.epilogue == ops::Epilogue::add) {
       const float share = spec_.experts > 0 ? args.choices[pick].weight : 1;
       for (int n = 0; n < count; ++n) output[n] += share * sums[n];
     } else if (spec_.epilogue == ops::Epilogue::swiglu) {
+      for (int n = 0; n < count; ++n) {
+        sums[n] = spec_.limit.of_gate(sums[n]);
+        output[n] = spec_.limit.of_up(output[n]);
+      }
       machine_.routines.multiply_by_silu(sums, count, output);
     } else {
       std::copy_n(sums, count, output);

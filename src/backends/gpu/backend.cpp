@@ -5,6 +5,7 @@
 #include "backends/gpu/amd/kernels.h"
 #include "backends/gpu/nvidia/kernels.h"
 #include "backends/gpu/portable/kernels.h"
+#include "backends/gpu/sparse/kernels.h"
 #include "backends/gpu/weight_layout.h"
 #include "base/thread_pool.h"
 #include "base/units.h"
@@ -40,6 +41,8 @@ class GpuBackend final : public ops::Backend {
     kernels().add(nvidia::grouped_experts(*gpu_));
     kernels().add(nvidia::unpacked_trellis(*gpu_, nvidia::whole_linear(*gpu_)));
     kernels().add(nvidia::trellis(*gpu_, mailbox_.get()));
+    nvidia::add_block_scores(*gpu_, kernels());
+    nvidia::add_sparse_attention(*gpu_, kernels());
 #endif
 #if defined(KEEL_AMD_KERNELS)
     amd::add_w4a8_products(*gpu_, kernels());
@@ -65,6 +68,12 @@ class GpuBackend final : public ops::Backend {
     kernels().add(portable::low_rank(*gpu_));
     kernels().add(portable::shift(*gpu_));
     kernels().add(portable::trellis(*gpu_));
+    portable::add_key_rows(*gpu_, kernels());
+    portable::add_ngrams(*gpu_, kernels());
+    portable::add_pick_blocks(*gpu_, kernels());
+    portable::add_score_route(*gpu_, kernels());
+    portable::add_sparse_attention(*gpu_, kernels());
+    portable::add_streams(*gpu_, kernels());
   }
 
   Device& device() override { return *gpu_; }

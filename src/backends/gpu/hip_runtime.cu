@@ -149,6 +149,8 @@ KEEL_FORWARD(hipLaunchKernel,
              (const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
               hipStream_t stream),
              (kernel, grid, block, arguments, shared_bytes, stream))
+KEEL_FORWARD(hipLaunchHostFunc, (hipStream_t stream, hipHostFn_t call, void* data),
+             (stream, call, data))
 KEEL_FORWARD(__hipPopCallConfiguration,
              (dim3* grid, dim3* block, size_t* shared_bytes, hipStream_t* stream),
              (grid, block, shared_bytes, stream))

@@ -106,7 +106,10 @@ struct TrellisSlab {
       float& value = values.at[i];
       value = fmaf(value, scales.at[i], bias.at[i]);
       if (spec.epilogue == add) value = fmaf(share, value, before.at[i]);
-      if (spec.epilogue == swiglu) value *= sigmoid(value) * before.at[i];
+      if (spec.epilogue == swiglu) {
+        value = spec.limit.of_gate(value);
+        value *= sigmoid(value) * spec.limit.of_up(before.at[i]);
+      }
     }
     store_quad(args.output, row, column, spec.outputs, values);
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <deque>
 #include <unordered_map>
 
 #include "backends/gpu/vendor_runtime.h"
@@ -108,15 +109,31 @@ class VendorGpu final : public Gpu {
           "launching a kernel");
   }
 
+  // A graph keeps its work, and any other is called once.
+  void queue_on_host(std::function<void()> work) override {
+    using Work = std::function<void()>;
+    const KEEL_VENDOR(HostFn_t) call = [](void* kept) { (*static_cast<Work*>(kept))(); };
+    const KEEL_VENDOR(HostFn_t)
+        call_once = [](void* owned) { (*std::unique_ptr<Work>(static_cast<Work*>(owned)))(); };
+    check(recording_ != nullptr
+              ? KEEL_VENDOR(LaunchHostFunc)(queue(), call,
+                                            &recording_->host_work.emplace_back(std::move(work)))
+              : KEEL_VENDOR(LaunchHostFunc)(queue(), call_once, new Work(std::move(work))),
+          "queueing work for the host");
+  }
+
   bool has_graphs() const override { return true; }
 
   std::unique_ptr<Graph> capture(FunctionRef<void()> work) override {
     check(KEEL_VENDOR(StreamBeginCapture)(queue(), KEEL_VENDOR(StreamCaptureModeRelaxed)),
           "recording a graph");
     auto graph = std::make_unique<Recording>(*this);
+    recording_ = graph.get();
     try {
       work();
+      recording_ = nullptr;
     } catch (...) {
+      recording_ = nullptr;
       static_cast<void>(KEEL_VENDOR(StreamEndCapture)(stream_, &graph->nodes));
       throw;
     }
@@ -148,6 +165,7 @@ class VendorGpu final : public Gpu {
     }
 
     VendorGpu& gpu;
+    std::deque<std::function<void()>> host_work;
     KEEL_VENDOR(Graph_t) nodes = nullptr;
     KEEL_VENDOR(GraphExec_t) executable = nullptr;
   };
@@ -195,6 +213,7 @@ class VendorGpu final : public Gpu {
   std::string name_;
   Features features_;
   Stream stream_ = nullptr;
+  Recording* recording_ = nullptr;
   std::unordered_map<const void*, std::size_t> prepared_;  // for this much shared memory
 };
 

@@ -33,6 +33,7 @@ struct Scheme {
   int trellis_bits = 0;
   int trellis_head_bits = 0;  // 0 for floats
   Codebook codebook = Codebook::plain;
+  bool has_mxfp4_experts = false;  // likewise
 };
 
 // Throws for whatever Keel could not compute as the checkpoint means it.

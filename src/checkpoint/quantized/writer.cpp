@@ -13,6 +13,7 @@
 #include "checkpoint/config.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/sources.h"
+#include "checkpoint/usual_names.h"
 #include "tensor/block.h"
 
 namespace keel::quantized {
@@ -209,7 +210,8 @@ void fill(const Checkpoint& source, std::span<const TensorSpec> matrices, Weight
           source.path(), name_of(format));
   std::set<std::string> plain_layers{"lm_head",
                                      "proj_out"};  // heads that a checkpoint may leave out as tied
-  const std::vector<StoredTensor> tensors = list_safetensors(source.path());
+  const std::vector<StoredTensor> tensors =
+      with_usual_names(source.settings(), list_safetensors(source.path()));
   for (const StoredTensor& tensor : tensors) {
     if (quantized.contains(tensor.name)) continue;
     writer.copy(tensor);

@@ -27,6 +27,11 @@ std::vector<KernelResult> run_cases(Checker checker) {
   check_recurrences(checker);
   check_rows(checker);
   check_choices(checker);
+  check_sparse_attention(checker);
+  check_key_rows(checker);
+  check_streams(checker);
+  check_ngrams(checker);
+  check_score_routing(checker);
   return checker.results();
 }
 

@@ -112,5 +112,10 @@ void check_attention(Checker& checker);
 void check_recurrences(Checker& checker);
 void check_rows(Checker& checker);
 void check_choices(Checker& checker);
+void check_sparse_attention(Checker& checker);
+void check_key_rows(Checker& checker);
+void check_streams(Checker& checker);
+void check_ngrams(Checker& checker);
+void check_score_routing(Checker& checker);
 
 }  // namespace keel::verify

@@ -40,7 +40,7 @@ class Sequence {
   Sequence(const Decoder& model, Device& device)
       : model_(model),
         device_(device),
-        rows_(matrix(kMaxRows, model.info().hidden)),
+        rows_(matrix(kMaxRows, model.info().residual_columns())),
         logits_(matrix(kMaxRows, model.info().vocabulary)) {
     for (const StateSpec& state : model.info().states) {
       const bool is_slot = state.kind == StateKind::slot;

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/simd/attention.h"
 #include "backends/cpu/simd/delta_rule.h"
+#include "backends/cpu/simd/key_rows.h"
 #include "backends/cpu/simd/linear.h"
 #include "backends/cpu/simd/low_rank.h"
 #include "backends/cpu/simd/rows.h"
@@ -32,6 +33,10 @@ inline constexpr Routines kRoutines{
     .convolve = convolve,
     .advance_state = advance_state,
     .multiply_by_silu = multiply_by_silu,
+    .multiply_by_sigmoid = multiply_by_sigmoid,
+    .widen_key = widen_key,
+    .score_keys = score_keys,
+    .add_keys = add_keys,
     .largest = largest,
     .weigh = weigh,
 };

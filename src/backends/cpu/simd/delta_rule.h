@@ -100,6 +100,13 @@ inline void advance_state(const ops::DeltaRule::Spec& spec, std::span<const Delt
   advance_strip(rows, keys, first, spec.value_size - first, from + first * keys, to + first * keys);
 }
 
+inline void multiply_by_sigmoid(const float* gates, int count, float* values) {
+  for (int i = 0; i < count; i += kLanes) {
+    store_first(times_sigmoid(load_first(values + i, count - i), load_first(gates + i, count - i)),
+                values + i, count - i);
+  }
+}
+
 inline void multiply_by_silu(const float* gates, int count, float* values) {
   for (int i = 0; i < count; i += kLanes) {
     const F32 gate = load_first(gates + i, count - i);

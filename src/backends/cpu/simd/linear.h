@@ -211,9 +211,9 @@ inline Pair split_gates(Vector low, Vector high) {
 }
 
 // `count` of the weight's rows are left from the Pair's first.
-[[gnu::always_inline]] inline void store_outputs(ops::Epilogue epilogue, Pair sums, float* output,
-                                                 int count) {
-  switch (epilogue) {
+[[gnu::always_inline]] inline void store_outputs(const ops::Linear::Spec& spec, Pair sums,
+                                                 float* output, int count) {
+  switch (spec.epilogue) {
     case ops::Epilogue::none: break;
     case ops::Epilogue::add:
       sums.low += load_first(output, count);
@@ -222,8 +222,10 @@ inline Pair split_gates(Vector low, Vector high) {
     case ops::Epilogue::gelu_tanh: sums = {gelu_tanh(sums.low), gelu_tanh(sums.high)}; break;
     case ops::Epilogue::gelu_erf: sums = {gelu_erf(sums.low), gelu_erf(sums.high)}; break;
     case ops::Epilogue::swiglu: {
-      const auto [gates, ups] = split_gates(sums.low, sums.high);
-      return store_first(times_sigmoid(gates, gates) * ups, output, count / 2);
+      const F32 most = splat(spec.limit.most);
+      const auto capped = [&](F32 x) { return select(x > most, most, x); };
+      const auto [gates, ups] = split_gates(capped(sums.low), capped(sums.high));
+      return store_first(times_sigmoid(gates, gates) * max(-most, ups), output, count / 2);
     }
   }
   store_first(sums.low, output, count);
@@ -263,7 +265,7 @@ inline void multiply_band(const ops::Linear::Spec& spec, const ops::Linear::Args
   });
 
   for (int row = 0; row < block.rows; ++row) {
-    store_outputs(spec.epilogue, {sums[row].low, sums[row].high},
+    store_outputs(spec, {sums[row].low, sums[row].high},
                   args.output.row<float>(block.first_row + row) + column, count);
   }
 }

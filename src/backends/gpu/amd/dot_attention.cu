@@ -189,7 +189,6 @@ template <ops::Lane kLane>
 std::string_view objection(const Attention::Spec& spec, ops::Lane lane) {
   const ops::HeadShape& heads = spec.heads;
   if (lane != kLane) return ops::kOtherLane;
-  if (spec.kind == ops::AttentionKind::indexed) return "no indexed attention";
   if (spec.served == DType::f32) return "needs a 16-bit dtype";
   if (heads.is_coded() || heads.cache != spec.served) return "needs a cache of the served dtype";
   const bool fits = heads.head_size % kPieceValues == 0 && heads.head_size <= 4 * kAttentionThreads;

@@ -120,7 +120,10 @@ __global__ void __launch_bounds__(kChunkThreads) gate(const __grid_constant__ Ch
     const float scale =
         fast_reciprocal_root(sum_of_squares(values) / kDeltaSize + spec.epsilon * kDeltaSize);
     KEEL_UNROLL
-    for (int i = 0; i < 4; ++i) values[i] *= gains[i] * silu(widen(gates[row].at[i]));
+    for (int i = 0; i < 4; ++i) {
+      const float gate = widen(gates[row].at[i]);
+      values[i] *= gains[i] * ((spec.sigmoid_gate ? 1 : gate) * sigmoid(gate));
+    }
     if (row < rows) store_four<kAligned>(head.output(first + row) + first_column(), values, scale);
   }
 }

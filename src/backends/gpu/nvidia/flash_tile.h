@@ -330,7 +330,6 @@ inline std::string_view attention_objection(const Gpu& gpu, const ops::Attention
   if (spec.served == DType::f32) return "needs a 16-bit dtype";
   if (!spec.heads.is_coded() && spec.heads.cache != spec.served)
     return "cache and activations differ in type";
-  if (spec.kind == ops::AttentionKind::indexed) return "no indexed attention";
   bool known = false;
   visit_head_types(spec, [&](auto, auto size) { known = size == spec.heads.head_size; });
   return known ? "" : "needs heads of 32, 64, 80, 128 or 256";

@@ -96,7 +96,6 @@ void run(Gpu& gpu, const Attention::Spec& spec, const Attention::Args& args, voi
 }
 
 std::string_view objection(const Attention::Spec& spec, ops::Lane) {
-  if (spec.kind == ops::AttentionKind::indexed) return "no indexed attention";
   return spec.heads.head_size > kMaxHeadSize ? "heads are wider than 512" : "";
 }
 

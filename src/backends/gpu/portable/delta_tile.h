@@ -91,7 +91,9 @@ class Channel {
     for (int i = 0; i < kMaxTaps; ++i) {
       if (i + tile.spec.taps >= kMaxTaps) sum = fmaf(taps_[i], widen(inputs_[row + i]), sum);
     }
-    tile.q(row)[number_] = silu(convolved_ ? sum : widen(input)) * (convolved_ ? 1 : taps_[0]);
+    const float x = convolved_ ? sum : widen(input);
+    tile.q(row)[number_] =
+        (convolved_ || !tile.spec.sigmoid_gate ? x : 1) * sigmoid(x) * (convolved_ ? 1 : taps_[0]);
     if (convolved_ && window.places[row] >= 0) kept_[window.places[row]] = input;
   }
 

@@ -95,7 +95,8 @@ struct Layout {
   static ops::Linear::Spec up_of(const Experts::Spec& spec) {
     return {.weight = {spec.up_format, 2 * spec.inner, spec.hidden},
             .served = spec.served,
-            .epilogue = ops::Epilogue::swiglu};
+            .epilogue = ops::Epilogue::swiglu,
+            .limit = spec.limit};
   }
 
   std::size_t picks, held;

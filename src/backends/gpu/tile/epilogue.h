@@ -33,12 +33,14 @@ struct LinearOutput {
   const float* bias;
   ops::Epilogue epilogue;
   int weight_rows;
+  ops::GateLimit limit;
 
   LinearOutput(const ops::Linear::Spec& spec, const ops::Linear::Args& args)
       : matrix(args.output),
         bias(spec.has_bias ? args.bias : nullptr),
         epilogue(spec.epilogue),
-        weight_rows(spec.weight.rows) {}
+        weight_rows(spec.weight.rows),
+        limit(spec.limit) {}
 
   // T is the served type, which the output has unless it is fp32.
   template <class T, int kTiles>
@@ -61,7 +63,7 @@ struct LinearOutput {
     }
   }
 
-  // The bias, and an activation that takes one sum. `row` is the lane's upper one.
+  // The bias, and what of an activation takes one sum. `row` is the lane's upper one.
   template <int kTiles>
   __device__ __forceinline__ void activate(float (&sums)[kTiles][4], int row) const {
     if (bias != nullptr) {
@@ -76,6 +78,12 @@ struct LinearOutput {
     } else if (epilogue == ops::Epilogue::gelu_erf) {
       KEEL_UNROLL
       for (int i = 0; i < 4 * kTiles; ++i) sums[i / 4][i % 4] = gelu_erf(sums[i / 4][i % 4]);
+    } else if (limit.most < INFINITY) {
+      KEEL_UNROLL
+      for (int i = 0; i < 4 * kTiles; ++i) {
+        float& sum = sums[i / 4][i % 4];
+        sum = i % 4 < 2 ? limit.of_gate(sum) : limit.of_up(sum);
+      }
     }
   }
 

@@ -1,0 +1,20 @@
+#include "ops/stream_gates.h"
+
+#include <fmt/core.h>
+
+namespace keel::ops {
+
+std::string StreamGates::describe(const Spec& spec) {
+  return fmt::format("{} {}{}", spec.streams,
+                     spec.rank > 0 ? fmt::format("of rank {}", spec.rank) : "mixed",
+                     spec.writes ? "" : " (read)");
+}
+
+void StreamGates::twin_row(const Spec& spec, const Args& args, int row) {
+  const float* logits = args.logits.row<float>(row);
+  for (int i = 0; i < spec.rank; ++i)
+    set(args.inner, row, i, logits[i] / (1 + std::exp(-logits[i])));
+  args.weights[row] = weigh(spec, args, row);
+}
+
+}  // namespace keel::ops
