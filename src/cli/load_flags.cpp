@@ -37,7 +37,7 @@ void declare_model(const Flags& flags, LoadOptions& options) {
                 check_template_arguments(Field(options.template_defaults.get(), "it"));
               });
   flags.value("--tool-call-parser", "NAME",
-              "hermes, qwen3_xml, llama3_json or mistral (default: as the template has it)",
+              "hermes, qwen3_xml, llama3_json, mistral or deepseek_v4 (default: the template's)",
               [&](Text text) { options.style.set_call_parser(text); });
   flags.value("--reasoning-parser", "NAME",
               "qwen3, deepseek_r1, mistral or none (default: as the template has it)",

@@ -3,7 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/config.h"
+#include "text/deepseek_template.h"
 #include "text/jinja/budget.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/strings.h"
@@ -209,6 +212,19 @@ void take_special_tokens(const Value& config, Dict& tokens) {
   }
 }
 
+void take_deepseek_template(const Checkpoint& checkpoint, Sources& sources) {
+  const DeepseekWording wording = read_deepseek_wording(checkpoint.read_text(kDeepseekEncoder));
+  if (!wording.is_published) {
+    log::info("{} is missing or of another form, so tools are introduced in Keel's own words",
+              kDeepseekEncoder);
+  }
+  sources.usual = {"Keel's own for DeepSeek-V4", std::string(kDeepseekTemplate)};
+  sources.special_tokens.insert(sources.special_tokens.end(),
+                                {{"before_schemas", wording.before_schemas},
+                                 {"after_schemas", wording.after_schemas},
+                                 {"greatest_effort", wording.greatest_effort}});
+}
+
 Sources folder_sources(const Checkpoint& checkpoint, bool with_templates) {
   Sources sources;
   const Value config = read_json(checkpoint, "tokenizer_config.json");
@@ -233,6 +249,8 @@ Sources folder_sources(const Checkpoint& checkpoint, bool with_templates) {
     take_templates(member(read_json(checkpoint, "chat_template.json"), "chat_template"),
                    "chat_template.json", sources);
   }
+  if (sources.empty() && checkpoint.settings().text("model_type", "") == "deepseek_v4")
+    take_deepseek_template(checkpoint, sources);
   return sources;
 }
 

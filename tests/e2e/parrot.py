@@ -13,6 +13,7 @@ import tokenizers
 DISTANCE = 400
 END = "<|end|>"
 SPECIAL = [END, "<|pad|>", "[TOOL_CALLS]", "[ARGS]", "<|python_tag|>", "[THINK]", "[/THINK]"]
+SPECIAL += ["｜DSML｜"]
 ADDED = ["<tool_call>", "</tool_call>", "<think>", "</think>"]
 WIDTH = 128
 THETA = 10000.0
@@ -120,6 +121,15 @@ TEMPLATES = {
         "{% if enable_thinking %}{% if reasoning_effort is defined %}"
         "{{ {'low': 'L', 'xhigh': 'X'}[reasoning_effort] or raise_exception('bad effort') }}"
         "{% endif %}<think>{% else %}<think></think>{% endif %}",
+    ),
+    "deepseek_v4": template(
+        "<｜DSML｜tool_calls>"
+        + each_call(
+            '<｜DSML｜invoke name="{{ f.name }}">{% for key, value in f.arguments.items() %}'
+            '<｜DSML｜parameter name="{{ key }}" string="true">{{ value }}</｜DSML｜parameter>'
+            "{% endfor %}</｜DSML｜invoke>"
+        )
+        + "</｜DSML｜tool_calls>"
     ),
     "llama3_json": template(
         "{% if m.tool_calls | length > 1 %}{{ raise_exception('one call only') }}{% endif %}"

@@ -58,6 +58,7 @@ def test_parallel_calls(parrot, form):
 def test_what_only_looks_like_a_call_is_content(parrot, form):
     server, call = parrot(form), spell(form, NORTH)
     broken = call.replace("</function>", "?") if form == "qwen3_xml" else call.replace(",", ",,")
+    broken = broken.replace('string="false"', "?")
     for text in (spell(form, NORTH, name="wind"), broken):
         assert answer(server, script(form, text), tools=[TIDE]) == (None, text, [], "stop")
     start = call[: call.index("north")]

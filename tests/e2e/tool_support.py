@@ -64,6 +64,18 @@ def spell(form, *calls, name="tide"):
             + "</function>\n</tool_call>"
             for each in calls
         )
+    if form == "deepseek_v4":
+        invokes = "".join(
+            f'<｜DSML｜invoke name="{name}">\n'
+            + "".join(
+                f'<｜DSML｜parameter name="{key}" string="{json.dumps(isinstance(value, str))}">'
+                f"{value}</｜DSML｜parameter>\n"
+                for key, value in each.items()
+            )
+            + "</｜DSML｜invoke>\n"
+            for each in calls
+        )
+        return f"<｜DSML｜tool_calls>\n{invokes}</｜DSML｜tool_calls>"
     if form == "llama3_json":
         return "; ".join(json.dumps({"name": name, "parameters": each}) for each in calls)
     if form == "mistral (a list)":

@@ -17,7 +17,7 @@ namespace {
 using Parts = std::vector<Part>;
 using enum CallSyntax;
 
-constexpr CallSyntax kSyntaxes[] = {hermes, qwen_xml, llama3, mistral_list, mistral_args};
+constexpr CallSyntax kSyntaxes[] = {hermes, qwen_xml, llama3, mistral_list, mistral_args, dsml};
 const std::string kNorth = R"({"port": "north"})";
 const std::string kAwkward =
     R"({"port": "é \"}] </tool_call> [TOOL_CALLS] </think>", "days": 1.50})";
@@ -102,7 +102,9 @@ TEST(ReplyParser, SplitsReasoningContentAndParallelCalls) {
 TEST(ReplyParser, ACallThatIsCutOffIsText) {
   for (const CallSyntax syntax : kSyntaxes) {
     const std::string call = write_calls(syntax, {{"tide", kNorth}});
-    const std::size_t closer = call.ends_with("</tool_call>") ? 13 : 0;
+    const std::size_t closer = call.ends_with("</tool_call>") ? 13
+                               : syntax == dsml               ? frame_of_run(dsml).after.size()
+                                                              : 0;
     for (std::size_t size = 1; size < call.size() - closer; ++size) {
       const std::string text = call.substr(0, size);
       EXPECT_EQ(parse_pieces(rules_for(syntax), {text}), Parts{said(text)});
@@ -123,7 +125,7 @@ TEST(ReplyParser, WhatOnlyLooksLikeACallIsText) {
       {mistral_args, "[TOOL_CALLS]tide[ARGS]north"}};
   for (const CallSyntax syntax : kSyntaxes) {
     cases.emplace_back(syntax, write_calls(syntax, {{"wind", kNorth}}));
-    if (syntax == qwen_xml) continue;
+    if (is_xml(syntax)) continue;
     cases.emplace_back(syntax, write_calls(syntax, {{"tide", R"({"port": 1,})"}}));
     cases.emplace_back(syntax, write_calls(syntax, {{"tide", "{'port': 'é'}"}}));
   }
@@ -133,11 +135,24 @@ TEST(ReplyParser, WhatOnlyLooksLikeACallIsText) {
 }
 
 TEST(ReplyParser, ATrueCallMayFollowAFalseStart) {
-  for (const CallSyntax syntax : {hermes, qwen_xml, mistral_args}) {
+  for (const CallSyntax syntax : {hermes, qwen_xml, mistral_args, dsml}) {
     const std::string opener(markers_of(syntax).open);
     EXPECT_EQ(parse(rules_for(syntax), opener + write_calls(syntax, {{"tide", kNorth}})),
               (Parts{said(opener), tide(kNorth)}));
   }
+}
+
+TEST(ReplyParser, DsmlValuesSayWhetherTheyAreStrings) {
+  const auto call = [](const std::string& kind, const std::string& text) {
+    return "<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"tide\">\n<｜DSML｜parameter name=\"days\" "
+           "string=\"" +
+           kind + "\">" + text + "</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>";
+  };
+  const Rules rules = rules_for(dsml);
+  EXPECT_EQ(parse(rules, call("true", " 5\n")), Parts{tide(R"({"days": " 5\n"})")});
+  EXPECT_EQ(parse(rules, call("false", " [5]\n")), Parts{tide(R"({"days": [5]})")});
+  EXPECT_EQ(parse(rules, call("false", "five")), Parts{tide(R"({"days": "five"})")});
+  EXPECT_EQ(parse(rules, call("maybe", "5")), Parts{said(call("maybe", "5"))});
 }
 
 TEST(ReplyParser, XmlValuesTakeTheTypesOfTheSchema) {

@@ -22,5 +22,6 @@ class CallReader {
 // `tools` must outlive the reader. A call to any other is text.
 std::unique_ptr<CallReader> read_json_call(CallSyntax syntax, const std::vector<Tool>& tools);
 std::unique_ptr<CallReader> read_xml_call(const std::vector<Tool>& tools);
+std::unique_ptr<CallReader> read_dsml_call(const std::vector<Tool>& tools);
 
 }  // namespace keel::reply

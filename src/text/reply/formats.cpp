@@ -23,7 +23,7 @@ TextFormat any_call(const Rules& rules) {
     const CallFrame frame = frame_of_call(*rules.syntax, tool.name);
     calls.push_back(TextFormat::sequence(
         {TextFormat::literal(frame.before),
-         rules.syntax == CallSyntax::qwen_xml ? xml_parameters(tool) : json_arguments(tool),
+         is_xml(*rules.syntax) ? xml_parameters(*rules.syntax, tool) : json_arguments(tool),
          TextFormat::literal(frame.after)}));
   }
   return TextFormat::one_of(std::move(calls));
@@ -31,14 +31,18 @@ TextFormat any_call(const Rules& rules) {
 
 // Any text that lacks `marker`, whose first character does not come again in it.
 TextFormat text_without(std::string_view marker) {
-  const auto code = [](char letter) { return fmt::format("\\x{:02x}", letter); };
-  const std::string first = code(marker.front());
+  std::vector<std::string> letters;  // as a pattern has them
+  for (const char byte : marker) {
+    if ((byte & 0xc0) != 0x80) letters.emplace_back();
+    letters.back() += (byte & 0x80) != 0 ? std::string(1, byte) : fmt::format("\\x{:02x}", byte);
+  }
+  const std::string first = letters.front();
   std::string cut_short;  // what may follow the first character: less than the rest,
   std::string astray;     // or some of the rest and then something else
-  for (const char letter : marker.substr(1) | std::views::reverse) {
-    const std::string other = fmt::format("[^{}{}]", first, code(letter));
-    if (!astray.empty()) cut_short = fmt::format("(?:{}{})?", code(letter), cut_short);
-    astray = astray.empty() ? other : fmt::format("(?:{}|{}{})", other, code(letter), astray);
+  for (const std::string& letter : letters | std::views::drop(1) | std::views::reverse) {
+    const std::string other = fmt::format("[^{}{}]", first, letter);
+    if (!astray.empty()) cut_short = fmt::format("(?:{}{})?", letter, cut_short);
+    astray = astray.empty() ? other : fmt::format("(?:{}|{}{})", other, letter, astray);
   }
   return matching(
       fmt::format("(?:[^{0}]|(?:{0}{1})*{0}{2})*(?:{0}{1})*", first, cut_short, astray));
@@ -55,6 +59,8 @@ TextFormat only_calls(const Rules& rules) {
   } else if (syntax == CallSyntax::mistral_list) {
     // SentencePiece vocabularies have a space here.
     run = {TextFormat::literal(std::string(markers_of(syntax).open)), matching(" ?\\[")};
+  } else if (syntax == CallSyntax::dsml) {
+    run = {matching("\\n{0,2}"), TextFormat::literal(frame_of_run(syntax).before)};
   }
   run.push_back(call);
   if (!rules.one_call) {

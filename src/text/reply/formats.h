@@ -17,7 +17,7 @@ TextFormat text_or_calls(const Rules& rules);
 TextFormat after_reasoning(const Rules& rules, TextFormat answer);
 
 // The parameters of a call in Qwen's XML.
-TextFormat xml_parameters(const Tool& tool);
+TextFormat xml_parameters(CallSyntax syntax, const Tool& tool);
 
 inline TextFormat maybe(TextFormat part) {
   return TextFormat::one_of({TextFormat::literal(""), std::move(part)});

@@ -48,6 +48,8 @@ std::vector<std::string_view> Parser::awaited() const {
       std::ranges::none_of(rules_.tools, &Tool::enforced)) {
     markers.push_back(kFunctionOpen);
   }
+  if (rules_.syntax == CallSyntax::dsml && state_ == State::after_call)
+    markers.push_back(kDsmlInvoke.open);
   return markers;
 }
 
@@ -76,6 +78,7 @@ void Parser::take_marker(const std::string& marker) {
   const Markers call = markers_of(*rules_.syntax);
   if (marker == call.close) return blanks_.clear();
   reader_ = rules_.syntax == CallSyntax::qwen_xml ? read_xml_call(rules_.tools)
+            : rules_.syntax == CallSyntax::dsml   ? read_dsml_call(rules_.tools)
                                                   : read_json_call(*rules_.syntax, rules_.tools);
   held_ = marker;
   opener_size_ = marker.size();

@@ -42,7 +42,8 @@ std::optional<CallSyntax> syntax_of_chat(std::string_view chat) {
   if (contains(chat, write_calls(CallSyntax::llama3, {call}))) return CallSyntax::llama3;
   const CallSyntax mistral =
       contains(chat, kMistralArguments) ? CallSyntax::mistral_args : CallSyntax::mistral_list;
-  for (const CallSyntax syntax : {CallSyntax::hermes, CallSyntax::qwen_xml, mistral}) {
+  for (const CallSyntax syntax :
+       {CallSyntax::hermes, CallSyntax::qwen_xml, CallSyntax::dsml, mistral}) {
     const std::size_t start = chat.rfind(markers_of(syntax).open, chat.find("probe_value"));
     if (start == chat.npos) continue;
     const Rules rules{.syntax = syntax, .tools = {{call.name, std::make_shared<Json>()}}};
@@ -95,9 +96,10 @@ void find_marker_tokens(const Tokenizer& tokenizer, Style& style) {
   std::vector<std::string_view> markers;
   if (style.syntax) {
     const Markers call = markers_of(*style.syntax);
-    markers = {call.open,     call.close,     kMistralArguments, kMistralId,
-               kFunctionOpen, kFunctionClose, kParameterOpen,    kParameterClose};
-    const std::vector<Token> opener = tokenizer.encode(call.open, false);
+    markers = {call.open,      call.close,     kMistralArguments, kMistralId, kFunctionOpen,
+               kFunctionClose, kParameterOpen, kParameterClose,   kDsml};
+    const std::vector<Token> opener =
+        tokenizer.encode(style.syntax == CallSyntax::dsml ? kDsml : call.open, false);
     if (opener.size() == 1) style.call_token = opener.front();
   }
   if (style.thinking) {
@@ -117,6 +119,7 @@ std::string_view name_of(CallSyntax syntax) {
   switch (syntax) {
     case CallSyntax::hermes: return "hermes";
     case CallSyntax::qwen_xml: return "qwen3_xml";
+    case CallSyntax::dsml: return "deepseek_v4";
     case CallSyntax::llama3: return "llama3_json";
     case CallSyntax::mistral_list: return "mistral (a list)";
     case CallSyntax::mistral_args: break;
@@ -145,18 +148,22 @@ void StyleChoice::set_call_parser(std::string_view name) {
   constexpr std::pair<std::string_view, CallSyntax> kParsers[] = {
       {"hermes", CallSyntax::hermes},      {"qwen3_coder", CallSyntax::qwen_xml},
       {"qwen3_xml", CallSyntax::qwen_xml}, {"llama3_json", CallSyntax::llama3},
-      {"llama4_json", CallSyntax::llama3}, {"mistral", CallSyntax::mistral_list}};
+      {"llama4_json", CallSyntax::llama3}, {"mistral", CallSyntax::mistral_list},
+      {"deepseek_v4", CallSyntax::dsml}};
   for (const auto& [known, meant] : kParsers) {
     if (name != known) continue;
     syntax = meant;
     return;
   }
-  fail("it must be hermes, qwen3_coder, qwen3_xml, llama3_json, llama4_json or mistral");
+  fail(
+      "it must be hermes, qwen3_coder, qwen3_xml, llama3_json, llama4_json, mistral or "
+      "deepseek_v4");
 }
 
 void StyleChoice::set_reasoning_parser(std::string_view name) {
-  require(name == "qwen3" || name == "deepseek_r1" || name == "mistral" || name == "none",
-          "it must be qwen3, deepseek_r1, mistral or none");
+  require(name == "qwen3" || name == "deepseek_r1" || name == "deepseek_v4" || name == "mistral" ||
+              name == "none",
+          "it must be qwen3, deepseek_r1, deepseek_v4, mistral or none");
   never_thinks = name == "none";
   thinking = name == "mistral" ? kThinkBrackets : kThinkTags;
 }

@@ -9,11 +9,15 @@
 namespace keel::reply {
 namespace {
 
-std::string as_parameters(std::string_view arguments) {
+std::string as_parameters(CallSyntax syntax, std::string_view arguments) {
   std::string text;
   for (const auto& [key, value] : members_of(arguments)) {
-    text += fmt::format("{}{}>\n{}\n{}\n", kParameterOpen, key,
-                        unquote(value).value_or(std::string(value)), kParameterClose);
+    const std::string bare = unquote(value).value_or(std::string(value));
+    text += syntax == CallSyntax::dsml
+                ? fmt::format("{}{}{}{}{}\n", kDsmlParameter.open, key,
+                              value.starts_with('"') ? kDsmlString : kDsmlJson, bare,
+                              kDsmlParameter.close)
+                : fmt::format("{}{}>\n{}\n{}\n", kParameterOpen, key, bare, kParameterClose);
   }
   return text;
 }
@@ -33,6 +37,8 @@ CallFrame frame_of_call(CallSyntax syntax, std::string_view name) {
     case CallSyntax::hermes: return {"<tool_call>\n" + head("arguments"), "}\n</tool_call>"};
     case CallSyntax::qwen_xml:
       return {fmt::format("<tool_call>\n<function={}>\n", name), "</function>\n</tool_call>"};
+    case CallSyntax::dsml:
+      return {fmt::format("{}{}\">\n", kDsmlInvoke.open, name), std::string(kDsmlInvoke.close)};
     case CallSyntax::llama3: return {head("parameters"), "}"};
     case CallSyntax::mistral_list: return {head("arguments"), "}"};
     case CallSyntax::mistral_args: break;
@@ -41,6 +47,8 @@ CallFrame frame_of_call(CallSyntax syntax, std::string_view name) {
 }
 
 CallFrame frame_of_run(CallSyntax syntax) {
+  if (const auto [open, close] = markers_of(syntax); syntax == CallSyntax::dsml)
+    return {fmt::format("{}\n", open), fmt::format("\n{}", close)};
   return syntax == CallSyntax::mistral_list ? CallFrame{"[TOOL_CALLS][", "]"} : CallFrame{};
 }
 
@@ -57,7 +65,7 @@ std::string write_calls(CallSyntax syntax, const std::vector<ToolCall>& calls) {
     if (&call != &calls.front()) text += between_calls(syntax);
     const CallFrame frame = frame_of_call(syntax, call.name);
     text += frame.before;
-    text += syntax == CallSyntax::qwen_xml ? as_parameters(call.arguments) : call.arguments;
+    text += is_xml(syntax) ? as_parameters(syntax, call.arguments) : call.arguments;
     text += frame.after;
   }
   return text + run.after;

@@ -16,6 +16,7 @@ enum class CallSyntax {
   llama3,        // {"name": N, "parameters": A}
   mistral_list,  // [TOOL_CALLS][{"name": N, "arguments": A}]
   mistral_args,  // [TOOL_CALLS]N[ARGS]A
+  dsml,          // as qwen_xml, with tags of its own that say which values are strings
 };
 
 struct Markers {
@@ -33,15 +34,27 @@ inline constexpr std::string_view kParameterClose = "</parameter>";
 inline constexpr std::string_view kMistralArguments = "[ARGS]";
 inline constexpr std::string_view kMistralId = "[CALL_ID]";
 
+// DeepSeek's tags all have this token. A name in quotes follows those that open.
+inline constexpr std::string_view kDsml = "｜DSML｜";
+inline constexpr Markers kDsmlInvoke{"<｜DSML｜invoke name=\"", "</｜DSML｜invoke>"};
+inline constexpr Markers kDsmlParameter{"<｜DSML｜parameter name=\"", "</｜DSML｜parameter>"};
+inline constexpr std::string_view kDsmlString = R"(" string="true">)";
+inline constexpr std::string_view kDsmlJson = R"(" string="false">)";
+
 inline constexpr std::size_t kLongestName = 256;
 
 constexpr bool is_mistral(CallSyntax syntax) {
   return syntax == CallSyntax::mistral_list || syntax == CallSyntax::mistral_args;
 }
 
+constexpr bool is_xml(CallSyntax syntax) {
+  return syntax == CallSyntax::qwen_xml || syntax == CallSyntax::dsml;
+}
+
 constexpr Markers markers_of(CallSyntax syntax) {
   if (is_mistral(syntax)) return {"[TOOL_CALLS]", ""};
   if (syntax == CallSyntax::llama3) return {"<|python_tag|>", ";"};
+  if (syntax == CallSyntax::dsml) return {"<｜DSML｜tool_calls>", "</｜DSML｜tool_calls>"};
   return {"<tool_call>", "</tool_call>"};
 }
 

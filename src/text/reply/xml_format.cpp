@@ -14,9 +14,26 @@ constexpr std::size_t kMostCopiedBytes = 1 << 20;
 
 TextFormat bare_string() { return {TextFormat::Kind::until, std::string(kParameterClose)}; }
 
+TextFormat dsml_value(std::string_view kind, TextFormat value) {
+  return TextFormat::sequence({TextFormat::literal(std::string(kind)), std::move(value),
+                               TextFormat::literal(std::string(kDsmlParameter.close))});
+}
+
+TextFormat any_dsml_string() {
+  return TextFormat::sequence({TextFormat::literal(std::string(kDsmlString)),
+                               {TextFormat::Kind::until, std::string(kDsmlParameter.close)}});
+}
+
+TextFormat dsml_parameter(TextFormat name, std::vector<TextFormat> values) {
+  return TextFormat::sequence({TextFormat::literal(std::string(kDsmlParameter.open)),
+                               std::move(name), TextFormat::one_of(std::move(values)),
+                               TextFormat::literal("\n")});
+}
+
 class XmlFormat {
  public:
-  explicit XmlFormat(const Tool& tool) : tool_(tool), root_(*tool.parameters) {}
+  XmlFormat(CallSyntax syntax, const Tool& tool)
+      : syntax_(syntax), tool_(tool), root_(*tool.parameters) {}
 
   TextFormat parameters() {
     check_keywords();
@@ -54,11 +71,27 @@ class XmlFormat {
   }
 
   TextFormat parameter(const std::string& key, const Json& schema) {
-    if (key.size() > kLongestName || key.find_first_of(">\n") != key.npos) {
-      reject("properties", "a name is too long, or has > or a line break");
+    const char name_end = syntax_ == CallSyntax::dsml ? '"' : '>';
+    if (key.size() > kLongestName || key.find_first_of({name_end, '\n'}) != key.npos) {
+      reject("properties", fmt::format("a name is too long, or has {} or a line break", name_end));
     }
+    if (syntax_ == CallSyntax::dsml)
+      return dsml_parameter(TextFormat::literal(key), dsml_values(key, schema));
     return TextFormat::sequence({TextFormat::literal(fmt::format("{}{}>\n", kParameterOpen, key)),
                                  closed_value(schema), TextFormat::literal("\n")});
+  }
+
+  std::vector<TextFormat> dsml_values(const std::string& key, const Json& schema) {
+    const BareValues bare = bare_values(root_, schema).value_or(BareValues());
+    std::vector<TextFormat> values;
+    if (bare.any_string) values.push_back(any_dsml_string());
+    for (const std::string& text : bare.texts) {
+      const bool is_null = text == "null" && value_as_json(tool_, key, text) == text;
+      values.push_back(dsml_value(is_null ? kDsmlJson : kDsmlString, TextFormat::literal(text)));
+    }
+    if (!values.empty()) return values;
+    return {dsml_value(kDsmlJson,
+                       {TextFormat::Kind::json_schema, standing_alone(schema), {}, tool_.field})};
   }
 
   TextFormat closed_value(const Json& schema) {
@@ -101,6 +134,7 @@ class XmlFormat {
     return found;
   }
 
+  CallSyntax syntax_;
   const Tool& tool_;
   const Json& root_;
   std::size_t copied_bytes_ = 0;
@@ -108,8 +142,18 @@ class XmlFormat {
 
 }  // namespace
 
-TextFormat xml_parameters(const Tool& tool) {
-  if (tool.enforced) return XmlFormat(tool).parameters();
+TextFormat xml_parameters(CallSyntax syntax, const Tool& tool) {
+  if (syntax == CallSyntax::dsml) {
+    const TextFormat any = dsml_parameter(
+        {TextFormat::Kind::regex, R"([^"\n]+)"},
+        {any_dsml_string(), dsml_value(kDsmlJson, {TextFormat::Kind::json_schema, "true"})});
+    // A call with no parameters has an empty line.
+    return TextFormat::sequence({tool.enforced
+                                     ? XmlFormat(syntax, tool).parameters()
+                                     : TextFormat{TextFormat::Kind::any_number, {}, {any}},
+                                 maybe(TextFormat::literal("\n"))});
+  }
+  if (tool.enforced) return XmlFormat(syntax, tool).parameters();
   const TextFormat any = TextFormat::sequence({TextFormat::literal(std::string(kParameterOpen)),
                                                {TextFormat::Kind::regex, R"([^>\n]+>\n)"},
                                                bare_string(),

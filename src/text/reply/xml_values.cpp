@@ -79,7 +79,8 @@ class SchemaSurvey {
     if (value.is_string() && !afford(value.get_ref<const std::string&>().size())) return;
     const std::string text = value.is_string() ? value.get<std::string>() : "null";
     const bool plain = value.is_string() || (value.is_null() && !typed);
-    if (!plain || text.find(kParameterClose) != text.npos) bare.reset();
+    if (!plain || text.find(kParameterClose) != text.npos || text.find(kDsml) != text.npos)
+      bare.reset();
     if (bare) bare->texts.push_back(text);
   }
 

@@ -41,7 +41,7 @@ void model_reply(std::string_view input) {
   const std::shared_ptr<const Json> schema = parse_json(cut_section(input));
   require(schema->is_object(), "a tool's schema is an object");
   for (const bool enforced : {false, true}) {
-    for (const reply::CallSyntax syntax : {hermes, llama3, mistral_args, qwen_xml}) {
+    for (const reply::CallSyntax syntax : {hermes, llama3, mistral_args, qwen_xml, dsml}) {
       const reply::Rules rules{
           .thinking = reply::kThinkTags, .syntax = syntax, .tools = {{"f", schema, enforced}}};
       check_reply(rules, input);
