@@ -6,11 +6,10 @@ namespace keel::layers {
 namespace {
 
 // An error here would reach every stream, so these are never quantized.
-Linear::Spec projection_of(Loader& load, const HyperConnection::Spec& spec, int logits) {
+Linear::Spec projection_of(const HyperConnection::Spec& spec, int logits) {
   Linear::Spec projection{
       .inputs = spec.streams.columns(), .stays_float = true, .float_output = true};
   if (spec.rank == 0) {
-    projection.norm = Norm(load, spec.norm_epsilon, projection.inputs);
     projection.parts = {{spec.prefix + "fn", logits}};
     projection.weight_suffix = "";
     return projection;
@@ -24,13 +23,14 @@ Linear::Spec projection_of(Loader& load, const HyperConnection::Spec& spec, int 
 }  // namespace
 
 HyperConnection::HyperConnection(Loader& load, const Spec& spec)
-    : write_(load.select<ops::StreamWrite>({spec.streams, spec.norm_epsilon})),
+    : write_(load.select<ops::StreamWrite>({spec.streams, spec.norm_epsilon, spec.rank > 0})),
       weigh_(load.select<ops::StreamGates>(
           {spec.streams.count, spec.writes, spec.rank, spec.rounds, spec.epsilon})),
       read_(load.select<ops::StreamRead>({spec.streams, spec.rank > 0})),
-      project_(load, projection_of(load, spec, weigh_.spec().logits())),
+      project_(load, projection_of(spec, weigh_.spec().logits())),
       logits_(load.aligned_rows("stream logits", project_.outputs())),
       weights_(load.array<ops::StreamWeights>("stream weights", load.max_rows())),
+      normed_(load.rows("normed streams", spec.streams.columns(), load.activation_dtype())),
       input_(load.rows("block input", spec.streams.hidden,
                        spec.rank > 0 && spec.writes ? load.activation_dtype() : DType::f32)),
       output_(load.rows("block output", spec.streams.hidden, DType::f32)) {
@@ -44,24 +44,17 @@ HyperConnection::HyperConnection(Loader& load, const Spec& spec)
   expand_.emplace(load, Linear::Spec{.inputs = spec.rank,
                                      .parts = {{spec.prefix + "input_mix_weight_up", columns}},
                                      .stays_float = true});
-  normed_ = load.rows("normed streams", columns, load.activation_dtype());
   inner_ = load.rows("stream inner", spec.rank, load.activation_dtype());
   gates_ = load.rows("stream gates", columns, load.activation_dtype());
 }
 
 Matrix HyperConnection::read(const Step& step, Matrix streams, Pending pending) const {
   const int rows = step.batch.rows;
-  streams = streams.top(rows);
-  if (expand_) {
-    write_({streams, output_, pending, weights_, gain_.data(), normed_.top(rows)});
-    streams = normed_.top(rows);
-  } else {
-    settle(step, streams, pending);
-  }
-  project_(step, streams, logits_);
+  write_({streams.top(rows), output_, pending, weights_, gain_.data(), normed_.top(rows)});
+  project_(step, normed_, logits_);
   weigh_({logits_.top(rows), scales_.data(), bias_.data(), inner_, weights_});
   if (expand_) (*expand_)(step, inner_, gates_);
-  read_({streams, gates_, input_, weights_, output_});
+  read_({(expand_ ? normed_ : streams).top(rows), gates_, input_, weights_, output_});
   return input_.top(rows);
 }
 

@@ -51,13 +51,13 @@ class HyperConnection {
   Linear project_;
   Matrix logits_;
   ops::StreamWeights* weights_;
+  Matrix normed_;
   Matrix input_;
   Matrix output_;
   Vector scales_;  // these two are mHC's
   Vector bias_;
   Vector gain_;  // and the rest the gated kind's
   std::optional<Linear> expand_;
-  Matrix normed_;
   Matrix inner_;
   Matrix gates_;
 };

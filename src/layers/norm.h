@@ -19,10 +19,6 @@ class Norm {
     }
   }
 
-  // An RMS norm with no weights.
-  Norm(Loader& load, float epsilon, int width)
-      : spec_{ops::NormKind::rms, epsilon}, gain_(load.constants(std::vector<float>(width, 1))) {}
-
   const ops::NormSpec& spec() const { return spec_; }
   ops::NormWeights weights() const { return {gain_.data(), bias_.data()}; }
 

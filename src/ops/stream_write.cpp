@@ -21,12 +21,15 @@ void StreamWrite::twin_row(const Spec& spec, const Args& args, int row) {
       streams[s * hidden + i] = value;
     }
   }
-  for (int first = 0; first < count * hidden && args.normed.rows > 0; first += hidden) {
+  const int width = spec.norms_apart ? hidden : count * hidden;
+  for (int first = 0; first < count * hidden && args.normed.rows > 0; first += width) {
     double squares = 0;
-    for (int i = first; i < first + hidden; ++i) squares += double{streams[i]} * streams[i];
-    const auto scale = static_cast<float>(1 / std::sqrt(squares / hidden + spec.epsilon) / count);
-    for (int i = first; i < first + hidden; ++i)
-      set(args.normed, row, i, streams[i] * scale * args.gain[i]);
+    for (int i = first; i < first + width; ++i) squares += double{streams[i]} * streams[i];
+    const auto scale = static_cast<float>(1 / std::sqrt(squares / width + spec.epsilon));
+    for (int i = first; i < first + width; ++i) {
+      const float gain = spec.norms_apart ? args.gain[i] / static_cast<float>(count) : 1;
+      set(args.normed, row, i, streams[i] * scale * gain);
+    }
   }
 }
 

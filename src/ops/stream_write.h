@@ -18,6 +18,7 @@ struct StreamWrite : ByRows<StreamWrite> {
   struct Spec {
     Streams streams;
     float epsilon = 0;
+    bool norms_apart = true;  // otherwise one RMS norm spans all streams, with no gain
   };
 
   struct Args {
@@ -26,13 +27,15 @@ struct StreamWrite : ByRows<StreamWrite> {
     Change change;
     const StreamWeights* weights;
     const float* gain;  // for all columns
-    // If it has rows: each stream under its own RMS norm, over their count, in the activation type.
+    // If it has rows, in the activation type. Streams that are normed apart are over their count.
     Matrix normed;
 
     int rows() const { return streams.rows; }
   };
 
-  static std::string describe(const Spec& spec) { return spec.streams.name(); }
+  static std::string describe(const Spec& spec) {
+    return spec.streams.name() + (spec.norms_apart ? "" : " as one");
+  }
   static void twin_row(const Spec& spec, const Args& args, int row);
 };
 

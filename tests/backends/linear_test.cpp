@@ -39,6 +39,7 @@ constexpr LinearCase kLinearCases[] = {
     {large, 1024, 320, 70, NormKind::rms, swiglu, true},
     {large, 200, 448, 140, NormKind::none, add, true, false, 1},
     {large, 50257, 128, 2, NormKind::layer, none, false, true, 0},
+    {large, 24, 16384, 3},
 };
 
 // Their rows are the largest crowd's.
@@ -50,6 +51,7 @@ constexpr LinearCase kCrowdedCases[] = {
     {large, 1024, 14336, 0, NormKind::none, add},
     {large, 6144, 2048, 0, NormKind::rms, none, true},
     {large, 16480, 1024, 0, NormKind::rms},
+    {large, 324, 10240, 0},
 };
 
 void check_every_kernel(Rig& rig, LinearProblem& problem) {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from exl3_files import Exl3
 from parity import (
     FLOAT32_TOLERANCE,
     Mismatch,
@@ -131,6 +132,14 @@ def test_stored_constants_come_before_derived_ones(run, tmp_path):
     check_float32(run(folder), folder)
 
 
+def rename_for_deepseek(folder):
+    """transformers, too, reads experts one by one only under these names."""
+    file = folder / "model.safetensors"
+    tensors = {name: t.clone() for name, t in safetensors.torch.load_file(file).items()}
+    safetensors.torch.save_file(as_deepseek_names(tensors), file, {"format": "pt"})
+    return folder
+
+
 def test_deepseek_as_published(run, tmp_path):
     """Its own names, with FP8 blocks and MXFP4 experts."""
     blocks = Fp8(scale_name="scale", scale_type=torch.float8_e8m0fnu)
@@ -143,11 +152,20 @@ def test_deepseek_as_published(run, tmp_path):
 
     weights = one_by_one(sparse_weights(DEEPSEEK))
     folder, values = write_quantized(tmp_path, DEEPSEEK, weights, choose, blocks.config)
-    for each in folder, values:
-        file = each / "model.safetensors"
-        tensors = {name: t.clone() for name, t in safetensors.torch.load_file(file).items()}
-        safetensors.torch.save_file(as_deepseek_names(tensors), file, {"format": "pt"})
-    check_float32(run(folder, logged=["experts 8 of 256x256 mxfp4", "linear 640x256 fp8"]), values)
+    kernels = ["experts 8 of 256x256 mxfp4", "linear 640x256 fp8"]
+    check_float32(run(rename_for_deepseek(folder), logged=kernels), rename_for_deepseek(values))
+
+
+def test_exl3_keeps_the_limit_on_gates(run, tmp_path):
+    weights = one_by_one(sparse_weights(DEEPSEEK))
+    folder, values = write_quantized(
+        tmp_path,
+        DEEPSEEK,
+        weights,
+        lambda name: Exl3() if "experts." in name else None,
+        Exl3().config,
+    )
+    check_float32(run(folder, logged=["trellis 8 of"]), rename_for_deepseek(values))
 
 
 def test_deepseek_as_transformers_saves_it(run, tmp_path):

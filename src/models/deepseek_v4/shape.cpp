@@ -104,6 +104,12 @@ std::vector<bool> read_routing(const Config& config, int depth) {
   return for_layers(config, key, by_token, depth);
 }
 
+float read_mixing_epsilon(const Config& config) {
+  const double epsilon = config.positive("hc_eps", 1e-6);
+  if (epsilon < 1e-30) config.reject("hc_eps", "which is too small to divide by");
+  return static_cast<float>(epsilon);
+}
+
 ScoredMoe::Spec read_scored_experts(const Config& config, int hidden) {
   require_silu(config, "hidden_act");
   if (config.text("scoring_func", "sqrtsoftplus") != "sqrtsoftplus")
@@ -133,7 +139,7 @@ DeepseekShape::DeepseekShape(const Config& config)
       connection{.streams = read_streams(config, "hc_mult", hidden),
                  .norm_epsilon = rms.epsilon,
                  .rounds = read_size_up_to(config, "hc_sinkhorn_iters", kMostRounds, 20),
-                 .epsilon = static_cast<float>(config.positive("hc_eps", 1e-6))},
+                 .epsilon = read_mixing_epsilon(config)},
       experts(read_scored_experts(config, hidden)),
       attention(read_attention(config, hidden)),
       window_rope(read_rope_kind(config, "main", 2 * attention.rope_pairs)),

@@ -12,13 +12,13 @@ using ops::StreamWeights;
 using ops::StreamWrite;
 
 constexpr int kStreamRows = 3;
-constexpr int kWeightFloats = sizeof(StreamWeights) / sizeof(float);
+constexpr int kWeightFloats = StreamGates::kMostWeights;
 
 const StreamWeights* random_stream_weights(Workspace& space) {
   return reinterpret_cast<const StreamWeights*>(space.floats(kStreamRows * kWeightFloats, 0, 1));
 }
 
-void check_stream_writes(Checker& checker, ops::Streams shape, DType dtype) {
+void check_stream_writes(Checker& checker, ops::Streams shape, bool apart, DType dtype) {
   using enum StreamWrite::Change;
   const auto trial = [&](Workspace& space, ops::Lane, const auto& launch) {
     Outcome outcome;
@@ -33,7 +33,7 @@ void check_stream_writes(Checker& checker, ops::Streams shape, DType dtype) {
     }
     return outcome;
   };
-  checker.check<StreamWrite>({shape, 1e-6F}, rounding_of(dtype), trial);
+  checker.check<StreamWrite>({shape, 1e-6F, apart}, rounding_of(dtype), trial);
 }
 
 void check_stream_gates(Checker& checker, const StreamGates::Spec& spec, DType dtype) {
@@ -70,7 +70,7 @@ void check_streams(Checker& checker) {
   for (const DType served : kServedTypes) {
     const DType dtype = checker.activations(served);
     const ops::Streams shape = served == DType::f16 ? ops::Streams{3, 70} : ops::Streams{4, 1100};
-    check_stream_writes(checker, shape, dtype);
+    for (const bool apart : {true, false}) check_stream_writes(checker, shape, apart, dtype);
     check_stream_gates(checker, {shape.count, true, 300}, dtype);
     check_stream_reads(checker, {shape, true}, dtype);
   }

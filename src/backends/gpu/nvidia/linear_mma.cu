@@ -14,8 +14,9 @@ using ops::Linear;
 
 // Fits a consumer card, and leaves a larger one room for a second thread block.
 constexpr int kRingBytes = 97 * 1024;
-// The most shares for each band.
+// The most shares for each band, and for one of a weight that is very wide.
 constexpr int kMaxSplits = 8;
+constexpr int kMaxWideSplits = 32;
 // What a kernel asks the L2 cache for as it ends, and at most while it waits for its input.
 constexpr std::size_t kEndingBytes = 3 * kMiB;
 constexpr std::size_t kWaitingBytes = 32 * kMiB;
@@ -40,7 +41,8 @@ void start_fewest_tiles(SplitLaunch& slab) {
 // leave less to join, so they win unless they leave much of the card idle.
 Shares deal(const PackedWeight& weight, int room) {
   if (room == 0) return {weight, weight.blocks_down()};
-  const int most_splits = std::clamp(weight.blocks_across() / 4, 1, kMaxSplits);
+  const int limit = std::clamp(weight.blocks_across() / 8, kMaxSplits, kMaxWideSplits);
+  const int most_splits = std::clamp(weight.blocks_across() / 4, 1, limit);
   const int splits = std::min(room / weight.blocks_down(), most_splits);
   const int aligned = splits * weight.blocks_down();
   return {weight, splits == most_splits || 10 * aligned >= 7 * room ? aligned : room};

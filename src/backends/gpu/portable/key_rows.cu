@@ -63,7 +63,7 @@ __device__ __forceinline__ void apply_recipe(const HeadRecipe& recipe, float* va
 // The grid is rows by runs of heads, which are numbered through the kinds.
 __global__ void __launch_bounds__(kHeadTeams* kTeamLanes)
     turn_heads(const __grid_constant__ Call<TurnHeads> call) {
-  __shared__ float values[kHeadTeams][HeadRecipe::kMostValues];
+  __shared__ __attribute__((aligned(16))) float values[kHeadTeams][HeadRecipe::kMostValues];
   let_next_kernel_start();
   const auto& [spec, args] = call;
   const int row = blockIdx.x;
@@ -79,13 +79,19 @@ __global__ void __launch_bounds__(kHeadTeams* kTeamLanes)
   std::byte* target = is_real ? TurnHeads::target_of(kind, own, args.batch, row, head) : nullptr;
   bool any_are_coded = false;
   for (const TurnHeads::Kind& each : spec.kinds) any_are_coded |= each.recipe.format.coded > 0;
+  const int size = recipe.format.size;
+  const int first = thread_index() % kTeamLanes * 4;
+  if (own.gain != nullptr && 8 * first < size) prefetch_line(own.gain + 8 * first);
   await_inputs();
+  Matrix input = own.input;
+  input.data = static_cast<std::byte*>(input.data) + head * kind.stride * size_of(input.dtype);
+  Quad loaded[kTeamValues / 4];
   KEEL_UNROLL
-  for (int n = 0; n < kTeamValues; ++n) {
-    const int i = thread_index() % kTeamLanes + n * kTeamLanes;
-    if (i < recipe.format.size)
-      values[team][i] = load_value(own.input, row, head * kind.stride + i);
-  }
+  for (int n = 0; n < kTeamValues / 4; ++n)
+    loaded[n] = load_quad(input, row, first + n * 4 * kTeamLanes, size);
+  KEEL_UNROLL
+  for (int n = 0; n < kTeamValues / 4; ++n)
+    store_run(values[team] + first + n * 4 * kTeamLanes, loaded[n]);
   apply_recipe(recipe, values[team], own.gain, args.angles.row<float>(row), target, any_are_coded);
 }
 

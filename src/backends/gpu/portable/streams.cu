@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(1024)
   let_next_kernel_start();
   const auto& [spec, args] = call;
   const auto [count, hidden] = spec.streams;
-  for (int i = 32 * thread_index(); i < count * hidden && args.normed.rows > 0;
+  for (int i = 32 * thread_index(); i < count * hidden && args.gain != nullptr;
        i += 32 * block_threads())
     prefetch_line(args.gain + i);
   await_inputs();
@@ -82,13 +82,19 @@ __global__ void __launch_bounds__(1024)
     for (int s = 0; s < kMost; ++s) a.at[s] += b.at[s];
     return a;
   });
+  float all_squares = 0;
+  KEEL_UNROLL
+  for (int s = 0; s < kMost; ++s) all_squares += s < count ? squares.at[s] : 0;
   for (int column = 4 * thread_index(); column < hidden; column += 4 * block_threads()) {
     KEEL_UNROLL
     for (int s = 0; s < kMost; ++s) {
       if (s >= count) continue;
-      const float scale = 1 / sqrtf(squares.at[s] / static_cast<float>(hidden) + spec.epsilon) /
-                          static_cast<float>(count);
-      const Quad gains = load_quad(args.gain + s * hidden, column, hidden);
+      const float mean = spec.norms_apart ? squares.at[s] / static_cast<float>(hidden)
+                                          : all_squares / static_cast<float>(count * hidden);
+      const float scale =
+          1 / (sqrtf(mean + spec.epsilon) * static_cast<float>(spec.norms_apart ? count : 1));
+      const Quad gains =
+          spec.norms_apart ? load_quad(args.gain + s * hidden, column, hidden) : Quad{{1, 1, 1, 1}};
       Quad normed = column + 4 * block_threads() >= hidden
                         ? values[s]
                         : load_stream<float>(args.streams, spec.streams, s, column);
@@ -102,10 +108,16 @@ __global__ void __launch_bounds__(1024)
 // Its last thread has the weights to itself.
 __global__ void __launch_bounds__(512)
     gate_streams(const __grid_constant__ Call<StreamGates> call) {
+  __shared__ float logits[StreamGates::kMostWeights];
   begin_kernel();
   const auto& [spec, args] = call;
-  if (thread_index() + 1 == block_threads())
-    args.weights[blockIdx.x] = StreamGates::weigh(spec, args, blockIdx.x);
+  if (thread_index() < spec.logits() - spec.rank)
+    logits[thread_index()] = StreamGates::logit_of(spec, args, blockIdx.x, thread_index());
+  __syncthreads();
+  if (thread_index() + 1 == block_threads()) {
+    args.weights[blockIdx.x] =
+        StreamGates::weigh(spec, logits, [](float value) { return fast_reciprocal(value); });
+  }
   for (int i = thread_index(); i < spec.rank; i += block_threads()) {
     const float logit = args.logits.row<float>(blockIdx.x)[i];
     store_value(args.inner, blockIdx.x, i, logit * sigmoid(logit));
