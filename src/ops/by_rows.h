@@ -9,6 +9,10 @@ struct ByRows {
   static void twin(const Spec& spec, const Args& args) {
     for (int row = 0; row < args.rows(); ++row) Op::twin_row(spec, args, row);
   }
+
+ private:
+  ByRows() = default;
+  friend Op;
 };
 
 }  // namespace keel::ops

@@ -253,9 +253,10 @@ def test_a_dead_rank_ends_the_server(divided, tmp_path, is_busy):
         ("gpt2", "-tp 2", "GPT2LMHeadModel cannot be divided"),
     ],
 )
-def test_what_cannot_be_divided_is_refused(refusal, tmp_path, family, flags, words):
-    folder = write_folder(tmp_path, CONFIGS[family])
-    assert words in refusal(folder, *flags.split(), "--device", "cpu")
+def test_what_cannot_be_divided_is_refused(refusal, tmp_path, device, family, flags, words):
+    if device != "cpu":
+        pytest.skip("needs a card for each rank")
+    assert words in refusal(write_folder(tmp_path, CONFIGS[family]), *flags.split())
 
 
 def test_another_ranks_failure_is_reported_once(refusal, tmp_path, device):
