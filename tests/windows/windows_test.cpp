@@ -41,7 +41,9 @@ int count_content(int ranks, int stage_ranks, FunctionRef<bool(Rank)> body, bool
   Windows windows(*gpu, rank, {rank / stage_ranks * stage_ranks, stage_ranks}, std::move(all), "");
   const bool is_content = windows.check_and_empty(*links) && body({rank, *gpu, windows});
   const std::vector verdicts = gather_all(*links, int{is_content});
-  while (rank > 0) ::pause();
+  if (rank > 0) {
+    while (true) ::pause();
+  }
   ::munmap(memory, all_bytes);
   return static_cast<int>(std::ranges::count(verdicts, 1));
 }
