@@ -52,7 +52,7 @@ install(DIRECTORY examples DESTINATION share/doc/lib${package}-dev COMPONENT lib
 keel_install_licences(library lib${package}-dev)
 
 # What is opened at run time is recommended, since Keel starts without it.
-set(recommended "")
+set(recommended espeak-ng)
 if(KEEL_FFMPEG)
   foreach(library avformat swresample)
     file(GLOB headers ${FFMPEG_INCLUDE_DIR}/lib${library}/version*.h)

@@ -2,7 +2,8 @@ import chat from "./chat/tab.js";
 import { connect } from "./lib/server.js";
 import metrics from "./metrics/tab.js";
 import { startShell } from "./shell/shell.js";
+import speak from "./speak/tab.js";
 import transcribe from "./transcribe/tab.js";
 
-startShell([chat, transcribe, metrics]);
+startShell([chat, transcribe, speak, metrics]);
 connect();

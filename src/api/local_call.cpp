@@ -29,6 +29,7 @@ class Inbox final : public http::Responder {
     if (data != "[DONE]") put({std::string(data)});
   }
   void send_named_event(std::string_view, std::string_view data) override { send_event(data); }
+  void send_bytes(std::string_view, std::string_view bytes) override { put({std::string(bytes)}); }
   void end_events() override { send(kOk, ""); }
 
   bool abandoned() const override {

@@ -7,6 +7,7 @@
 #include "checkpoint/config.h"
 #include "checkpoint/gguf/header.h"
 #include "checkpoint/gguf/translate.h"
+#include "checkpoint/onnx/piper.h"
 #include "checkpoint/quantized/tensors.h"
 #include "checkpoint/random_tensors.h"
 #include "checkpoint/safetensors.h"
@@ -29,7 +30,7 @@ WeightFormat declared_format(const Config& whole) {
   config.reject(key, "but only float32, float16 and bfloat16 are supported");
 }
 
-// What both kinds of checkpoint hold once they are open.
+// What all kinds of checkpoint hold once they are open.
 class Opened : public Checkpoint {
  public:
   explicit Opened(std::string path) : path_(std::move(path)) {}
@@ -103,11 +104,27 @@ class GgufFile final : public Opened {
   std::shared_ptr<const Json> metadata_;
 };
 
+class PiperFile final : public Opened {
+ public:
+  PiperFile(const std::string& path, LoadFormat format) : Opened(path) {
+    onnx::PiperVoice voice = onnx::open_piper_voice(path);
+    config_ = std::move(voice.config);
+    generation_config_ = parse_json_object("{}", path);
+    tensors_ = std::move(voice.tensors);
+    if (format == LoadFormat::dummy) tensors_ = make_random_tensors(tensors_->main_format());
+  }
+
+  std::optional<std::string> read_text(std::string_view) const override { return std::nullopt; }
+  const Json* gguf_metadata() const override { return nullptr; }
+  Config settings() const override { return {*config_, path_}; }
+};
+
 }  // namespace
 
 std::unique_ptr<Checkpoint> open_checkpoint(const std::string& path, LoadFormat format) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) return std::make_unique<Folder>(path, format);
+  if (path.ends_with(".onnx")) return std::make_unique<PiperFile>(path, format);
   return std::make_unique<GgufFile>(path, format);
 }
 

@@ -14,8 +14,8 @@ class TensorStore;
 
 enum class LoadFormat { stored, dummy };
 
-// A published model on disk: a folder of safetensors or one GGUF file. Safe to read from several
-// threads.
+// A published model on disk: a folder of safetensors, one GGUF file or a Piper voice. Safe to read
+// from several threads.
 class Checkpoint {
  public:
   virtual ~Checkpoint() = default;
@@ -40,7 +40,7 @@ class Checkpoint {
   virtual const TensorStore& tensors() const = 0;
 };
 
-// `path` is a folder or a GGUF file. LoadFormat::dummy needs only the configuration.
+// `path` is a folder, a GGUF file or an ONNX file. LoadFormat::dummy needs only the configuration.
 std::unique_ptr<Checkpoint> open_checkpoint(const std::string& path, LoadFormat format);
 
 }  // namespace keel

@@ -143,6 +143,17 @@ std::vector<int> Config::indices(std::string_view key) const {
   return list->get<std::vector<int>>();
 }
 
+std::vector<std::vector<int>> Config::index_lists(std::string_view key) const {
+  if (!has(key)) return {};
+  if (!is_list(key)) reject(key, "but must be a list of lists");
+  std::vector<std::vector<int>> lists;
+  for (const Json& list : *find(key)) {
+    const Json holder = Json::object({{std::string(key), list}});
+    lists.push_back(Config(holder, origin_).indices(key));
+  }
+  return lists;
+}
+
 Config Config::section(std::string_view key) const {
   static const Json kEmpty = Json::object();
   const Json* value = find(key);

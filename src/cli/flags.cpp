@@ -87,6 +87,28 @@ void declare_transcribe(const Flags& flags, LoadOptions& load, TranscribeOptions
   flags.allow_recipes();
 }
 
+void declare_speak(const Flags& flags, LoadOptions& load, SpeakOptions& options) {
+  speech::Utterance& utterance = options.utterance;
+  flags.values("TEXT", "", "What to say, after an optional MODEL (default: standard input)",
+               each_into(options.arguments));
+  flags.value("--model", "MODEL", fmt::format("A voice model (default {})", kDefaultSpeaker),
+              text_into(load.model));
+  flags.value("--output,-o", "FILE", "Write it here (default: standard output)",
+              text_into(options.output));
+  flags.value("--response-format", "NAME",
+              fmt::format("{} (default: as the file is named, or wav)", media::kAudioFormats),
+              [&](Text text) {
+                options.format = media::audio_format_named(text);
+                require(options.format.has_value(), "must be {}", media::kAudioFormats);
+              });
+  flags.value("--voice", "NAME", "One of the model's", text_into(utterance.voice));
+  flags.value("--speed", "X", "Default 1",
+              number_into(utterance.speed, speech::kSlowest, speech::kFastest));
+  flags.value("--seed", "N", "Default 0", integer_into(utterance.seed, 0, kAnyLong));
+  declare_model(flags.under(kLoading), load);
+  flags.allow_recipes();
+}
+
 void declare_quantize(const Flags& flags, QuantizeOptions& options) {
   flags.value("MODEL", "", "A hub id or a folder of float weights", text_into(options.model));
   flags.value("OUT", "", "A new folder, in compressed-tensors' format", text_into(options.folder));

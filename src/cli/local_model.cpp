@@ -21,6 +21,10 @@ namespace {
 // Recordings that are transcribed at once: enough to fill a step, even if all are short clips.
 constexpr int kCpuRecordings = 32;
 constexpr int kGpuRecordings = 128;
+// Texts that are spoken at once, and the rows that a convolution multiplies at a time.
+constexpr int kUtterances = 128;
+constexpr int kCpuSignalRows = 1024;
+constexpr int kGpuSignalRows = 65536;
 
 std::optional<std::string> template_source(const std::optional<std::string>& flag) {
   if (!flag) return std::nullopt;
@@ -49,8 +53,8 @@ void set_up_pictures(const Checkpoint& checkpoint, const LoadOptions& options, S
   if (!model.picture_processor) review_picture_flags(options);
 }
 
-// An encoder runs each input once, whole, and keeps nothing of it.
-void review_encoder_flags(const LoadOptions& options) {
+// An encoder or a voice runs each input once, whole, and keeps nothing of it.
+void review_one_pass_flags(const LoadOptions& options) {
   const auto forbid = [&](bool given, std::string_view flag) {
     require(!given, "{} does not apply to {}, which generates no text", flag, options.model);
   };
@@ -60,7 +64,7 @@ void review_encoder_flags(const LoadOptions& options) {
          "--kv-cache-dtype");
   if (options.engine.cache_bytes || options.engine.host_cache_bytes > 0 ||
       options.engine.gpu_memory_utilization != EngineOptions().gpu_memory_utilization) {
-    log::info("an encoder keeps no cache, so the flags for its size change nothing");
+    log::info("this model keeps no cache, so the flags for its size change nothing");
   }
 }
 
@@ -71,14 +75,15 @@ std::shared_ptr<Turns> turns_on(const std::string& device) {
   return known.try_emplace(device, std::make_shared<Turns>()).first->second;
 }
 
-std::string_view use_of(Task task) {
+std::string_view use_of(Task task, Task need) {
   switch (task) {
     case Task::embed: return "keel serve and its route /v1/embeddings";
     case Task::rerank: return "keel serve and its route /v1/rerank";
     case Task::transcribe: return "keel transcribe, or keel serve";
+    case Task::speak: return "keel speak, or keel serve";
     case Task::generate: break;
   }
-  return "a Whisper model";
+  return need == Task::speak ? "a voice" : "a Whisper model";
 }
 
 }  // namespace
@@ -86,6 +91,7 @@ std::string_view use_of(Task task) {
 Task task_of(ModelKind kind) {
   if (kind == ModelKind::embedder) return Task::embed;
   if (kind == ModelKind::reranker) return Task::rerank;
+  if (kind == ModelKind::speaker) return Task::speak;
   return kind == ModelKind::transcriber ? Task::transcribe : Task::generate;
 }
 
@@ -96,8 +102,10 @@ LocalModel::LocalModel(const LoadOptions& options, std::optional<Task> need) {
   served_.task = task_of(kind_of(*checkpoint));
   if (need && need != served_.task) {
     fail("{} {}: use {}", options.model,
-         need == Task::generate ? "generates no text" : "transcribes no speech",
-         use_of(served_.task));
+         need == Task::generate ? "generates no text"
+         : need == Task::speak  ? "does not speak"
+                                : "transcribes no speech",
+         use_of(served_.task, *need));
   }
   require(options.adapters.empty() || kind_of(*checkpoint) == ModelKind::decoder,
           "--lora-modules does not apply to {}, which has an encoder", options.model);
@@ -108,6 +116,7 @@ LocalModel::LocalModel(const LoadOptions& options, std::optional<Task> need) {
   switch (served_.task) {
     case Task::generate: load_decoder(*checkpoint, options); break;
     case Task::transcribe: load_transcriber(*checkpoint, options); break;
+    case Task::speak: load_speaker(*checkpoint, options); break;
     case Task::embed:
     case Task::rerank: load_encoder(*checkpoint, options); break;
   }
@@ -200,8 +209,27 @@ void LocalModel::load_transcriber(const Checkpoint& checkpoint, const LoadOption
   served_.recordings = std::make_unique<TaskQueue>(on_host ? kCpuRecordings : kGpuRecordings);
 }
 
+void LocalModel::load_speaker(const Checkpoint& checkpoint, const LoadOptions& options) {
+  require(!options.weights.quantization, "--quantization does not apply to {}, a voice",
+          options.model);
+  review_one_pass_flags(options);
+  device_.emplace(options, kCpuSignalRows, kGpuSignalRows);
+  voice_ = load_speech_model(checkpoint, plan(), options.weights);
+  plan().allocate_scratch();
+  served_.speaker = std::make_unique<speech::Speaker>(*voice_.model, checkpoint,
+                                                      engine_options(options).supervision, plan());
+  served_.utterances = std::make_unique<TaskQueue>(kUtterances);
+  device_->log();
+  log::info("{} on {} in {}, at {} Hz", served_.names.front(), device().name(),
+            name_of(voice_.dtype), served_.speaker->sample_rate());
+  log::info("{}", engine::describe_memory({{"weights", voice_.weight_bytes},
+                                           {"arena", voice_.arena_bytes},
+                                           {"scratch", plan().scratch_bytes()}},
+                                          device(), std::nullopt));
+}
+
 void LocalModel::load_encoder(const Checkpoint& checkpoint, const LoadOptions& options) {
-  review_encoder_flags(options);
+  review_one_pass_flags(options);
   review_picture_flags(options);
   auto tokenizer = std::async(std::launch::async, [&] { return load_tokenizer(checkpoint); });
   device_.emplace(options);

@@ -27,13 +27,15 @@ class LocalModel {
   EngineOptions engine_options(const LoadOptions& options) const;
   void load_decoder(const Checkpoint& checkpoint, const LoadOptions& options);
   void load_transcriber(const Checkpoint& checkpoint, const LoadOptions& options);
+  void load_speaker(const Checkpoint& checkpoint, const LoadOptions& options);
   void load_encoder(const Checkpoint& checkpoint, const LoadOptions& options);
   void expect_tokenizer(const Checkpoint& checkpoint, const LoadOptions& options, int vocabulary);
   void report(DType dtype, const std::string& memory) const;
 
   std::optional<PlannedDevice> device_;
-  LoadedModel model_;  // one of these two
+  LoadedModel model_;  // one of these three
   LoadedPoolingModel encoder_;
+  LoadedSpeechModel voice_;
   std::optional<Leader> leader_;
   ServedModel served_;
 };

@@ -15,6 +15,7 @@ void run(const std::vector<std::string>& arguments) {
   ServeOptions serving;
   TerminalOptions terminal;
   TranscribeOptions transcribing;
+  SpeakOptions speaking;
   QuantizeOptions quantizing;
   BenchOptions measuring;
   VerifyOptions probing;
@@ -37,6 +38,8 @@ void run(const std::vector<std::string>& arguments) {
   declare_transcribe(line.add_command("transcribe", "Turn recordings into text",
                                       [&] { transcribe(load, transcribing); }),
                      load, transcribing);
+  declare_speak(line.add_command("speak", "Turn text into speech", [&] { speak(load, speaking); }),
+                load, speaking);
   declare_quantize(line.add_command("quantize", "Write a quantized copy of a model",
                                     [&] { quantize(quantizing); }),
                    quantizing);

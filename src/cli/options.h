@@ -8,6 +8,8 @@
 #include "bench/bench.h"
 #include "cli/load_options.h"
 #include "cli/serve_options.h"
+#include "media/audio/writer.h"
+#include "pipeline/speech/utterance.h"
 #include "pipeline/transcription/options.h"
 #include "server/audio/formats.h"
 #include "verify/verify.h"
@@ -33,6 +35,15 @@ struct TranscribeOptions {
   transcription::Options search;
   TranscriptFormat format = TranscriptFormat::text;
   std::string output_folder;  // empty: standard output
+};
+
+inline constexpr char kDefaultSpeaker[] = "rhasspy/piper-voices:en_US-ljspeech-medium";
+
+struct SpeakOptions {
+  std::vector<std::string> arguments;  // the text, perhaps after a model
+  speech::Utterance utterance;
+  std::optional<media::AudioFormat> format;  // empty: by the output's name, or else wav
+  std::string output;                        // empty: standard output
 };
 
 struct QuantizeOptions {

@@ -8,10 +8,13 @@
 
 namespace keel::cli {
 
-PlannedDevice::PlannedDevice(const LoadOptions& options)
+PlannedDevice::PlannedDevice(const LoadOptions& options, int host_rows, int gpu_rows)
     : pool_(options.threads.value_or(std::max(usable_cores() / options.place().local_ranks, 1))),
       backend_(open_backend(options.own_device(), pool_)),
-      plan_(*backend_, options.max_rows.value_or(default_max_rows(device(), options.engine))) {
+      plan_(*backend_,
+            options.max_rows.value_or(host_rows == 0 ? default_max_rows(device(), options.engine)
+                                      : device().is_host() ? host_rows
+                                                           : gpu_rows)) {
   for (const std::string& kernel : options.skipped_kernels) {
     if (std::ranges::count(kWaysBetweenCards, kernel) == 0) plan_.skip(kernel);
   }

@@ -13,7 +13,8 @@ namespace keel::cli {
 // This rank's device, and a plan for it that leaves out the kernels that are unwanted or wrong.
 class PlannedDevice {
  public:
-  explicit PlannedDevice(const LoadOptions& options);
+  // The rows are for a model whose default is not a decoder's.
+  explicit PlannedDevice(const LoadOptions& options, int host_rows = 0, int gpu_rows = 0);
 
   Device& device() const { return backend_->device(); }
   ops::Plan& plan() { return plan_; }

@@ -28,6 +28,7 @@ Example example_for(Task task, bool chats) {
       return json_example("rerank",
                           R"({"query": "What flies?", "documents": ["A river", "A bird"]})");
     case Task::transcribe: return {"audio/transcriptions", "-F file=@speech.mp3"};
+    case Task::speak: return json_example("audio/speech -o hello.mp3", R"({"input": "Hello!"})");
     case Task::generate: break;
   }
   if (!chats) return json_example("completions", R"({"prompt": "Once upon a time"})");

@@ -104,6 +104,10 @@ void drop_unsuited_flags(PlannedModel& plan, ModelKind kind) {
     load.engine.host_cache_bytes = 0;
     load.engine.gpu_memory_utilization = EngineOptions().gpu_memory_utilization;
   }
+  if (plan.task == Task::speak) {
+    load.weights.quantization.reset();
+    load.max_rows.reset();
+  }
   if (plan.task == Task::generate && kind != ModelKind::text_to_text) return;
   load.chat_template.reset();
   load.engine.max_model_len.reset();

@@ -105,6 +105,8 @@ class Loader {
   const Weight& placed(WeightSource source) {
     return resources_->weights.add_placed(std::move(source));
   }
+  // A matrix that the caller has made of tensors that it read(). It is never quantized.
+  const Weight& computed_matrix(std::vector<float> values, int columns, const std::string& name);
   Vector vector(const WeightSpec& spec);
   Vector constants(std::vector<float> values);
   Vector indices(std::span<const std::int32_t> values);

@@ -18,6 +18,7 @@
 #include "models/seq2seq/alignment_heads.h"
 #include "models/seq2seq/bart.h"
 #include "models/seq2seq/whisper.h"
+#include "models/vits/vits.h"
 
 namespace keel {
 namespace {
@@ -25,7 +26,7 @@ namespace {
 struct Family {
   std::string_view architecture;
   std::string_view model_type;
-  models::Builder build;  // decoders have this, and the other kinds the next
+  models::Builder build;  // decoders have this, and embedders and rerankers the next
   models::EncoderBuilder build_encoder = nullptr;
   ModelKind kind = ModelKind::decoder;
 };
@@ -48,6 +49,7 @@ constexpr Family kFamilies[] = {
      ModelKind::transcriber},
     {"BartForConditionalGeneration", "bart", models::build_bart, nullptr, ModelKind::text_to_text},
     {"BartModel", "bart", models::build_bart, nullptr, ModelKind::text_to_text},
+    {"VitsModel", "vits", nullptr, nullptr, ModelKind::speaker},
     {"BertModel", "bert", nullptr, models::build_bert, ModelKind::embedder},
     {"BertForMaskedLM", "bert", nullptr, models::build_bert, ModelKind::embedder},
     {"BertForSequenceClassification", "bert", nullptr, models::build_bert, ModelKind::reranker},
@@ -197,6 +199,26 @@ std::vector<TensorSpec> list_matrices(const Checkpoint& checkpoint, ops::Backend
   layers::Loader loader(checkpoint.tensors(), plan, {});
   family.build(config, loader);
   return loader.matrices();
+}
+
+LoadedSpeechModel load_speech_model(const Checkpoint& checkpoint, ops::Plan& plan,
+                                    const ModelOptions& options) {
+  require(kind_of(checkpoint) == ModelKind::speaker, "{} does not speak", checkpoint.path());
+  const layers::Precision precision =
+      choose_precision(checkpoint.tensors().main_format(), plan.backend().device(), options);
+  layers::Loader loader(checkpoint.tensors(), plan, precision);
+  std::unique_ptr<models::Synthesizer> model = models::build_vits(checkpoint.settings(), loader);
+  std::vector<std::string> unused = loader.unused();
+  std::erase_if(unused, models::is_for_training_vits);
+  review_unused(checkpoint, unused, Config::kLargest);
+
+  std::unique_ptr<layers::Resources> resources = loader.finish();
+  LoadedSpeechModel loaded{.dtype = precision.served,
+                           .weight_bytes = resources->weights.bytes(),
+                           .arena_bytes = resources->arena.bytes()};
+  model->adopt(std::move(resources));
+  loaded.model = std::move(model);
+  return loaded;
 }
 
 LoadedPoolingModel load_pooling_model(const Checkpoint& checkpoint, ops::Plan& plan,

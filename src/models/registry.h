@@ -12,6 +12,7 @@
 #include "ops/plan.h"
 #include "state/decoder.h"
 #include "state/pooling_model.h"
+#include "state/speech_model.h"
 
 namespace keel {
 
@@ -49,12 +50,20 @@ struct LoadedPoolingModel {
   std::size_t arena_bytes = 0;
 };
 
+struct LoadedSpeechModel {
+  std::unique_ptr<SpeechModel> model;  // owns its weights and arena
+  DType dtype = DType::f32;
+  std::size_t weight_bytes = 0;
+  std::size_t arena_bytes = 0;
+};
+
 enum class ModelKind {
   decoder,
   transcriber,   // a decoder whose sources are windows of sound
   text_to_text,  // a decoder whose sources are texts
   embedder,
   reranker,
+  speaker,
 };
 
 // Throws if the checkpoint's family is not supported.
@@ -66,6 +75,9 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
 // The same for an embedder or a reranker.
 LoadedPoolingModel load_pooling_model(const Checkpoint& checkpoint, ops::Plan& plan,
                                       const ModelOptions& options, const PoolingLimits& limits);
+// And for a speaker.
+LoadedSpeechModel load_speech_model(const Checkpoint& checkpoint, ops::Plan& plan,
+                                    const ModelOptions& options);
 
 // The tensors that load_model() would take as matrices. It makes the same checks, and loads
 // nothing.

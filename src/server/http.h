@@ -46,6 +46,10 @@ class Responder {
   virtual void send_named_event(std::string_view name, std::string_view data) = 0;
   virtual void end_events() = 0;
 
+  // Starts a stream of bytes, or goes on with it. end_events() ends it too. It has no way to tell
+  // of an error, so send() cuts it off.
+  virtual void send_bytes(std::string_view type, std::string_view bytes) = 0;
+
   virtual bool abandoned() const = 0;
   // Runs `action`, which must be quick, if the client leaves or has left before the reply's end.
   virtual void on_abandoned(std::function<void()> action) = 0;

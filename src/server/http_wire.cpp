@@ -95,6 +95,8 @@ void Outbox::write_event(std::string_view data) {
 void Outbox::send(int status, std::string_view json) {
   update([&] {
     ended_ = true;
+    is_cut_ = is_raw_;
+    if (is_cut_) return;
     if (names_events_) events_ += "event: error\n";
     streaming_ ? write_event(json) : write_whole(status, "application/json", json);
   });
@@ -107,13 +109,23 @@ void Outbox::send_as(std::string_view type, std::string_view body) {
   });
 }
 
+void Outbox::begin_stream(std::string_view type) {
+  streaming_ = true;
+  framing_.keep_alive &= framing_.chunks;
+  write_head(
+      200, fmt::format("Content-Type: {}\r\nCache-Control: no-cache\r\nX-Accel-Buffering: no\r\n{}",
+                       type, framing_.chunks ? "Transfer-Encoding: chunked\r\n" : ""));
+}
+
 void Outbox::begin_events() {
+  update([&] { begin_stream("text/event-stream; charset=utf-8"); });
+}
+
+void Outbox::send_bytes(std::string_view type, std::string_view bytes) {
   update([&] {
-    streaming_ = true;
-    framing_.keep_alive &= framing_.chunks;
-    write_head(200, fmt::format("Content-Type: text/event-stream; charset=utf-8\r\n"
-                                "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n{}",
-                                framing_.chunks ? "Transfer-Encoding: chunked\r\n" : ""));
+    if (!std::exchange(is_raw_, true)) begin_stream(type);
+    events_ += bytes;
+    set_lagging(events_.size() >= kLagBytes);
   });
 }
 
@@ -135,7 +147,7 @@ void Outbox::send_named_event(std::string_view name, std::string_view data) {
 
 void Outbox::send_heartbeat() {
   update([&] {
-    if (streaming_) events_ += ": keep-alive\n\n";
+    if (streaming_ && !is_raw_) events_ += ": keep-alive\n\n";
   });
 }
 
@@ -171,6 +183,7 @@ Outbox::Next Outbox::take(std::string& bytes) {
   events_.clear();
   set_lagging(false);
   if (!ended_) return Next::more;
+  if (is_cut_) return Next::close;
   if (streaming_ && framing_.chunks) bytes += "0\r\n\r\n";
   return framing_.keep_alive ? Next::new_request : Next::close;
 }

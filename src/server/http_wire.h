@@ -44,6 +44,7 @@ class Outbox final : public Responder {
   void send_event(std::string_view data) override;
   void send_named_event(std::string_view name, std::string_view data) override;
   void end_events() override;
+  void send_bytes(std::string_view type, std::string_view bytes) override;
   bool abandoned() const override;
   void on_abandoned(std::function<void()> action) override;
   void on_lagging(const std::function<void(bool)>& action) override;
@@ -63,6 +64,7 @@ class Outbox final : public Responder {
   void update(const Change& change);
   void write_head(int status, std::string_view fields);
   void write_whole(int status, std::string_view type, std::string_view body);
+  void begin_stream(std::string_view type);
   void write_event(std::string_view data);
   void set_lagging(bool lagging);
 
@@ -77,6 +79,8 @@ class Outbox final : public Responder {
   bool lagging_ = false;
   bool streaming_ = false;
   bool names_events_ = false;
+  bool is_raw_ = false;  // the stream is of bytes, and not of events
+  bool is_cut_ = false;
   bool ended_ = false;
   bool woken_ = false;
   bool abandoned_ = false;

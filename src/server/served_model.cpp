@@ -9,6 +9,7 @@
 namespace keel {
 
 int ServedModel::max_model_len() const {
+  if (speaker) return speech::kLongestInput;
   return pooling ? pooling->info().context : engine->max_model_len();
 }
 
@@ -16,7 +17,10 @@ int ServedModel::vocabulary() const {
   return pooling ? pooling->info().vocabulary : engine->vocabulary();
 }
 
-bool ServedModel::healthy() const { return pooling ? pooling->healthy() : engine->healthy(); }
+bool ServedModel::healthy() const {
+  if (speaker) return speaker->healthy();
+  return pooling ? pooling->healthy() : engine->healthy();
+}
 
 AdapterId ServedModel::adapter_called(std::string_view name) const {
   const auto found = std::ranges::find(adapters, name);

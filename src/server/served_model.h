@@ -10,6 +10,7 @@
 #include "engine/pooling/pooling_engine.h"
 #include "media/picture_cache.h"
 #include "media/processor.h"
+#include "pipeline/speech/speaker.h"
 #include "pipeline/transcription/transcriber.h"
 #include "server/metrics/tally.h"
 #include "server/task_queue.h"
@@ -36,7 +37,7 @@ struct PicturePolicy {
 };
 
 // What a model does, which decides the routes that it serves.
-enum class Task { generate, embed, rerank, transcribe };
+enum class Task { generate, embed, rerank, transcribe, speak };
 
 // A running model with all that turns text into its tokens and back.
 struct ServedModel {
@@ -87,6 +88,10 @@ struct ServedModel {
   // For Task::transcribe, beside `engine`. A recording holds one of the queue's threads to its end.
   std::unique_ptr<transcription::Transcriber> transcriber;
   std::unique_ptr<TaskQueue> recordings;
+
+  // For Task::speak, which has no tokenizer. A text holds one of the queue's threads to its end.
+  std::unique_ptr<speech::Speaker> speaker;
+  std::unique_ptr<TaskQueue> utterances;
 };
 
 }  // namespace keel

@@ -14,6 +14,7 @@ GPT2 = "openai-community/gpt2"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MARCO = "cross-encoder/ms-marco-MiniLM-L6-v2"
 WHISPER = "openai/whisper-tiny"
+PIPER = "rhasspy/piper-voices:en_US-ljspeech-medium"
 
 READY = re.compile(r'Serving (.+) at (http://[^\s"]+)')
 PATIENCE = 300  # seconds; a first start may download the model

@@ -10,7 +10,7 @@ import pytest
 import tokenizers
 from api_support import chat, user
 from browser import PHONE, Visit, chromium
-from launch import SMOL, WHISPER
+from launch import PIPER, SMOL, WHISPER
 from markdown_cases import HOSTILE, MARKDOWN
 from nginx import free_port, nginx_at
 from pictures import drawing, file_of, part, text, write_settings
@@ -313,6 +313,22 @@ def test_a_recording_is_transcribed(visit, whisper):
     heard = set(words_of(page.page.locator(".transcript").inner_text()))
     said = set(words_of(clip(SPEECH).text))
     assert len(heard & said) > len(said) / 2, heard
+
+
+@pytest.mark.hub
+def test_a_text_is_spoken(visit, shared_server):
+    page = visit(f"{shared_server(PIPER).url}/#speak", failures=["400"])
+    expect(page.page.get_by_role("combobox", name="Voice")).to_have_value("default")
+    page.button("Speak").click()
+    expect(page.alerts).to_contain_text("input is empty")
+    page.page.get_by_label("Text to speak").fill("The tide is out, so we can walk to the island.")
+    page.button("Speak").click()
+    player = page.page.locator(".takes audio")
+    expect(player).to_have_js_property("readyState", 4)
+    assert 1.5 < player.evaluate("player => player.duration") < 6
+    assert page.overflowing() == []
+    page.button("Remove").click()
+    expect(player).to_have_count(0)
 
 
 @pytest.mark.hub

@@ -37,6 +37,7 @@ TARGETS = {
         JSON_WORDS,
     ),
     "gguf": Target(weight_seeds.gguf, ("checkpoint/gguf/*.cpp", "text/tokenizer/gguf.cpp")),
+    "onnx": Target(weight_seeds.onnx, ("checkpoint/onnx/graph.cpp",)),
     "tokenizer": Target(
         text_seeds.tokenizer,
         ("text/tokenizer/json_*.cpp", "text/tokenizer/regex_dialect.cpp"),

@@ -165,3 +165,21 @@ def gguf():
             "blk.0.ssm_out.weight": (Q4_0, 32, 32),
         },
     )
+
+
+def proto(*fields):
+    """A protocol buffer of (number, value) pairs, where integers and lengths are under 128."""
+    return b"".join(
+        bytes([number << 3, value])
+        if isinstance(value, int)
+        else bytes([number << 3 | 2, len(value)]) + value
+        for number, value in fields
+    )
+
+
+def onnx():
+    strides = proto((1, b"strides"), (8, 2))
+    node = proto((1, b"x"), (1, b"w"), (4, b"Conv"), (5, strides))
+    for kind, size in ((1, 4), (10, 2)):
+        tensor = proto((1, 2), (1, b"\3"), (2, kind), (8, b"w"), (9, bytes(6 * size)))
+        yield [proto((1, 8), (7, proto((1, node), (5, tensor))))]

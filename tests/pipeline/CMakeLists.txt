@@ -1,1 +1,1 @@
-keel_test(pipeline keel_pipeline)
+keel_test(pipeline keel_pipeline twin_backend)

@@ -1,5 +1,6 @@
 #include "support/twin_backend.h"
 
+#include "ops/activate.h"
 #include "ops/attention.h"
 #include "ops/attention_weights.h"
 #include "ops/cache_write.h"
@@ -15,6 +16,7 @@
 #include "ops/ngram_gate.h"
 #include "ops/ngram_rows.h"
 #include "ops/pick_blocks.h"
+#include "ops/relative_attention.h"
 #include "ops/rope_angles.h"
 #include "ops/route.h"
 #include "ops/sample.h"
@@ -29,6 +31,7 @@
 #include "ops/summarize.h"
 #include "ops/trellis_set.h"
 #include "ops/turn_heads.h"
+#include "ops/unfold.h"
 #include "runtime/host_device.h"
 
 namespace keel::test {
@@ -44,6 +47,7 @@ class TwinBackend final : public ops::Backend {
     add_twins<ops::DilatedConvolution, ops::Keep, ops::NgramGate, ops::NgramRows, ops::ScoreRoute,
               ops::StreamGates, ops::StreamRead, ops::StreamWrite, ops::Summarize, ops::TurnHeads,
               ops::PickBlocks, ops::SparseAttention>();
+    add_twins<ops::Activate, ops::RelativeAttention, ops::Unfold>();
   }
 
   Device& device() override { return device_; }

@@ -37,6 +37,7 @@ class CheckedOps : public testing::TestWithParam<test::Target> {
 TEST_P(CheckedOps, SparseAttention) { expect_agreement(check_sparse_attention); }
 TEST_P(CheckedOps, KeyRows) { expect_agreement(check_key_rows); }
 TEST_P(CheckedOps, Streams) { expect_agreement(check_streams); }
+TEST_P(CheckedOps, Signals) { expect_agreement(check_signals); }
 TEST_P(CheckedOps, Ngrams) { expect_agreement(check_ngrams); }
 TEST_P(CheckedOps, ScoreRouting) { expect_agreement(check_score_routing); }
 

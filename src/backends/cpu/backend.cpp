@@ -8,12 +8,14 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel.h"
+#include "ops/activate.h"
 #include "ops/copy_pages.h"
 #include "ops/dilated_convolution.h"
 #include "ops/gather.h"
 #include "ops/keep.h"
 #include "ops/ngram_gate.h"
 #include "ops/ngram_rows.h"
+#include "ops/relative_attention.h"
 #include "ops/rope_angles.h"
 #include "ops/score_route.h"
 #include "ops/shift.h"
@@ -22,6 +24,7 @@
 #include "ops/stream_write.h"
 #include "ops/summarize.h"
 #include "ops/turn_heads.h"
+#include "ops/unfold.h"
 #include "runtime/host_device.h"
 
 namespace keel::cpu {
@@ -86,7 +89,10 @@ ops::Kernel<Op> twin_kernel() {
 template <class Op>
 ops::Kernel<Op> row_twin_kernel(ThreadPool& pool) {
   return {.run = [&pool](const auto& spec, const auto& args, void*) {
-    for_each_in_runs(pool, args.rows(), 1, [&](int row, int) { Op::twin_row(spec, args, row); });
+    int grain = 1;
+    if constexpr (requires { Op::kRowsAtOnce; }) grain = Op::kRowsAtOnce;
+    for_each_in_runs(pool, args.rows(), grain,
+                     [&](int row, int) { Op::twin_row(spec, args, row); });
   }};
 }
 
@@ -113,6 +119,7 @@ class CpuBackend final : public ops::Backend {
     add_row_twins<ops::DilatedConvolution, ops::Keep, ops::NgramGate, ops::NgramRows,
                   ops::ScoreRoute, ops::StreamGates, ops::StreamRead, ops::StreamWrite,
                   ops::Summarize, ops::TurnHeads>(portable);
+    add_row_twins<ops::Activate, ops::RelativeAttention, ops::Unfold>(portable);
   }
 
   Device& device() override { return device_; }

@@ -5,6 +5,7 @@
 #include "backends/gpu/amd/kernels.h"
 #include "backends/gpu/nvidia/kernels.h"
 #include "backends/gpu/portable/kernels.h"
+#include "backends/gpu/portable/signals.h"
 #include "backends/gpu/sparse/kernels.h"
 #include "backends/gpu/weight_layout.h"
 #include "base/thread_pool.h"
@@ -71,6 +72,7 @@ class GpuBackend final : public ops::Backend {
     portable::add_key_rows(*gpu_, kernels());
     portable::add_ngrams(*gpu_, kernels());
     portable::add_pick_blocks(*gpu_, kernels());
+    portable::add_signals(*gpu_, kernels());
     portable::add_score_route(*gpu_, kernels());
     portable::add_sparse_attention(*gpu_, kernels());
     portable::add_streams(*gpu_, kernels());

@@ -79,6 +79,10 @@ std::optional<Cached> RepoCache::look_up(HubFiles files, const std::string& tag)
     }
     return Cached{folder / first, std::nullopt, true};
   }
+  if (const std::optional<std::string> voice = piper_voice(present, tag)) {
+    if (!present.contains(*voice + ".json")) return Cached{folder / *voice, *voice + ".json"};
+    return Cached{folder / *voice, std::nullopt, true};
+  }
   if (!tag.empty()) return Cached{folder, "a single GGUF model for " + tag};
 
   if (!present.contains(kConfig)) return Cached{folder, kConfig};

@@ -32,7 +32,9 @@ class Fetcher {
 
   fs::path run(HubFiles files, const std::string& tag) {
     const bool is_gguf = !tag.empty() || (!has_safetensors(names_) && !gguf_models(names_).empty());
+    const std::optional<std::string> voice = piper_voice(names_, tag);
     fs::path path = files == HubFiles::adapter ? get_adapter()
+                    : voice                    ? get_voice(*voice)
                     : is_gguf                  ? get_gguf(choose_gguf(tag))
                                                : get_folder(files);
     cache_.set_main(commit_);
@@ -47,7 +49,7 @@ class Fetcher {
     for (const std::string& name : found.empty() ? gguf_models(names_) : found) {
       choices += fmt::format("{}{}", choices.empty() ? "" : ", ", gguf::stem_of(name));
     }
-    require(!choices.empty(), "it has no GGUF file");
+    require(!choices.empty(), "it has no GGUF file, and no voice {}.onnx", tag);
     require(!found.empty(), "the name of none of its GGUF models ends with {}: {}", tag, choices);
     fail("it has several GGUF models; choose by the end of a name, as in owner/repo:Q4_0: {}",
          choices);
@@ -64,6 +66,12 @@ class Fetcher {
     }
     get({parts.begin(), parts.end()});
     return folder_ / first;
+  }
+
+  fs::path get_voice(const std::string& name) {
+    require(names_.contains(name + ".json"), "it has no {}.json", name);
+    get({name, name + ".json"});
+    return folder_ / name;
   }
 
   fs::path get_adapter() {

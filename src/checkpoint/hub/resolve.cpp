@@ -31,7 +31,8 @@ struct HubId {
 };
 
 bool is_hub_id(const std::string& text) {
-  if (text.ends_with(".gguf") || text.ends_with(".safetensors")) return false;
+  if (text.ends_with(".gguf") || text.ends_with(".safetensors") || text.ends_with(".onnx"))
+    return false;
   const auto [model, tag] = HubId(text);
   const std::size_t slash = model.find('/');
   return is_repo_word(model.substr(0, slash)) && is_repo_word(model.substr(slash + 1)) &&

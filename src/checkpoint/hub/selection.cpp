@@ -17,6 +17,14 @@ bool ends_with_tag(const std::string& stem, const std::string& tag) {
 
 }  // namespace
 
+std::optional<std::string> piper_voice(const Names& names, const std::string& tag) {
+  for (const std::string& name : names) {
+    if (!tag.empty() && ("/" + name).ends_with("/" + tag + ".onnx") && is_safe_name(name))
+      return name;
+  }
+  return std::nullopt;
+}
+
 Names gguf_models(const Names& names, std::string_view tag) {
   Names models;
   for (const std::string& name : names) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string_view>
 
 #include "checkpoint/adapter.h"
@@ -25,6 +26,7 @@ inline constexpr std::array kSmallFiles = {"generation_config.json",
                                            "additional_chat_templates/tool_use.jinja",
                                            "encoding/encoding_dsv4.py",
                                            "preprocessor_config.json",
+                                           "vocab.json",
                                            "processor_config.json",
                                            "special_tokens_map.json",
                                            "tokenizer_config.json",
@@ -43,5 +45,8 @@ inline bool has_safetensors(const Names& names) {
 
 // The first file of each GGUF model whose name ends with the tag, such as Q4_0, or of all of them.
 Names gguf_models(const Names& names, std::string_view tag = {});
+
+// The ONNX file that is called `tag`, in any folder. Its settings are to lie beside it.
+std::optional<std::string> piper_voice(const Names& names, const std::string& tag);
 
 }  // namespace keel::hub

@@ -7,8 +7,9 @@
 
 #include "base/error.h"
 #include "media/audio/reader.h"
+#include "media/audio/writer.h"
 
-// The stages behind an AudioReader.
+// The stages behind an AudioReader and an AudioWriter.
 namespace keel::media {
 
 // A short run of mono samples. A file's rate may change from one to the next.
@@ -32,6 +33,17 @@ class Resampler {
   virtual void push(std::span<const float> samples, std::vector<float>& out) = 0;
   virtual void finish(std::vector<float>& out) = 0;
 };
+
+// It appends to `out`. Unless it is streamed, it may go back there to complete its header.
+class SoundEncoder {
+ public:
+  virtual ~SoundEncoder() = default;
+  virtual void push(std::span<const std::int16_t> samples) = 0;
+  virtual void finish() = 0;
+};
+
+std::unique_ptr<SoundEncoder> encode_with_ffmpeg(AudioFormat format, int rate, bool is_streamed,
+                                                 std::string& out);
 
 // Null for anything but a WAV file of integer or floating-point samples.
 std::unique_ptr<SoundDecoder> open_plain_wav(const AudioBytes& bytes);

@@ -22,6 +22,7 @@ ModelSlot::ModelSlot(Spec spec, Model loaded)
       metrics_(loaded ? loaded->metrics : std::make_shared<Metrics>()),
       model_(std::move(loaded)) {
   if (model_) max_model_len_ = model_->max_model_len();
+  if (model_ && model_->speaker) voices_ = model_->speaker->voices();
   if (!model_ || spec_.idle_limit) thread_ = std::thread([this] { run(); });
 }
 
@@ -86,6 +87,7 @@ void ModelSlot::load(Lock& lock) {
   lock.lock();
   model_ = std::move(model);
   if (model_) max_model_len_ = model_->max_model_len();
+  if (model_ && model_->speaker) voices_ = model_->speaker->voices();
   std::vector<std::pair<Use, Model>> served;
   for (Use& use : std::exchange(waiting_, {})) {
     served.emplace_back(std::move(use), model_ ? lease() : nullptr);
@@ -110,6 +112,11 @@ void ModelSlot::unload(Lock& lock) {
 std::optional<int> ModelSlot::max_model_len() const {
   const Lock lock(occupancy_->mutex);
   return max_model_len_;
+}
+
+std::vector<std::string> ModelSlot::voices() const {
+  const Lock lock(occupancy_->mutex);
+  return voices_;
 }
 
 bool ModelSlot::healthy() const {

@@ -48,6 +48,7 @@ class ModelSlot {
 
   // None of these counts as a use.
   std::optional<int> max_model_len() const;  // empty until it has been loaded
+  std::vector<std::string> voices() const;   // only the default until then
   bool healthy() const;
   bool loading() const;
   Reading read() const;
@@ -73,6 +74,7 @@ class ModelSlot {
   const std::shared_ptr<Occupancy> occupancy_ = std::make_shared<Occupancy>();
   Model model_;
   std::optional<int> max_model_len_;
+  std::vector<std::string> voices_{speech::kDefaultVoice};
   std::vector<Use> waiting_;
   bool stopping_ = false;
   std::thread thread_;

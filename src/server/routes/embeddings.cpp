@@ -2,26 +2,12 @@
 #include <ctime>
 #include <limits>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "server/routes/pooling.h"
 
 namespace keel::routes {
 namespace {
-
-std::string to_base64(std::span<const std::byte> bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  unsigned held = 0;
-  int bits = 0;
-  for (const std::byte byte : bytes) {
-    held = held << 8 | std::to_integer<unsigned>(byte);
-    for (bits += 8; bits >= 6; bits -= 6) text += kDigits[held >> (bits - 6) & 63];
-  }
-  if (bits > 0) text += kDigits[held << (6 - bits) & 63];
-  while (text.size() % 4 != 0) text += '=';
-  return text;
-}
 
 void write_vectors(JsonWriter& json, std::span<const float> values, std::size_t width,
                    bool base64) {
@@ -30,7 +16,8 @@ void write_vectors(JsonWriter& json, std::span<const float> values, std::size_t 
   for (std::size_t index = 0; index < values.size() / width; ++index) {
     const std::span<const float> vector = values.subspan(index * width, width);
     json.begin_object().field("object", "embedding").field("index", index).key("embedding");
-    base64 ? json.value(to_base64(std::as_bytes(vector))) : json.list(vector);
+    const std::string_view bytes(reinterpret_cast<const char*>(vector.data()), vector.size_bytes());
+    base64 ? json.value(encode_base64(bytes)) : json.list(vector);
     json.end_object();
   }
   json.end_list();

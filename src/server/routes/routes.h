@@ -36,6 +36,7 @@ void embeddings(Call& call);
 void rerank(Call& call);
 void transcriptions(Call& call);
 void translations(Call& call);
+void speak(Call& call);
 void tokenize(Call& call);
 void detokenize(Call& call);
 
@@ -44,6 +45,7 @@ std::string health(const Catalog& models, std::string_view name);
 std::string version(const Catalog& models, std::string_view name);
 std::string metrics(const Catalog& models, std::string_view name);
 std::string list_models(const Catalog& models, std::string_view name);
+std::string list_voices(const Catalog& models, std::string_view name);
 std::string show_model(const Catalog& models, std::string_view name);
 
 }  // namespace routes

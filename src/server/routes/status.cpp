@@ -14,6 +14,7 @@ std::string_view name_of(Task task) {
     case Task::embed: return "embed";
     case Task::rerank: return "rerank";
     case Task::transcribe: return "transcribe";
+    case Task::speak: return "speak";
   }
   return "";
 }
@@ -55,6 +56,18 @@ std::string list_models(const Catalog& models, std::string_view) {
     for (const std::string& name : model->adapters()) write_model(json, *model, name);
   }
   return json.end_list().end_object().text();
+}
+
+std::string list_voices(const Catalog& models, std::string_view) {
+  const auto first = std::ranges::find(models, Task::speak, &ModelSlot::task);
+  if (first == models.end()) throw ApiError(404, "none of this server's models speaks");
+  JsonWriter json;
+  json.begin_object().key("voices").list((*first)->voices()).key("by_model").begin_object();
+  for (const auto& model : models) {
+    if (model->task() != Task::speak) continue;
+    for (const std::string& name : model->names()) json.key(name).list(model->voices());
+  }
+  return json.end_object().end_object().text();
 }
 
 std::string show_model(const Catalog& models, std::string_view name) {

@@ -7,11 +7,9 @@
 namespace keel::routes {
 namespace {
 
-constexpr Query kQueries[] = {{"/health", health, false},
-                              {"/version", version},
-                              {"/metrics", metrics, true, false},
-                              {"/v1/models", list_models},
-                              {"/v1/models/", show_model}};
+constexpr Query kQueries[] = {{"/health", health, false},         {"/version", version},
+                              {"/metrics", metrics, true, false}, {"/v1/audio/voices", list_voices},
+                              {"/v1/models", list_models},        {"/v1/models/", show_model}};
 
 constexpr Action kActions[] = {
     {"/v1/completions", completions, Task::generate},
@@ -24,11 +22,12 @@ constexpr Action kActions[] = {
     {"/v1/rerank", rerank, Task::rerank},
     {"/v1/audio/transcriptions", transcriptions, Task::transcribe, Body::form},
     {"/v1/audio/translations", translations, Task::transcribe, Body::form},
+    {"/v1/audio/speech", speak, Task::speak},
     {"/tokenize", tokenize, std::nullopt, Body::messages},
     {"/detokenize", detokenize}};
 
 bool serves(const ModelSlot& model, const Action& action) {
-  return !action.task || action.task == model.task();
+  return action.task ? action.task == model.task() : model.task() != Task::speak;
 }
 
 }  // namespace

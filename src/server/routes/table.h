@@ -23,7 +23,7 @@ enum class Body { json, messages, form };
 struct Action {
   std::string_view path;
   void (*run)(Call& call);
-  std::optional<Task> task;  // empty: any model serves it
+  std::optional<Task> task;  // empty: any model with a tokenizer serves it
   Body body = Body::json;
   Translation (*translate)(const Field& body) = nullptr;  // into a chat request
 };

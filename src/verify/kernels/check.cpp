@@ -30,6 +30,7 @@ std::vector<KernelResult> run_cases(Checker checker) {
   check_sparse_attention(checker);
   check_key_rows(checker);
   check_streams(checker);
+  check_signals(checker);
   check_ngrams(checker);
   check_score_routing(checker);
   return checker.results();

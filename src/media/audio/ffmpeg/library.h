@@ -23,7 +23,11 @@ namespace keel::media::ffmpeg {
   X(avcodec_find_decoder) X(avcodec_free_context) X(avcodec_get_name) X(avcodec_open2) \
   X(avcodec_parameters_to_context) X(avcodec_receive_frame) X(avcodec_send_packet) \
   X(avformat_alloc_context) X(avformat_close_input) X(avformat_open_input) \
-  X(avio_alloc_context) X(avio_context_free)
+  X(avio_alloc_context) X(avio_context_free) \
+  X(av_dict_free) X(av_dict_set) X(av_frame_get_buffer) X(av_guess_format) \
+  X(av_packet_rescale_ts) X(av_write_frame) X(av_write_trailer) X(avcodec_find_encoder_by_name) \
+  X(avcodec_parameters_from_context) X(avcodec_receive_packet) X(avcodec_send_frame) \
+  X(avformat_free_context) X(avformat_new_stream) X(avformat_write_header) X(avio_flush)
 #define KEEL_SWRESAMPLE_FUNCTIONS(X) \
   X(swr_alloc_set_opts2) X(swr_convert) X(swr_free) X(swr_get_out_samples) X(swr_init)
 // clang-format on

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "backends/gpu/gpu.h"
+#include "ops/kernel.h"
+
+namespace keel::gpu::portable {
+
+// The ops of models that make sound.
+void add_signals(Gpu& gpu, ops::KernelTable& kernels);
+
+}  // namespace keel::gpu::portable

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+
+#include "layers/signals.h"
+#include "ops/linear.h"
+#include "ops/unfold.h"
+
+namespace keel::layers {
+
+// A convolution along signals of any length, which it keeps. It unfolds a slab of rows at a time,
+// and multiplies those.
+class SignalConvolution {
+ public:
+  enum class Kind {
+    plain,
+    linear,      // one tap, stored as a matrix
+    depthwise,   // each output reads only the input of its number
+    transposed,  // it gives `stride` rows for each
+  };
+
+  struct Spec {
+    std::string name;  // without ".weight". Weight normalization is folded in
+    int inputs = 0;
+    int outputs = 0;
+    int taps = 1;
+    int dilation = 1;
+    Kind kind = Kind::plain;
+    int stride = 1;
+    bool bias = true;
+    float slope = 1;    // of a leaky ReLU before it
+    float scale = 1;    // of its result
+    bool adds = false;  // to what the output holds
+    Range kept{0, outputs};
+    bool reverses_inputs = false;
+    bool reverses_outputs = false;
+  };
+
+  SignalConvolution(Loader& load, const Spec& spec);
+
+  // How far it reads either way, in rows of its input.
+  int reach() const {
+    const ops::Unfold::Spec& spec = unfold_.spec();
+    return std::max(spec.before, spec.taps - 1 - spec.before) * spec.dilation;
+  }
+
+  // Both are fp32, and apart. A transposed one's output has no gap between rows.
+  void operator()(const Signals& signals, Matrix input, Matrix output) const;
+
+ private:
+  ops::Planned<ops::Unfold> unfold_;
+  const Weight* weight_;
+  Vector bias_;
+  ops::Planned<ops::Linear> multiply_;
+  Matrix slab_;
+  int stride_;
+};
+
+}  // namespace keel::layers

@@ -1,0 +1,16 @@
+#include "checkpoint/onnx/graph.h"
+#include "fuzz/targets/targets.h"
+#include "support/scratch_folder.h"
+
+namespace keel::fuzz {
+
+void onnx_graph(std::string_view input) {
+  static const test::ScratchFolder folder;
+  const onnx::Graph graph = onnx::read_graph(folder.write("model.onnx", std::string(input)));
+  for (const StoredTensor& tensor : graph.tensors) {
+    expect(tensor.offset <= input.size() && tensor.bytes <= input.size() - tensor.offset,
+           "a tensor lies within its file");
+  }
+}
+
+}  // namespace keel::fuzz
