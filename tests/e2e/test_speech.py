@@ -110,7 +110,9 @@ def test_the_voices_are_listed(tiny):
     ],
 )
 def test_a_bad_request_is_told_why(tiny, fields, words):
-    reply = tiny.http.post("/v1/audio/speech", json={"input": "Hello"} | fields)
+    reply = tiny.http.post(
+        "/v1/audio/speech", json={"input": "Hello", "response_format": "wav"} | fields
+    )
     assert reply.status_code == 400 and words in reply.json()["error"]["message"]
     assert len(samples_of(speech(tiny, "Hello"))) > 0
 

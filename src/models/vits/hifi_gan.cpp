@@ -80,15 +80,16 @@ HifiGan::HifiGan(Loader& load, const Shape& shape, int max_rows, bool reverses_i
 
 int HifiGan::reach() const {
   int rows = last_.reach();
-  for (auto level = levels_.rbegin(); level != levels_.rend(); ++level) {
+  for (std::size_t i = levels_.size(); i-- > 0;) {
+    const Level& level = levels_[i];
     int widest = 0;
-    for (const Block& block : level->blocks) {
+    for (const Block& block : level.blocks) {
       int own = 0;
       for (const Step& step : block)
         own += step[0].reach() + (step.size() > 1 ? step[1].reach() : 0);
       widest = std::max(widest, own);
     }
-    rows = ceil_div(rows + widest, level->rate) + level->upsample.reach();
+    rows = ceil_div(rows + widest, level.rate) + level.upsample.reach();
   }
   return rows + first_.reach();
 }

@@ -43,8 +43,8 @@ void check_vocoder(const Config& config, const Shape& shape) {
   for (std::size_t i = 0; i < shape.rates.size(); ++i) {
     if (shape.rate_taps[i] < shape.rates[i] || (shape.rate_taps[i] - shape.rates[i]) % 2 != 0)
       config.reject("upsample_kernel_sizes", "but each must exceed its rate by an even number");
-    if ((samples *= shape.rates[i]) > kMostFrameSamples)
-      config.reject("upsample_rates", "which make a frame too long");
+    samples *= shape.rates[i];
+    if (samples > kMostFrameSamples) config.reject("upsample_rates", "which make a frame too long");
   }
   if (shape.first_channels >> shape.rates.size() == 0)
     config.reject("upsample_initial_channel", "too few to halve at each rate");
