@@ -124,8 +124,8 @@ def test_precise_parts_do_not_widen_the_rest(run, tmp_path):
 def test_as_served(run, tmp_path, device, name, mode, op):
     kind, *flags = SERVED[mode]
     folder = write_folder(tmp_path, CONFIGS[name], rounded(random_weights(CONFIGS[name]), kind))
-    # The choice comes before the list of what was skipped.
-    tensor_cores = r"[^\[\n]*mma" if device == "cuda" else ""
+    # The choice comes before the list of what was skipped. A build with AMD's kernels has no mma.
+    tensor_cores = r"[^\[\n]*mma|: dot_\w+ " if device == "cuda" else ""
     check_served(run(folder, *flags, kernels=[op + tensor_cores]), folder)
 
 
