@@ -62,7 +62,7 @@ function mount(panel) {
   watchServer(listVoices);
   const choices = [el("label", {}, "Voice", voice), el("label", {}, "Speed", speed)];
   panel.append(
-    el("div", { class: "toolbar column" }, picker, choices),
+    el("div", { class: "toolbar choices column" }, picker, choices),
     el("div", { class: "scroller" }, el("div", { class: "column" }, text, start, error, takes)),
   );
 }

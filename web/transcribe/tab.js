@@ -45,7 +45,7 @@ function mount(panel) {
     el("label", {}, translate, "Into English"),
   ];
   panel.append(
-    el("div", { class: "toolbar column" }, picker, choices),
+    el("div", { class: "toolbar choices column" }, picker, choices),
     el("div", { class: "scroller" }, el("div", { class: "column" }, target, error, transcripts)),
   );
   acceptDrops(panel, add);
