@@ -6,13 +6,13 @@
 namespace keel {
 namespace {
 
+constexpr std::string_view kAlphabet =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 constexpr std::uint8_t kSkipped = 64;
 constexpr std::uint8_t kForeign = 65;
 
 // Both of RFC 4648's alphabets, with the line breaks that `base64` writes.
 constexpr auto kDigits = [] {
-  constexpr std::string_view kAlphabet =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::array<std::uint8_t, 256> digits{};
   digits.fill(kForeign);
   for (std::size_t i = 0; i < kAlphabet.size(); ++i) digits[kAlphabet[i]] = i;
@@ -25,8 +25,6 @@ constexpr auto kDigits = [] {
 }  // namespace
 
 std::string encode_base64(std::string_view bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::string text;
   text.reserve((bytes.size() + 2) / 3 * 4);
   for (std::size_t at = 0; at < bytes.size(); at += 3) {
@@ -35,7 +33,7 @@ std::string encode_base64(std::string_view bytes) {
     for (std::size_t i = 0; i < group.size(); ++i)
       bits |= static_cast<unsigned char>(group[i]) << (16 - 8 * i);
     for (std::size_t i = 0; i < 4; ++i)
-      text += i <= group.size() ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
+      text += i <= group.size() ? kAlphabet[bits >> (18 - 6 * i) & 63] : '=';
   }
   return text;
 }

@@ -19,6 +19,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kQuantization = "quantization_config";
+// Its tensors join the model's, with this before their names.
+constexpr std::string_view kCodecFolder = "speech_tokenizer";
 
 WeightFormat declared_format(const Config& whole) {
   const Config config = whole.has("dtype") || whole.has("torch_dtype") ? whole : whole.text_model();
@@ -64,6 +66,12 @@ class Folder final : public Opened {
       return;
     }
     std::vector<StoredTensor> stored = with_usual_names(settings(), list_safetensors(path));
+    if (settings().text("model_type", "") == "qwen3_tts") {
+      for (StoredTensor& tensor : list_safetensors(file(kCodecFolder))) {
+        tensor.name = std::string(kCodecFolder) + "." + tensor.name;
+        stored.push_back(std::move(tensor));
+      }
+    }
     tensors_ = owner.has(kQuantization)
                    ? quantized::open_tensors(owner.section(kQuantization), path, std::move(stored))
                    : std::make_unique<StoredTensors>(path, std::move(stored));

@@ -54,6 +54,8 @@ const Json* Config::find(std::string_view key) const {
 
 bool Config::is_null(std::string_view key) const { return object_->contains(key) && !has(key); }
 
+bool Config::is_text(std::string_view key) const { return has(key) && find(key)->is_string(); }
+
 bool Config::is_list(std::string_view key) const { return has(key) && find(key)->is_array(); }
 
 bool Config::empty() const { return object_->empty(); }

@@ -29,6 +29,7 @@ class Config {
   // For the few keys whose default is something other than null.
   bool is_null(std::string_view key) const;
   bool is_list(std::string_view key) const;
+  bool is_text(std::string_view key) const;
   bool empty() const;
   std::vector<std::string> keys() const;
 

@@ -68,8 +68,11 @@ WeightSource transpose(WeightSource source);
 // value does not fit the format.
 WeightSource convert(WeightSource source, WeightFormat format, std::string label);
 
-// For fp32 sources.
+// These three are for fp32 sources.
 WeightSource map_values(WeightSource source, std::function<float(float)> function);
+WeightSource scale_rows(WeightSource source, std::vector<float> scales);
+// Column i of the result is the source's picks[i], or zeros where that is negative.
+WeightSource gather_columns(WeightSource source, std::vector<std::int32_t> picks);
 
 // The smallest format that holds every value of both.
 WeightFormat promote(WeightFormat a, WeightFormat b);

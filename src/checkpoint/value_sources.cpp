@@ -75,6 +75,31 @@ WeightSource map_values(WeightSource source, std::function<float(float)> functio
   return source;
 }
 
+WeightSource scale_rows(WeightSource source, std::vector<float> scales) {
+  source.read = [columns = source.columns, scales = std::move(scales),
+                 read = std::move(source.read)](int first, int count, std::byte* into) {
+    read(first, count, into);
+    auto* value = reinterpret_cast<float*>(into);
+    for (int row = first; row < first + count; ++row) {
+      for (int column = 0; column < columns; ++column) *value++ *= scales[row];
+    }
+  };
+  return source;
+}
+
+WeightSource gather_columns(WeightSource source, std::vector<std::int32_t> picks) {
+  WeightSource gathered{source.format, source.rows, static_cast<int>(picks.size())};
+  gathered.read = [source = std::move(source), picks = std::move(picks)](int first, int count,
+                                                                         std::byte* into) {
+    for_each_row(source, first, count, [&](int index, const std::byte* row) {
+      float* value = reinterpret_cast<float*>(into) + index * picks.size();
+      for (const int pick : picks)
+        *value++ = pick < 0 ? 0 : reinterpret_cast<const float*>(row)[pick];
+    });
+  };
+  return gathered;
+}
+
 WeightFormat promote(WeightFormat a, WeightFormat b) {
   if (a == b || widener(b, a) != nullptr) return a;
   return widener(a, b) != nullptr ? b : WeightFormat::f32;

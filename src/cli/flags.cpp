@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "cli/flag_targets.h"
 
 namespace keel::cli {
@@ -105,6 +106,14 @@ void declare_speak(const Flags& flags, LoadOptions& load, SpeakOptions& options)
   flags.value("--speed", "X", "Default 1",
               number_into(utterance.speed, speech::kSlowest, speech::kFastest));
   flags.value("--seed", "N", "Default 0", integer_into(utterance.seed, 0, kAnyLong));
+  flags.value("--instructions", "TEXT", "How to say it", text_into(utterance.instructions));
+  flags.value("--language", "NAME", "Such as english (default auto)",
+              text_into(utterance.language));
+  flags.value("--ref-audio", "FILE", "A clip of the voice to imitate",
+              [&](Text path) { utterance.clip = read_file(path); });
+  flags.value("--ref-text", "TEXT", "What is said in that clip", text_into(utterance.clip_text));
+  flags.value("--max-new-tokens", "N", "The most frames of sound",
+              integer_into(utterance.most_frames, 1));
   declare_model(flags.under(kLoading), load);
   flags.allow_recipes();
 }

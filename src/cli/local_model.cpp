@@ -24,7 +24,7 @@ constexpr int kGpuRecordings = 128;
 // Texts that are spoken at once, and the rows that a convolution multiplies at a time.
 constexpr int kUtterances = 128;
 constexpr int kCpuSignalRows = 1024;
-constexpr int kGpuSignalRows = 65536;
+constexpr int kGpuSignalRows = 8192;
 
 std::optional<std::string> template_source(const std::optional<std::string>& flag) {
   if (!flag) return std::nullopt;
@@ -53,7 +53,7 @@ void set_up_pictures(const Checkpoint& checkpoint, const LoadOptions& options, S
   if (!model.picture_processor) review_picture_flags(options);
 }
 
-// An encoder or a voice runs each input once, whole, and keeps nothing of it.
+// An encoder or a voice generates no text.
 void review_one_pass_flags(const LoadOptions& options) {
   const auto forbid = [&](bool given, std::string_view flag) {
     require(!given, "{} does not apply to {}, which generates no text", flag, options.model);
@@ -62,9 +62,13 @@ void review_one_pass_flags(const LoadOptions& options) {
   forbid(options.chat_template.has_value(), "--chat-template");
   forbid(options.weights.kv_cache_dtype || options.weights.kv_cache_codes != ops::CacheCodes::none,
          "--kv-cache-dtype");
-  if (options.engine.cache_bytes || options.engine.host_cache_bytes > 0 ||
-      options.engine.gpu_memory_utilization != EngineOptions().gpu_memory_utilization) {
-    log::info("this model keeps no cache, so the flags for its size change nothing");
+}
+
+// A talker's cache takes a size in bytes, and no other.
+void review_cache_flags(const EngineOptions& engine, bool takes_bytes) {
+  if ((engine.cache_bytes && !takes_bytes) || engine.host_cache_bytes > 0 ||
+      engine.gpu_memory_utilization != EngineOptions().gpu_memory_utilization) {
+    log::info("this model keeps no cache of prompts, so the flags for its size change nothing");
   }
 }
 
@@ -108,11 +112,13 @@ LocalModel::LocalModel(const LoadOptions& options, std::optional<Task> need) {
          use_of(served_.task, *need));
   }
   require(options.adapters.empty() || kind_of(*checkpoint) == ModelKind::decoder,
-          "--lora-modules does not apply to {}, which has an encoder", options.model);
+          "--lora-modules does not apply to {}, which {}", options.model,
+          served_.task == Task::speak ? "is a voice" : "has an encoder");
   require(options.links || options.ranks.ranks() == 1,
           "only the keel program can start several ranks");
   require(!options.links || kind_of(*checkpoint) == ModelKind::decoder,
-          "{} has an encoder, so it cannot be divided among ranks", options.model);
+          "{} {}, so it cannot be divided among ranks", options.model,
+          served_.task == Task::speak ? "is a voice" : "has an encoder");
   switch (served_.task) {
     case Task::generate: load_decoder(*checkpoint, options); break;
     case Task::transcribe: load_transcriber(*checkpoint, options); break;
@@ -159,7 +165,16 @@ void LocalModel::load_decoder(const Checkpoint& checkpoint, const LoadOptions& o
   });
 
   device_.emplace(options);
+  // The engine's cache takes what is left, so the voice goes first.
+  if (speaks_replies(checkpoint) && !options.language_model_only && !options.links) {
+    LoadOptions own = options;
+    own.max_rows.reset();
+    load_voice(checkpoint, own, voice_device_.emplace(own, kCpuSignalRows, kGpuSignalRows), {});
+  }
+  if (!options.language_model_only)
+    served_.sound_processor = media::read_sound_processor(checkpoint);
   ModelOptions weights = options.weights;
+  weights.takes_sounds = served_.sound_processor.has_value();
   weights.host = device_->host_help(options);
   if (const auto& processor = served_.picture_processor) {
     weights.max_picture_tokens = processor->most_tokens();
@@ -210,26 +225,35 @@ void LocalModel::load_transcriber(const Checkpoint& checkpoint, const LoadOption
 }
 
 void LocalModel::load_speaker(const Checkpoint& checkpoint, const LoadOptions& options) {
-  require(!options.weights.quantization, "--quantization does not apply to {}, a voice",
-          options.model);
   review_one_pass_flags(options);
-  device_.emplace(options, kCpuSignalRows, kGpuSignalRows);
-  voice_ = load_speech_model(checkpoint, plan(), options.weights);
-  plan().allocate_scratch();
-  served_.speaker = std::make_unique<speech::Speaker>(*voice_.model, checkpoint,
-                                                      engine_options(options).supervision, plan());
-  served_.utterances = std::make_unique<TaskQueue>(kUtterances);
-  device_->log();
-  log::info("{} on {} in {}, at {} Hz", served_.names.front(), device().name(),
+  review_cache_flags(options.engine, true);
+  load_voice(checkpoint, options, device_.emplace(options, kCpuSignalRows, kGpuSignalRows),
+             options.engine.cache_bytes);
+}
+
+void LocalModel::load_voice(const Checkpoint& checkpoint, const LoadOptions& options,
+                            PlannedDevice& device, std::optional<std::size_t> cache_bytes) {
+  const ModelOptions weights{.dtype = options.weights.dtype,
+                             .quantization = options.weights.quantization};
+  voice_ = load_speech_model(checkpoint, device.plan(), weights,
+                             {options.engine.max_sequences, cache_bytes, options.engine.graphs});
+  device.plan().allocate_scratch();
+  served_.speaker = std::make_unique<speech::Speaker>(
+      *voice_.model, checkpoint, engine_options(options).supervision, device.plan());
+  served_.utterances =
+      std::make_unique<TaskQueue>(std::max(kUtterances, options.engine.max_sequences.value_or(0)));
+  device.log();
+  log::info("{} on {} in {}, at {} Hz", served_.names.front(), device.device().name(),
             name_of(voice_.dtype), served_.speaker->sample_rate());
   log::info("{}", engine::describe_memory({{"weights", voice_.weight_bytes},
                                            {"arena", voice_.arena_bytes},
-                                           {"scratch", plan().scratch_bytes()}},
-                                          device(), std::nullopt));
+                                           {"scratch", device.plan().scratch_bytes()}},
+                                          device.device(), std::nullopt));
 }
 
 void LocalModel::load_encoder(const Checkpoint& checkpoint, const LoadOptions& options) {
   review_one_pass_flags(options);
+  review_cache_flags(options.engine, false);
   review_picture_flags(options);
   auto tokenizer = std::async(std::launch::async, [&] { return load_tokenizer(checkpoint); });
   device_.emplace(options);

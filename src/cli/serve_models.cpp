@@ -19,6 +19,8 @@ struct PlannedModel {
   LoadOptions load;
   Task task = Task::generate;
   bool pinned = false;
+  bool takes_sounds = false;
+  bool speaks_replies = false;
 };
 
 // Loads one model at a time, since each sizes its cache by the memory that it finds free.
@@ -122,7 +124,10 @@ ModelKind inspect_model(PlannedModel& plan) {
   load.model = load.fetch_model();
   for (LoraModule& adapter : load.adapters)
     adapter.path = resolve_model(adapter.path, HubFiles::adapter);
-  const ModelKind kind = kind_of(*open_checkpoint(load.model, load.format));
+  const std::unique_ptr<Checkpoint> checkpoint = open_checkpoint(load.model, load.format);
+  const ModelKind kind = kind_of(*checkpoint);
+  plan.takes_sounds = !load.language_model_only && media::read_sound_processor(*checkpoint);
+  plan.speaks_replies = !load.language_model_only && speaks_replies(*checkpoint);
   plan.task = task_of(kind);
   return kind;
 }
@@ -155,6 +160,8 @@ OpenModels open_models(const LoadOptions& load, const ServeOptions& options) {
     const PlannedModel& plan = plans[i];
     ModelSlot::Spec spec{plan.load.names, loaded[i] ? loaded[i]->task : plan.task,
                          [loader, plan] { return loader->load(plan); }};
+    spec.takes_sounds = loaded[i] ? loaded[i]->sound_processor.has_value() : plan.takes_sounds;
+    spec.speaks_replies = loaded[i] ? loaded[i]->engine && loaded[i]->speaker : plan.speaks_replies;
     if (!plan.pinned) spec.idle_limit = options.unload_after;
     for (const LoraModule& adapter : plan.load.adapters) spec.adapters.push_back(adapter.name);
     opened.catalog.push_back(std::make_unique<ModelSlot>(std::move(spec), std::move(loaded[i])));

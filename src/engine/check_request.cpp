@@ -134,6 +134,8 @@ void check_request(const Request& request, const Decoder& decoder, int max_model
   }
   check_range("model", static_cast<int>(request.adapter), 0, model.adapters);
   check_media(request, decoder.media_encoder());
+  if (request.hands_over && !request.media.empty() && !model.handed_layer)
+    refuse("prompt", "the request asks for its media's rows, but this model hands over none");
   check_sampling(request.sampling, model.vocabulary);
   check_range("n", request.choices, 1, kMaxChoices);
   if (request.beams) check_beams(request, model.vocabulary);

@@ -65,7 +65,8 @@ void Core::deliver(const Work& work, const StepResults& results) {
   if (sequence.pending() > 0) return;
   if (sequence.history.generated() == 0) {
     job.sink->on_prompt({*job.cached_tokens, std::move(job.prompt_logprobs),
-                         runner_.take_alignment(job), *job.queued_seconds});
+                         runner_.take_alignment(job), *job.queued_seconds,
+                         std::move(job.media_rows)});
   }
   if (work.draws == 0) {
     sequence.choices.clear();

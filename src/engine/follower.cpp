@@ -1,10 +1,10 @@
 #include <optional>
 
 #include "engine/device_rows.h"
-#include "engine/graphs.h"
 #include "engine/leader.h"
 #include "engine/memory_budget.h"
 #include "engine/rank_messages.h"
+#include "ops/graphs.h"
 
 namespace keel {
 namespace {
@@ -38,7 +38,7 @@ class Follower {
         .unread = order.unread};
     uploaded_[0]->place();
     const auto work = [&] { decoder_.forward(step, residual_.top(step.batch.rows)); };
-    order.is_graph ? graphs_.replay(step.batch.rows, Graphs::kWithoutDraws, work) : work();
+    order.is_graph ? graphs_.replay(step.batch.rows, 0, work) : work();
   }
 
  private:
@@ -48,7 +48,7 @@ class Follower {
   StateMemory memory_;
   StepInput input_;
   std::unique_ptr<Fence> uploaded_[2];  // from each of its buffers
-  Graphs graphs_;
+  ops::Graphs graphs_;
 };
 
 }  // namespace

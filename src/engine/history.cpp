@@ -69,7 +69,8 @@ History::History(std::vector<Token> prompt, std::string_view salt,
          .end = picture.first + picture.tokens(),
          .grid = picture.grid,
          .origin = axes_of(picture.first)[0],
-         .key = hash(picture.content->data(), picture.content->size(), kContentSeed)});
+         .key = hash(picture.content->data(), picture.content->size(), kContentSeed),
+         .is_sound = picture.is_sound});
   }
 }
 
@@ -89,11 +90,11 @@ Axes History::axes_of(int position) const {
   if (!begun.empty()) {
     const Picture& last = begun.back();
     const auto [frames, height, width] = last.grid;
-    if (const int token = position - last.first; position < last.end) {
+    if (const int token = position - last.first; position < last.end && !last.is_sound) {
       return {last.origin + token / (height * width), last.origin + token / width % height,
               last.origin + token % width};
     }
-    position += last.origin + std::max(height, width) - last.end;
+    position += last.origin - (last.is_sound ? last.first : last.end - std::max(height, width));
   }
   return {position, position, position};
 }

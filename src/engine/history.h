@@ -34,6 +34,7 @@ class History {
     Axes grid{};
     int origin = 0;  // its first token's position on every axis
     PrefixKey key;
+    bool is_sound = false;
   };
 
   // This hashes the source and the media, which takes a while.

@@ -19,6 +19,7 @@ class PictureRows {
   // Sets aside the rows that the step needs. Call it before embed(), and paste() after.
   void encode(std::span<const Work> step);
   void paste(Matrix residual) const;
+  Matrix deep_rows() const;  // as in Step
 
   std::size_t bytes() const { return latest_.bytes() + set_aside_.bytes(); }
 
@@ -37,6 +38,7 @@ class PictureRows {
   std::optional<std::pair<RequestId, int>> held_;  // which picture that is
   DeviceRows set_aside_;
   std::vector<Piece> pieces_;
+  int step_rows_ = 0;
 };
 
 }  // namespace keel::engine

@@ -77,7 +77,8 @@ struct Request {
   std::shared_ptr<const TokenRule> rule;
   std::shared_ptr<const TokenMatcher> matcher;  // at a grammar's start; not for beams
 
-  bool align = false;  // asks for PromptDone::alignment
+  bool align = false;       // asks for PromptDone::alignment
+  bool hands_over = false;  // asks for PromptDone::media_rows
 
   std::optional<Token> forced_after(int generated) const {
     if (forced_last_token && generated + 1 == max_tokens) return forced_last_token;
@@ -104,7 +105,8 @@ struct PromptDone {
   std::vector<Logprobs> logprobs;  // if asked for: one for each prompt token but the first
   // If asked for: attention weights by prompt position, alignment head and position in the source.
   std::vector<float> alignment;
-  double queued_seconds = 0;  // from its submission to its first step
+  double queued_seconds = 0;      // from its submission to its first step
+  std::vector<float> media_rows;  // if asked for: as they leave DecoderInfo::handed_layer
 };
 
 struct TokenDone {

@@ -12,6 +12,9 @@
 namespace keel::engine {
 namespace {
 
+// A graph's variant is this, 0 for a whole step, or the passes of a draft head.
+constexpr int kWithoutDraws = -1;
+
 std::size_t candidates_end(const StepCounts& counts) {
   return sizeof(Token) * counts.draws + sizeof(ops::Candidate) * counts.candidates;
 }
@@ -84,12 +87,13 @@ Runner::Runner(const Decoder& decoder, ops::Plan& plan, const StepLimits& limits
   }
   if (decoder.info().alignment_heads > 0)
     alignment_.emplace(device_, decoder.info(), limits.budget.rows);
+  if (decoder.info().handed_layer) handed_.emplace(device_, decoder.info(), limits.budget.rows);
 }
 
 std::size_t Runner::bytes() const {
   return plan_.scratch_bytes() + input_.bytes() + masks_.bytes() + residual_.bytes() +
          gathered_.bytes() + logits_.bytes() + (pictures_ ? pictures_->bytes() : 0) +
-         (alignment_ ? alignment_->bytes() : 0) + results_bytes_;
+         (alignment_ ? alignment_->bytes() : 0) + (handed_ ? handed_->bytes() : 0) + results_bytes_;
 }
 
 void Runner::encode(std::span<const Work> step, std::span<const StateView> states) const {
@@ -150,6 +154,8 @@ Runner::Queued Runner::queue(std::span<const Work> step, std::span<const StateVi
   Step whole{input.batch, states};
   if (size == 0) {
     if (alignment_) whole.alignment = alignment_->tap(step);
+    if (handed_) whole.taps = handed_->taps(step);
+    if (pictures_) whole.deep_rows = pictures_->deep_rows();
     mark_unread(whole, {input.on_host.sources, static_cast<std::size_t>(input.counts.outputs())});
   }
   const auto run = [&] { size > 0 ? replay(input, whole, !masked) : forward(whole); };
@@ -157,6 +163,7 @@ Runner::Queued Runner::queue(std::span<const Work> step, std::span<const StateVi
   if (size == 0) {
     if (!masked) draw_eagerly(input, {});
     if (alignment_) alignment_->collect(step);
+    if (handed_) handed_->collect(step);
   }
   return masked ? Queued{.undrawn = input, .has_logits = size > 0} : download(input);
 }
@@ -235,7 +242,7 @@ void Runner::draw_eagerly(const Input& input, ops::TokenMasks masks) {
 
 void Runner::replay(const Input& input, const Step& step, bool samples) {
   const int rows = input.counts.rows;
-  graphs_.replay(rows, samples ? 0 : Graphs::kWithoutDraws, [&] {
+  graphs_.replay(rows, samples ? 0 : kWithoutDraws, [&] {
     forward(step);
     const Matrix logits = logits_of(input, 0, rows);
     if (samples) sample(input, 0, logits, {});

@@ -8,11 +8,12 @@
 
 #include "engine/alignment_rows.h"
 #include "engine/device_rows.h"
-#include "engine/graphs.h"
+#include "engine/handed_rows.h"
 #include "engine/picture_rows.h"
 #include "engine/step_input.h"
 #include "engine/step_masks.h"
 #include "ops/gather.h"
+#include "ops/graphs.h"
 #include "ops/plan.h"
 #include "ops/sample.h"
 #include "ops/score.h"
@@ -98,12 +99,13 @@ class Runner {
   DeviceRows residual_, gathered_, logits_;
   std::optional<PictureRows> pictures_;
   std::optional<AlignmentRows> alignment_;
+  std::optional<HandedRows> handed_;
   std::size_t results_bytes_;
   Buffer results_;  // the tokens, the candidates, then the scores
   std::array<Outbox, 2> outboxes_;
   int next_outbox_ = 0;
 
-  Graphs graphs_;
+  ops::Graphs graphs_;
   long graph_steps_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -29,6 +30,8 @@ struct Job {
   std::vector<Logprobs> prompt_logprobs;
   std::vector<float> alignment;  // as the device gives it, for the first `aligned` positions
   int aligned = 0;
+  std::vector<float> media_rows;  // of the first `handed` positions
+  int handed = 0;
   bool failed = false;
   std::optional<BeamSearch> search;
   std::vector<Sequence*> beams;  // by number, after the first round. They all end together
@@ -72,9 +75,16 @@ struct Sequence {
     return scoring ? static_cast<int>(job->prompt_logprobs.size()) : history.size() - 1;
   }
 
+  // The first position of media whose row is still wanted, or one beyond all.
+  int first_to_hand() const {
+    const std::span media = history.pictures_in(job->handed, history.prompt_size());
+    if (!request().hands_over || media.empty()) return std::numeric_limits<int>::max();
+    return std::max(media.front().first, job->handed);
+  }
+
   // No prefix hit may pass this.
   int first_to_run() const {
-    return aligning() ? std::min(first_wanted(), job->aligned) : first_wanted();
+    return std::min({first_wanted(), aligning() ? job->aligned : first_wanted(), first_to_hand()});
   }
 
   // Lower goes first.

@@ -14,16 +14,10 @@ constexpr int kTensorCoreColumns = 64;
 
 // A file keeps the taps of each channel together.
 WeightSource group_by_tap(WeightSource source) {
-  const int columns = source.columns;
-  source.read = [columns, read = std::move(source.read)](int first, int count, std::byte* into) {
-    read(first, count, into);
-    auto* row = reinterpret_cast<float*>(into);
-    for (int done = 0; done < count; ++done, row += columns) {
-      const std::vector<float> stored(row, row + columns);
-      for (int i = 0; i < columns; ++i) row[i % kTaps * (columns / kTaps) + i / kTaps] = stored[i];
-    }
-  };
-  return source;
+  const int channels = source.columns / kTaps;
+  std::vector<std::int32_t> picks(source.columns);
+  for (int i = 0; i < source.columns; ++i) picks[i] = i % channels * kTaps + i / channels;
+  return gather_columns(std::move(source), std::move(picks));
 }
 
 Linear::Spec projection_of(const Convolution::Spec& spec) {

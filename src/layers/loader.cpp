@@ -146,14 +146,14 @@ const Weight& Loader::trellis_words(std::vector<TrellisSource> stack) {
 }
 
 const Weight& Loader::computed_matrix(std::vector<float> values, int columns,
-                                      const std::string& name) {
+                                      const std::string& name, std::optional<DType> dtype) {
   WeightSource source{WeightFormat::f32, narrow<int>(values.size() / columns, name), columns};
   source.read = [columns, kept = std::make_shared<std::vector<float>>(std::move(values))](
                     int first, int count, std::byte* into) {
     std::memcpy(into, &(*kept)[std::size_t{1} * first * columns], sizeof(float) * count * columns);
   };
   return resources_->weights.add_matrix(
-      convert(std::move(source), format_of(precision_.served), "tensor " + name));
+      convert(std::move(source), format_of(dtype.value_or(precision_.served)), "tensor " + name));
 }
 
 Vector Loader::vector(const WeightSpec& spec) {

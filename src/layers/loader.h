@@ -50,6 +50,7 @@ struct Features {
   std::vector<Adapter*> adapters;  // from AdapterId 1
   Collectives* ranks = nullptr;    // if there are several
   HostHelp host;
+  bool takes_sounds = false;
 };
 
 // What a model's layers point into.
@@ -76,6 +77,7 @@ class Loader {
   const Features& features() const { return features_; }
   DType activation_dtype() const { return plan_.backend().activation_dtype(precision_.served); }
   Device& device() const { return plan_.backend().device(); }
+  const ops::Plan& plan() const { return plan_; }
   int max_rows() const { return plan_.max_rows(); }
 
   // Whether this rank has the parts of a model that are not layers.
@@ -106,7 +108,9 @@ class Loader {
     return resources_->weights.add_placed(std::move(source));
   }
   // A matrix that the caller has made of tensors that it read(). It is never quantized.
-  const Weight& computed_matrix(std::vector<float> values, int columns, const std::string& name);
+  // With no `dtype` it has the served one.
+  const Weight& computed_matrix(std::vector<float> values, int columns, const std::string& name,
+                                std::optional<DType> dtype = {});
   Vector vector(const WeightSpec& spec);
   Vector constants(std::vector<float> values);
   Vector indices(std::span<const std::int32_t> values);
@@ -140,6 +144,7 @@ class Loader {
   }
 
   StateId declare(const StateSpec& state);
+  const std::vector<StateSpec>& states() const { return resources_->states; }
 
   // Of the weights that were asked for so far.
   std::size_t weight_bytes() const { return resources_->weights.bytes(); }

@@ -181,13 +181,14 @@ RopeSpec read_rope_section(const Config& config, const Config& section, double t
   return RopeReader(config, section, theta, width, max_positions).read();
 }
 
-std::vector<int> read_rope_axes(const Config& config, int pairs) {
+std::vector<int> read_rope_axes(const Config& config, int pairs,
+                                const std::vector<int>& usual_sections) {
   if (const char* key = "mrope_interleaved"; !holder_of(config, key).flag(key, true)) {
     holder_of(config, key).reject(key, "but only interleaved sections are supported");
   }
   const char* key = "mrope_section";
   const Config holder = holder_of(config, key);
-  const std::vector<int> sections = holder.has(key) ? holder.indices(key) : std::vector{11, 11, 10};
+  const std::vector<int> sections = holder.has(key) ? holder.indices(key) : usual_sections;
   if (sections.size() != ops::kRopeAxes) holder.reject(key, "but must list time, height and width");
   std::vector<int> axes(pairs);
   for (int pair = 0; pair < pairs; ++pair) {

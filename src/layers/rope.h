@@ -27,7 +27,8 @@ RopeSpec read_rope_section(const Config& config, const Config& section, double t
                            int max_positions);
 
 // Interleaved M-RoPE: pairs follow time, height and width in turn, while their sections last.
-std::vector<int> read_rope_axes(const Config& config, int pairs);
+std::vector<int> read_rope_axes(const Config& config, int pairs,
+                                const std::vector<int>& usual_sections = {11, 11, 10});
 
 // Computes a step's rotations once for all layers.
 class Rope {

@@ -16,14 +16,22 @@ constexpr int kSlabColumns = 1024;
 // Tensor cores, which take only 16-bit inputs, want this.
 constexpr int kUnfoldedMultiple = 64;
 
-int padding_of(const Filter& spec) { return (spec.taps - spec.stride) / 2; }
+int padding_of(const Filter& spec) { return spec.is_causal ? 0 : (spec.taps - spec.stride) / 2; }
+
+int phases_of(const Filter& spec) { return spec.kind == transposed ? spec.stride : 1; }
 
 ops::Unfold::Spec unfolding_of(const Filter& spec) {
-  if (spec.kind != transposed)
-    return {spec.inputs, spec.taps, spec.dilation, (spec.taps - 1) / 2, spec.slope};
+  if (spec.kind == strided) {
+    const int taps = spec.taps / spec.stride;
+    return {checked_mul(spec.inputs, spec.stride, spec.name), taps, 1, taps - 1, spec.slope};
+  }
+  if (spec.kind != transposed) {
+    const int before = spec.is_causal ? spec.taps - 1 : (spec.taps - 1) / 2;
+    return {spec.inputs, spec.taps, spec.dilation, before, spec.slope, spec.mirrors, spec.start};
+  }
   const int before = (spec.taps - 1 - padding_of(spec)) / spec.stride;
   const int after = (spec.stride - 1 + padding_of(spec)) / spec.stride;
-  return {spec.inputs, before + 1 + after, 1, before, spec.slope};
+  return {spec.inputs, before + 1 + after, 1, before, spec.slope, false, spec.start};
 }
 
 std::vector<float> read_shaped(Loader& load, const std::string& name,
@@ -58,27 +66,46 @@ int stored_output(const Filter& spec, int row) {
   return spec.kept.first + (spec.reverses_outputs ? spec.kept.count - 1 - output : output);
 }
 
+float scale_of(const Filter& spec, std::size_t output) {
+  return spec.scales.empty() ? spec.scale : spec.scale * spec.scales[output];
+}
+
+// Writes one output's weights for one stored tap.
+void copy_tap(const Filter& spec, const std::vector<float>& stored, std::size_t output, int tap,
+              float* to) {
+  const float scale = scale_of(spec, output);
+  const auto place = [&](std::size_t input) {
+    return spec.reverses_inputs ? spec.inputs - 1 - input : input;
+  };
+  if (spec.kind == depthwise) {
+    to[place(output)] = scale * stored[output * spec.taps + tap];
+    return;
+  }
+  const bool is_transposed = spec.kind == transposed;
+  const float* from = &stored[output * (is_transposed ? 1 : spec.inputs) * spec.taps + tap];
+  const std::size_t step = std::size_t{1} * (is_transposed ? spec.outputs : 1) * spec.taps;
+  for (int input = 0; input < spec.inputs; ++input) to[place(input)] = scale * from[input * step];
+}
+
 // A row for each output of each phase of the stride, and a column for each input of each tap.
 const Weight& load_filter(Loader& load, const Filter& spec) {
   const std::vector stored = read_filter(load, spec);
   const ops::Unfold::Spec unfolding = unfolding_of(spec);
-  const int used = checked_mul(unfolding.taps, spec.inputs, spec.name);
+  const int used = checked_mul(unfolding.taps, unfolding.channels, spec.name);
   const int columns = round_up(used, load.activation_dtype() == DType::f32 ? 1 : kUnfoldedMultiple);
-  const int rows = checked_mul(spec.stride, spec.kept.count, spec.name);
+  const int rows = checked_mul(phases_of(spec), spec.kept.count, spec.name);
   std::vector<float> values(checked_mul(rows, columns, spec.name));
-  for (int row = 0; row < rows; ++row) {
-    const std::size_t output = stored_output(spec, row);
-    for (int column = 0; column < used; ++column) {
-      const int place = column % spec.inputs;
-      const std::size_t input = spec.reverses_inputs ? spec.inputs - 1 - place : place;
-      int tap = column / spec.inputs;
-      if (spec.kind == transposed)
-        tap = row / spec.kept.count + padding_of(spec) + (unfolding.before - tap) * spec.stride;
-      if (tap < 0 || tap >= spec.taps || (spec.kind == depthwise && input != output)) continue;
-      const std::size_t pair = spec.kind == transposed  ? input * spec.outputs + output
-                               : spec.kind == depthwise ? output
-                                                        : output * spec.inputs + input;
-      values[row * columns + column] = spec.scale * stored[pair * spec.taps + tap];
+  // An output's phases go together, since they lie together in a transposed filter.
+  for (int kept = 0; kept < spec.kept.count; ++kept) {
+    for (int phase = 0; phase < phases_of(spec); ++phase) {
+      float* row = &values[(phase * spec.kept.count + kept) * columns];
+      for (int place = 0; place < used / spec.inputs; ++place) {
+        const int tap = spec.kind == transposed
+                            ? phase + padding_of(spec) + (unfolding.before - place) * spec.stride
+                            : place;
+        if (tap >= 0 && tap < spec.taps)
+          copy_tap(spec, stored, stored_output(spec, kept), tap, row + place * spec.inputs);
+      }
     }
   }
   return load.computed_matrix(std::move(values), columns, spec.name);
@@ -87,9 +114,11 @@ const Weight& load_filter(Loader& load, const Filter& spec) {
 Vector load_filter_bias(Loader& load, const Filter& spec) {
   if (!spec.bias) return {};
   const std::vector stored = load.read({spec.name + ".bias", spec.outputs, 1, TensorRole::bias});
-  std::vector<float> values(spec.stride * spec.kept.count);
-  for (int row = 0; row < std::ssize(values); ++row)
-    values[row] = spec.scale * stored[stored_output(spec, row)];
+  std::vector<float> values(phases_of(spec) * spec.kept.count);
+  for (int row = 0; row < std::ssize(values); ++row) {
+    const int output = stored_output(spec, row);
+    values[row] = scale_of(spec, output) * stored[output];
+  }
   return load.constants(std::move(values));
 }
 
@@ -114,19 +143,30 @@ SignalConvolution::SignalConvolution(Loader& load, const Spec& spec)
            .has_bias = spec.bias,
            .epilogue = spec.adds ? ops::Epilogue::add : ops::Epilogue::none})),
       slab_(slab_for(load, weight_->shape.columns)),
-      stride_(spec.stride) {}
+      stride_(spec.stride),
+      is_strided_(spec.kind == strided) {
+  if (spec.slot_values == nullptr || reach() == 0) return;
+  keep_ = load.select<ops::KeepSignal>({});
+  first_kept_ = *spec.slot_values;
+  *spec.slot_values += round_up(checked_mul(reach(), unfold_.spec().channels, spec.name), 4);
+}
 
 void SignalConvolution::operator()(const Signals& signals, Matrix input, Matrix output) const {
-  output.stride *= stride_;
+  (is_strided_ ? input : output).stride *= stride_;
+  input = input.top(signals.rows());
+  input.columns = unfold_.spec().channels;
   output.columns = weight_->shape.rows;
+  ops::SignalPast past;
+  if (keep_) past = {signals.past.rings + first_kept_, signals.past.slot_values, reach()};
   for (int first = 0; first < signals.rows(); first += slab_.rows) {
     const Matrix slab = slab_.top(std::min(slab_.rows, signals.rows() - first));
-    unfold_({input, signals.spans, signals.rate, first, slab});
+    unfold_({input, signals.spans, signals.rate, first, slab, past});
     multiply_({.weight = weight_->data,
                .bias = bias_.data(),
                .input = slab,
                .output = output.slice_rows(first, slab.rows)});
   }
+  if (keep_) (*keep_)({input, signals.spans, signals.rate, past});
 }
 
 }  // namespace keel::layers

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "layers/signals.h"
+#include "ops/keep_signal.h"
 #include "ops/linear.h"
 #include "ops/unfold.h"
 
@@ -17,6 +18,7 @@ class SignalConvolution {
     linear,      // one tap, stored as a matrix
     depthwise,   // each output reads only the input of its number
     transposed,  // it gives `stride` rows for each
+    strided,     // it gives a row for each `stride`. It is causal, and its taps are whole strides
   };
 
   struct Spec {
@@ -34,6 +36,13 @@ class SignalConvolution {
     Range kept{0, outputs};
     bool reverses_inputs = false;
     bool reverses_outputs = false;
+    std::vector<float> scales;  // of each output, beside `scale`; or empty
+    bool is_causal = false;
+    bool mirrors = false;  // these two are as for Unfold
+    int start = 0;
+    // For a causal one that takes signals in pieces: the values in a slot, to which it adds its
+    // own.
+    std::size_t* slot_values = nullptr;
   };
 
   SignalConvolution(Loader& load, const Spec& spec);
@@ -44,7 +53,8 @@ class SignalConvolution {
     return std::max(spec.before, spec.taps - 1 - spec.before) * spec.dilation;
   }
 
-  // Both are fp32, and apart. A transposed one's output has no gap between rows.
+  // Both are fp32, and apart. A transposed one's output has no gap between rows, nor has a
+  // strided one's input, whose signals are given at the output's rate.
   void operator()(const Signals& signals, Matrix input, Matrix output) const;
 
  private:
@@ -54,6 +64,9 @@ class SignalConvolution {
   ops::Planned<ops::Linear> multiply_;
   Matrix slab_;
   int stride_;
+  bool is_strided_;
+  std::optional<ops::Planned<ops::KeepSignal>> keep_;
+  std::size_t first_kept_ = 0;  // in a slot
 };
 
 }  // namespace keel::layers

@@ -20,6 +20,11 @@ Signals SignalPort::lay_out(std::span<const Stage::Work> pass) const {
   return {spans_, static_cast<int>(spans.size())};
 }
 
+Signals SignalPort::lay_out(int rows) const {
+  upload(spans_, std::vector<ops::RowSpan>(rows, {0, rows}));
+  return {spans_, rows};
+}
+
 std::vector<float> SignalPort::download(Matrix from) const {
   std::vector<float> values(std::size_t{1} * from.rows * from.columns);
   device_->download(values.data(), from.data, sizeof(float) * values.size());

@@ -13,10 +13,12 @@ namespace keel::layers {
 struct Signals {
   const ops::RowSpan* spans = nullptr;  // on the device
   int spanned_rows = 0;
-  int rate = 1;  // rows for each of those
+  int rate = 1;          // rows for each of those
+  ops::SignalPast past;  // of all convolutions, if the signals come in pieces
 
   int rows() const { return spanned_rows * rate; }
-  Signals times(int factor) const { return {spans, spanned_rows, rate * factor}; }
+  Signals times(int factor) const { return {spans, spanned_rows, rate * factor, past}; }
+  Signals over(int factor) const { return {spans, spanned_rows, rate / factor, past}; }
 };
 
 // fp32 memory that holds a matrix of any width.
@@ -39,7 +41,9 @@ class SignalPort {
   SignalPort(Loader& load, const std::string& name, int max_rows);
 
   Signals lay_out(std::span<const Stage::Work> pass) const;
-  // Of the last lay_out(), for each row.
+  // Of one signal.
+  Signals lay_out(int rows) const;
+  // Of the last pass, for each row.
   const std::int32_t* voices() const { return voices_; }
 
   template <class T>

@@ -113,9 +113,12 @@ PixelBounds PixelBounds::read(const Config& config) {
 
 std::optional<PictureProcessor> read_picture_processor(const Checkpoint& checkpoint,
                                                        const PixelBounds& asked) {
-  const Config model = checkpoint.settings();
-  const std::string type = model.text("model_type", "");
-  if (!model.has("vision_config") || !(type.starts_with("qwen3_5") || type == "qwen4_exp")) {
+  const std::string type = checkpoint.settings().text("model_type", "");
+  const bool is_omni = type == "qwen3_omni_moe";
+  const Config model =
+      is_omni ? checkpoint.settings().section("thinker_config") : checkpoint.settings();
+  if (!model.has("vision_config") ||
+      !(type.starts_with("qwen3_5") || type == "qwen4_exp" || is_omni)) {
     return std::nullopt;
   }
   const auto [owner, config] = find_settings(checkpoint);

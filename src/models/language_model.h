@@ -47,6 +47,7 @@ class LanguageModel : public Decoder {
   // For a family with an encoder, as in DecoderInfo.
   void declare_source(int encoder_context, int alignment_heads);
 
+  void declare_handed_layer(int layer) { info_.handed_layer = layer; }
   // For a family whose residual has several streams.
   void declare_streams(const layers::Loader& load, int count);
   // For one whose layers read the step's tokens, which may have been drawn on rank 0's device.

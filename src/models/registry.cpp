@@ -15,6 +15,8 @@
 #include "models/llama.h"
 #include "models/qwen.h"
 #include "models/qwen_hybrid.h"
+#include "models/qwen_omni/qwen_omni.h"
+#include "models/qwen_tts/qwen_tts.h"
 #include "models/seq2seq/alignment_heads.h"
 #include "models/seq2seq/bart.h"
 #include "models/seq2seq/whisper.h"
@@ -29,6 +31,7 @@ struct Family {
   models::Builder build;  // decoders have this, and embedders and rerankers the next
   models::EncoderBuilder build_encoder = nullptr;
   ModelKind kind = ModelKind::decoder;
+  models::SpeechBuilder build_speech = nullptr;  // of a speaker, or for a decoder's replies
 };
 
 constexpr Family kFamilies[] = {
@@ -49,7 +52,11 @@ constexpr Family kFamilies[] = {
      ModelKind::transcriber},
     {"BartForConditionalGeneration", "bart", models::build_bart, nullptr, ModelKind::text_to_text},
     {"BartModel", "bart", models::build_bart, nullptr, ModelKind::text_to_text},
-    {"VitsModel", "vits", nullptr, nullptr, ModelKind::speaker},
+    {"VitsModel", "vits", nullptr, nullptr, ModelKind::speaker, models::build_vits},
+    {"Qwen3TTSForConditionalGeneration", "qwen3_tts", nullptr, nullptr, ModelKind::speaker,
+     models::build_qwen3_tts},
+    {"Qwen3OmniMoeForConditionalGeneration", "qwen3_omni_moe", models::build_qwen3_omni, nullptr,
+     ModelKind::decoder, models::build_qwen3_omni_voice},
     {"BertModel", "bert", nullptr, models::build_bert, ModelKind::embedder},
     {"BertForMaskedLM", "bert", nullptr, models::build_bert, ModelKind::embedder},
     {"BertForSequenceClassification", "bert", nullptr, models::build_bert, ModelKind::reranker},
@@ -67,7 +74,7 @@ constexpr Family kFamilies[] = {
 bool goes_by(const Family& family, std::string_view model_type) {
   return std::ranges::any_of(kFamilies, [&](const Family& other) {
     return other.build == family.build && other.build_encoder == family.build_encoder &&
-           other.model_type == model_type;
+           other.build_speech == family.build_speech && other.model_type == model_type;
   });
 }
 
@@ -126,6 +133,13 @@ bool is_vision(std::string_view name) {
   return name.starts_with("model.visual.") || name.starts_with("visual.");
 }
 
+// Of Qwen3-Omni's checkpoint, the parts that are loaded apart or only on request.
+bool is_beside_thinker(std::string_view name, const ModelOptions& options) {
+  return name.starts_with("talker.") || name.starts_with("code2wav.") ||
+         (options.max_picture_tokens == 0 && name.starts_with("thinker.visual.")) ||
+         (!options.takes_sounds && name.starts_with("thinker.audio_tower."));
+}
+
 // What BERT's kin were trained with, and buffers that were saved with them.
 bool is_pretraining(std::string_view name) {
   return name.starts_with("cls.") || name.starts_with("lm_head.") ||
@@ -148,6 +162,12 @@ void review_unused(const Checkpoint& checkpoint, const std::vector<std::string>&
 
 ModelKind kind_of(const Checkpoint& checkpoint) { return family_of(checkpoint.settings()).kind; }
 
+bool speaks_replies(const Checkpoint& checkpoint) {
+  const Family& family = family_of(checkpoint.settings());
+  return family.build != nullptr && family.build_speech != nullptr &&
+         checkpoint.settings().flag("enable_audio_output", true);
+}
+
 LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const ModelOptions& options) {
   const Config config = checkpoint.settings();
   const Family& family = family_of(config);
@@ -157,6 +177,7 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
   layers::Features features{options.max_drafts, options.draft_head, options.max_picture_tokens};
   features.ranks = options.ranks;
   features.host = options.host;
+  features.takes_sounds = options.takes_sounds;
   if (family.kind == ModelKind::transcriber) {
     features.alignment_heads = models::read_alignment_heads(checkpoint);
   }
@@ -172,6 +193,7 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
           checkpoint.path());
   std::vector<std::string> unused = loader.unused();
   std::erase_if(unused, is_derived);
+  std::erase_if(unused, [&](const std::string& name) { return is_beside_thinker(name, options); });
   if (model->drafter() == nullptr) std::erase_if(unused, is_draft_head);
   if (model->media_encoder() == nullptr) std::erase_if(unused, is_vision);
   // The other ranks have much of every layer.
@@ -202,14 +224,15 @@ std::vector<TensorSpec> list_matrices(const Checkpoint& checkpoint, ops::Backend
 }
 
 LoadedSpeechModel load_speech_model(const Checkpoint& checkpoint, ops::Plan& plan,
-                                    const ModelOptions& options) {
-  require(kind_of(checkpoint) == ModelKind::speaker, "{} does not speak", checkpoint.path());
+                                    const ModelOptions& options, const SpeechLimits& limits) {
+  const Family& family = family_of(checkpoint.settings());
+  require(family.build_speech != nullptr, "{} does not speak", checkpoint.path());
   const layers::Precision precision =
       choose_precision(checkpoint.tensors().main_format(), plan.backend().device(), options);
   layers::Loader loader(checkpoint.tensors(), plan, precision);
-  std::unique_ptr<models::Synthesizer> model = models::build_vits(checkpoint.settings(), loader);
+  std::unique_ptr<models::Synthesizer> model = family.build_speech(checkpoint, loader, limits);
   std::vector<std::string> unused = loader.unused();
-  std::erase_if(unused, models::is_for_training_vits);
+  std::erase_if(unused, [&](const std::string& name) { return model->leaves_out(name); });
   review_unused(checkpoint, unused, Config::kLargest);
 
   std::unique_ptr<layers::Resources> resources = loader.finish();

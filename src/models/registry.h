@@ -31,6 +31,7 @@ struct ModelOptions {
   std::vector<std::string> adapters;  // their folders, from AdapterId 1
   Collectives* ranks = nullptr;       // if there are several; it must outlive the model
   HostHelp host;
+  bool takes_sounds = false;  // load the audio tower
 };
 
 struct LoadedModel {
@@ -68,6 +69,7 @@ enum class ModelKind {
 
 // Throws if the checkpoint's family is not supported.
 ModelKind kind_of(const Checkpoint& checkpoint);
+bool speaks_replies(const Checkpoint& checkpoint);
 
 // Builds the family that the checkpoint names, selects its kernels in `plan` and loads its
 // weights. Throws, before any weight is read, if the checkpoint is inconsistent or cannot fit.
@@ -75,9 +77,9 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
 // The same for an embedder or a reranker.
 LoadedPoolingModel load_pooling_model(const Checkpoint& checkpoint, ops::Plan& plan,
                                       const ModelOptions& options, const PoolingLimits& limits);
-// And for a speaker.
+// And for a speaker, or the stages that speak a decoder's replies.
 LoadedSpeechModel load_speech_model(const Checkpoint& checkpoint, ops::Plan& plan,
-                                    const ModelOptions& options);
+                                    const ModelOptions& options, const SpeechLimits& limits);
 
 // The tensors that load_model() would take as matrices. It makes the same checks, and loads
 // nothing.

@@ -20,6 +20,10 @@ struct Activate : ByRows<Activate> {
     gelu,
     tanh,
     gated,  // tanh of the input's first half, times the sigmoid of its second
+    silu,
+    elu,
+    snake,    // x + b * sin(pi * a * x)^2, where `by_column` has every a and then every b
+    excited,  // x * sigmoid(by_column)
   };
 
   struct Spec {};
@@ -30,22 +34,38 @@ struct Activate : ByRows<Activate> {
     Matrix output;
     float scale = 1;
     bool adds = false;  // to what the output holds
+    const float* by_column = nullptr;
 
     int rows() const { return output.rows; }
   };
 
-  KEEL_HOST_DEVICE static void apply(const Args& args, int row, int column) {
-    const float* input = args.input.row<float>(row) + column;
-    float value = *input;
+  // sin(pi * x) but for its sign, by a series that vectorizes.
+  KEEL_HOST_DEVICE static float folded_sine(float x) {
+    constexpr float kRounder = 0x1.8p23F;
+    const float near = x - (x + kRounder - kRounder);
+    const float s = near * near;
+    const float tail = -0.59926453F + s * (0.08214589F - s * 0.00737043F);
+    return near * (std::numbers::pi_v<float> + s * (-5.16771278F + s * (2.55016404F + s * tail)));
+  }
+
+  // Of `x`, which is the input at that place.
+  KEEL_HOST_DEVICE static float function_of(const Args& args, float x, int row, int column) {
+    const int second = args.output.columns + column;
     switch (args.function) {
       case Function::identity: break;
-      case Function::relu: value = value < 0 ? 0 : value; break;
-      case Function::gelu: value *= 0.5F * (1 + erff(value / std::numbers::sqrt2_v<float>)); break;
-      case Function::tanh: value = tanhf(value); break;
-      case Function::gated: value = tanhf(value) / (1 + expf(-input[args.output.columns])); break;
+      case Function::relu: return x < 0 ? 0 : x;
+      case Function::gelu: return x * (0.5F * (1 + erff(x / std::numbers::sqrt2_v<float>)));
+      case Function::tanh: return tanhf(x);
+      case Function::gated: return tanhf(x) / (1 + expf(-args.input.row<float>(row)[second]));
+      case Function::silu: return x / (1 + expf(-x));
+      case Function::elu: return x < 0 ? expf(x) - 1 : x;
+      case Function::snake: {
+        const float sine = folded_sine(x * args.by_column[column]);
+        return x + args.by_column[second] * (sine * sine);
+      }
+      case Function::excited: return x / (1 + expf(-args.by_column[column]));
     }
-    float& output = args.output.row<float>(row)[column];
-    output = args.adds ? output + args.scale * value : args.scale * value;
+    return x;
   }
 
   static std::string describe(const Spec&) { return "rows"; }

@@ -28,6 +28,12 @@ KEEL_HOST_DEVICE inline float uniform_noise(std::uint64_t key, Token token) {
   return fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 0x1.fffffep-1F);
 }
 
+inline float normal_noise(std::uint64_t key, int index) {
+  constexpr float kTurn = 6.2831853F;
+  return std::sqrt(-2 * std::log(uniform_noise(key, 2 * index))) *
+         std::cos(kTurn * uniform_noise(key, 2 * index + 1));
+}
+
 // Never above -log(uniform), nor above kLargestGumbel.
 KEEL_HOST_DEVICE inline float gumbel(float uniform) { return -logf(-log1pf(-uniform)); }
 

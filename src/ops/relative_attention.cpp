@@ -11,7 +11,8 @@ std::string RelativeAttention::describe(const Spec& spec) {
 }
 
 void RelativeAttention::twin_row(const Spec& spec, const Args& args, int row) {
-  const auto [first, end] = args.spans[row];
+  const int first = args.spans[row].first;
+  const int end = args.spans[row].end;
   const int size = spec.head_size;
   float weights[kMostRows];
   for (int head = 0; head < spec.heads; ++head) {

@@ -18,8 +18,10 @@ struct Unfold : ByRows<Unfold> {
     int channels = 0;
     int taps = 1;
     int dilation = 1;
-    int before = 0;   // taps before the row itself
-    float slope = 1;  // multiplies negative inputs
+    int before = 0;        // taps before the row itself
+    float slope = 1;       // multiplies negative inputs
+    bool mirrors = false;  // the signal's rows are mirrored at its ends, in place of the zeros
+    int start = 0;         // rows at earlier positions are outside the signal
   };
 
   struct Args {
@@ -28,6 +30,7 @@ struct Unfold : ByRows<Unfold> {
     int rate;       // rows of the input for each row that the spans count
     int first_row;  // of the input, for the output's first
     Matrix output;  // in the activation type
+    SignalPast past = {};
 
     int rows() const { return output.rows; }
   };
@@ -36,9 +39,15 @@ struct Unfold : ByRows<Unfold> {
   KEEL_HOST_DEVICE static const float* source_of(const Spec& spec, const Args& args, int row,
                                                  int tap) {
     const RowSpan span = args.spans[(args.first_row + row) / args.rate];
-    const int from = args.first_row + row + (tap - spec.before) * spec.dilation;
-    const bool is_inside = from >= span.first * args.rate && from < span.end * args.rate;
-    return tap < spec.taps && is_inside ? args.input.row<float>(from) : nullptr;
+    const int first = span.first * args.rate;
+    const int end = span.end * args.rate;
+    int from = args.first_row + row + (tap - spec.before) * spec.dilation;
+    if (spec.mirrors && from < first) from = 2 * first - from;
+    if (spec.mirrors && from >= end) from = 2 * (end - 1) - from;
+    const int position = span.position * args.rate + from - first;
+    if (tap >= spec.taps || position < spec.start || from >= end) return nullptr;
+    return from >= first ? args.input.row<float>(from)
+                         : args.past.row(span.slot, position, spec.channels);
   }
 
   static std::string describe(const Spec&) { return "rows"; }

@@ -27,7 +27,7 @@ class StageGraph {
   // One request's way through the stages, for one thread. Its end drops what is still queued.
   class Flight {
    public:
-    Flight(StageGraph& graph, const Conditioning& conditioning, std::stop_token stop);
+    Flight(StageGraph& graph, Conditioning conditioning, std::stop_token stop);
     Flight(const Flight&) = delete;
     ~Flight();
 
@@ -50,20 +50,32 @@ class StageGraph {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  // A request's place at one stage.
+  struct Stop {
+    std::unique_ptr<Stage::Memory> memory;
+    bool is_admitted = false;  // the first packet of its queue is
+    long last_served = 0;      // as the number of a pass
+  };
+
   struct Route {
     Conditioning conditioning;
     std::stop_token stop;
     std::vector<std::deque<Packet>> queues;  // before each stage, and after the last
-    std::vector<long> last_served;           // by each stage, as the number of a pass
-    bool is_running = false;
+    std::vector<Stop> stops;
+    bool is_left = false;  // by its flight
     std::string error;
     std::condition_variable_any changed;
 
-    bool is_ready_for(std::size_t stage) const;
+    bool has_ended() const { return is_left || !error.empty() || stop.stop_requested(); }
+    // A packet, a failure, or that nothing is under way.
+    bool has_news() const;
   };
 
+  void stir();
   void serve(const std::stop_token& stop);
-  std::vector<std::shared_ptr<Route>> choose_pass(std::size_t stage) const;
+  void drop_ended();
+  std::vector<std::shared_ptr<Route>> admit_all(std::size_t stage);
+  std::vector<std::shared_ptr<Route>> choose_pass(std::size_t stage);
   void run_pass(std::size_t stage, const std::vector<std::shared_ptr<Route>>& routes, Lock& lock);
   // Returns why it failed, if it did.
   std::string attempt(Stage& stage, std::span<Stage::Work> pass);
@@ -74,6 +86,7 @@ class StageGraph {
   mutable std::mutex mutex_;
   std::condition_variable_any has_work_;
   std::list<std::shared_ptr<Route>> routes_;
+  bool is_stirred_ = false;  // since the last round began, so that another may find work
   long passes_ = 0;
   std::jthread thread_;
 };

@@ -66,8 +66,13 @@ void Access::check_site(const http::Request& request) const {
                    "this server listens on loopback, so the Host header must be localhost or a "
                    "loopback address: have the proxy set it, or choose another --host");
   }
+  check_origin(request);
+}
+
+void Access::check_origin(const http::Request& request) const {
   if (request.origin.empty() || allows_origin(origins, request.origin)) return;
   if (same_in_any_case(request.origin, "http://" + request.host)) return;
+  if (!loopback_name && same_in_any_case(request.origin, "https://" + request.host)) return;
   throw ApiError(403, "the Origin header names another site: allow it with --allowed-origins");
 }
 

@@ -16,6 +16,9 @@ struct Access {
   // page's own origin or under a name that it has pointed at 127.0.0.1.
   void check_site(const http::Request& request) const;
 
+  // Throws a 403. A browser lets any page open a WebSocket, wherever the server listens.
+  void check_origin(const http::Request& request) const;
+
   // Whether it is a browser's question, from an origin that is allowed. Those carry no key.
   bool is_preflight(const http::Request& request) const;
   // The header lines that let a page from an allowed origin read the reply.

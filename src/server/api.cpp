@@ -1,6 +1,7 @@
 #include "server/api.h"
 
 #include <algorithm>
+#include <future>
 #include <thread>
 #include <utility>
 
@@ -9,7 +10,9 @@
 #include "server/errors.h"
 #include "server/json/parse.h"
 #include "server/page/files.h"
+#include "server/realtime/session.h"
 #include "server/routes/table.h"
+#include "server/text/sounds.h"
 
 namespace keel {
 namespace {
@@ -68,7 +71,11 @@ Api::Api(ServedModel& model, std::vector<std::string> keys)
 
 // The queues' work uses the models.
 Api::~Api() {
-  for (TaskQueue* queue : {&intake_, &downloads_, &decoding_}) queue->stop();
+  // Sessions whose sockets have closed must first give up their requests.
+  std::promise<void> ended;
+  sessions_.post([&] { ended.set_value(); });
+  ended.get_future().wait();
+  for (TaskQueue* queue : {&sessions_, &intake_, &downloads_, &decoding_}) queue->stop();
 }
 
 // Only a request that will be served may fill the memory or the disk.
@@ -99,6 +106,16 @@ void Api::handle(http::Request request, std::shared_ptr<http::Responder> respond
   answer_errors(*responder, [&] { route(std::move(request), responder); });
 }
 
+std::unique_ptr<http::Receiver> Api::open(const http::Request& request,
+                                          const std::shared_ptr<http::Channel>& channel) {
+  if (request.path != realtime::kPath) return nullptr;
+  options_.access.check_site(request);
+  options_.access.check_origin(request);
+  options_.access.check_key(request);
+  expect_room(request);
+  return realtime::open_session({*this, models_, sessions_, channel, request});
+}
+
 void Api::reject(int status, const std::string& reason, http::Responder& responder) {
   send_error(responder, ApiError(status, reason));
 }
@@ -120,6 +137,7 @@ void Api::route(http::Request request, const std::shared_ptr<http::Responder>& r
   }
   access.check_key(request);
   const Action* action = routes::find_action(path);
+  if (path == realtime::kPath) throw ApiError(400, fmt::format("{} needs a WebSocket", path));
   if (!action) throw ApiError(404, fmt::format("there is no route {}", path));
   expect_method(request, "POST");
   ModelSlot& model = routes::default_model(models_, *action);
@@ -161,7 +179,9 @@ void Api::prepare(const std::shared_ptr<Job>& job) {
   call.fields["model"];
   if (job->action.body == Body::messages) call.pictures = Pictures(call.fields, call.model);
   if (call.pictures.any_remote()) return pass(job, downloads_, &Api::download);
-  if (call.pictures.count() > 0) return pass(job, decoding_, &Api::perform);
+  const bool has_sounds =
+      job->action.body == Body::messages && !find_sounds(call.fields, call.model).empty();
+  if (call.pictures.count() > 0 || has_sounds) return pass(job, decoding_, &Api::perform);
   perform(job);
 }
 

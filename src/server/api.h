@@ -30,6 +30,8 @@ class Api final : public http::Handler {
   bool takes_form(const http::Request& head) const override;
   std::string reply_fields(const http::Request& head) const override;
   void handle(http::Request request, std::shared_ptr<http::Responder> responder) override;
+  std::unique_ptr<http::Receiver> open(const http::Request& request,
+                                       const std::shared_ptr<http::Channel>& channel) override;
   void reject(int status, const std::string& reason, http::Responder& responder) override;
 
  private:
@@ -49,8 +51,9 @@ class Api final : public http::Handler {
   // Pictures are slow to fetch and to decode, so text does not queue with them.
   TaskQueue decoding_;
   TaskQueue downloads_;
-  TaskQueue intake_;  // parses, templates and tokenizes
-  Catalog models_;    // goes first, since a model that has loaded passes work to a queue
+  TaskQueue intake_;       // parses, templates and tokenizes
+  TaskQueue sessions_{1};  // of /v1/realtime, which only pass events on
+  Catalog models_;         // goes first, since a model that has loaded passes work to a queue
 };
 
 }  // namespace keel

@@ -23,7 +23,10 @@ struct Request {
   std::string origin;
   std::string asked_headers;  // by a browser's preflight
   std::string api_key;        // Anthropic's clients send this in place of `authorization`
-  int others_open = 0;        // requests that have arrived, and whose replies have not ended
+  std::string query;
+  std::string socket_key;  // empty unless it asks for a WebSocket
+  std::string socket_protocols;
+  int others_open = 0;  // requests that have arrived, and whose replies have not ended
 };
 
 // The way back to one request's client: either one whole reply, or a stream of events. Safe to use
@@ -61,6 +64,23 @@ class Responder {
   virtual std::string_view path() const { return {}; }
 };
 
+// The way to the client of a WebSocket. Safe to use as a Responder is.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+  virtual void send(std::string text) = 0;
+  // Asks for the client's next message. None is read until then.
+  virtual void listen() = 0;
+};
+
+// Is called on the I/O thread, and destroyed when its socket closes.
+class Receiver {
+ public:
+  virtual ~Receiver() = default;
+  virtual void on_message(std::string message) = 0;
+  virtual void on_lagging(bool is_lagging) = 0;
+};
+
 // Called on the I/O thread, so it must hand slow work on.
 class Handler {
  public:
@@ -71,6 +91,11 @@ class Handler {
   // Header lines for whatever reply the request gets.
   virtual std::string reply_fields(const Request& /*head*/) const { return {}; }
   virtual void handle(Request request, std::shared_ptr<Responder> responder) = 0;
+  // For a request with a socket_key. What this throws is the reply; null has handle() take it.
+  virtual std::unique_ptr<Receiver> open(const Request& /*request*/,
+                                         const std::shared_ptr<Channel>& /*channel*/) {
+    return nullptr;
+  }
   // Answers a request that came too slowly, or that the server can no longer finish.
   virtual void reject(int status, const std::string& reason, Responder& responder) = 0;
 };

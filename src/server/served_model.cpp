@@ -9,7 +9,7 @@
 namespace keel {
 
 int ServedModel::max_model_len() const {
-  if (speaker) return speech::kLongestInput;
+  if (task == Task::speak) return speech::kLongestInput;
   return pooling ? pooling->info().context : engine->max_model_len();
 }
 
@@ -18,8 +18,8 @@ int ServedModel::vocabulary() const {
 }
 
 bool ServedModel::healthy() const {
-  if (speaker) return speaker->healthy();
-  return pooling ? pooling->healthy() : engine->healthy();
+  return (!speaker || speaker->healthy()) && (!pooling || pooling->healthy()) &&
+         (!engine || engine->healthy());
 }
 
 AdapterId ServedModel::adapter_called(std::string_view name) const {

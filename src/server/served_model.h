@@ -8,6 +8,7 @@
 
 #include "engine/engine.h"
 #include "engine/pooling/pooling_engine.h"
+#include "media/audio/sound_processor.h"
 #include "media/picture_cache.h"
 #include "media/processor.h"
 #include "pipeline/speech/speaker.h"
@@ -77,7 +78,8 @@ struct ServedModel {
   std::optional<media::PictureProcessor> picture_processor;  // empty with no vision tower
   std::unique_ptr<media::PictureCache> picture_cache;
   PicturePolicy picture_policy;
-  std::vector<std::string> adapters;  // their names
+  std::optional<media::SoundProcessor> sound_processor;  // empty with no audio tower
+  std::vector<std::string> adapters;                     // their names
   GenerationDefaults defaults;
   std::unique_ptr<Grammars> grammars = std::make_unique<Grammars>();
   std::unique_ptr<Engine> engine;
@@ -89,7 +91,8 @@ struct ServedModel {
   std::unique_ptr<transcription::Transcriber> transcriber;
   std::unique_ptr<TaskQueue> recordings;
 
-  // For Task::speak, which has no tokenizer. A text holds one of the queue's threads to its end.
+  // For Task::speak, which has no tokenizer, or beside `engine` to speak its replies. A text holds
+  // one of the queue's threads to its end.
   std::unique_ptr<speech::Speaker> speaker;
   std::unique_ptr<TaskQueue> utterances;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "state/step.h"
@@ -22,6 +23,7 @@ struct DecoderInfo {
   int max_drafts = 0;       // the most that its slots can take back
   bool wants_axes = false;  // it reads Batch::axis_positions
   int adapters = 0;
+  std::optional<int> handed_layer;  // a later stage may want the media's rows as they leave it
 
   int residual_columns() const { return streams * hidden; }
 };

@@ -38,6 +38,8 @@ struct Step {
   // Prompt rows whose result nothing reads, so forward() may leave them unfinished.
   int first_unread = 0;
   int unread = 0;
+  // The batch's rows for each of MediaEncoder::depth() layers, or none if it has no media.
+  Matrix deep_rows;
 
   const StateView& state(StateId id) const { return states[static_cast<std::size_t>(id)]; }
 };

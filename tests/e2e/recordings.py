@@ -27,11 +27,7 @@ class Recording:
 
     def wav(self):
         """A plain 16-bit file, which needs no FFmpeg to read."""
-        buffer = io.BytesIO()
-        with wave.open(buffer, "wb") as file:
-            file.setparams((1, 2, RATE, 0, "NONE", ""))
-            file.writeframes((self.samples * 32768).astype("<i2").tobytes())
-        return buffer.getvalue()
+        return wav_of(self.samples, RATE)
 
     def encoded(self, container, *flags, live=False):
         """As `ffmpeg FLAGS -f CONTAINER` writes it: to a pipe if `live`, so with no length."""
@@ -39,6 +35,18 @@ class Recording:
             target = "-" if live else file.name
             piped = ffmpeg("-i", "-", *flags, "-f", container, target, stdin=self.wav())
             return piped if live else Path(file.name).read_bytes()
+
+
+def pcm_of(samples):
+    return np.clip(np.round(samples * 32768), -32768, 32767).astype("<i2").tobytes()
+
+
+def wav_of(samples, rate):
+    buffer = io.BytesIO()
+    with wave.open(buffer, "wb") as file:
+        file.setparams((1, 2, rate, 0, "NONE", ""))
+        file.writeframes(pcm_of(samples))
+    return buffer.getvalue()
 
 
 def ffmpeg(*arguments, stdin=b""):

@@ -8,8 +8,16 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from launch import PIPER, WHISPER
-from recordings import word_error_rate, words_of
-from voice_models import NOISELESS, SPEAKERS, said_by, samples_of, speech, wav_of, write_voice
+from recordings import wav_of, word_error_rate, words_of
+from voice_models import (
+    NOISELESS,
+    SPEAKERS,
+    check_samples,
+    said_by,
+    samples_of,
+    speech,
+    write_voice,
+)
 
 VARIANTS = {
     "stochastic": {},
@@ -42,12 +50,6 @@ SENTENCES = [
 ]
 
 
-def assert_close(sound, expected):
-    assert len(sound) == len(expected)
-    assert expected.std() > 0.02
-    assert np.abs(sound - expected).max() < 2e-3 * np.abs(expected).max()
-
-
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_vits_matches_transformers(serve, tmp_path, variant):
     model, tokenizer = write_voice(tmp_path, **NOISELESS | VARIANTS[variant])
@@ -57,7 +59,7 @@ def test_vits_matches_transformers(serve, tmp_path, variant):
             voice = "default" if speaker is None else str(speaker)
             for speed in (1, 0.25):
                 sound = samples_of(speech(server, text, voice=voice, speed=speed))
-                assert_close(sound, said_by(model, tokenizer, text, speaker, speed))
+                check_samples(sound, said_by(model, tokenizer, text, speaker, speed))
 
 
 def test_a_seed_gives_the_same_samples_alone_and_among_other_voices(serve, tmp_path):
@@ -102,7 +104,7 @@ def test_a_piper_voice_matches_piper(serve, piper_file, tmp_path):
     voice = PiperVoice.load(path)
     with serve(path, "--dtype", "float32") as server:
         for text in (SENTENCES[0], SENTENCES[10], f"{SENTENCES[15]} {SENTENCES[1]}"):
-            assert_close(samples_of(speech(server, text)), said_by_piper(voice, text))
+            check_samples(samples_of(speech(server, text)), said_by_piper(voice, text))
 
 
 @pytest.mark.hub

@@ -68,9 +68,11 @@ def samples_of(wav):
         return np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32768
 
 
-def wav_of(samples, rate):
-    buffer = io.BytesIO()
-    with wave.open(buffer, "wb") as file:
-        file.setparams((1, 2, rate, 0, "NONE", ""))
-        file.writeframes((samples * 32767).astype("<i2").tobytes())
-    return buffer.getvalue()
+def check_samples(heard, expected, tolerance=2e-3):
+    """The same length, and within so much of the reference's peak."""
+    assert len(heard) == len(expected)
+    peak = np.abs(expected).max()
+    assert peak <= 1 and expected.std() > 0.02, "a flat sound would hide a fault"
+    error = np.abs(heard - expected).max() / peak
+    print(f"largest error {error:.1e} of the peak, in {len(heard)} samples")
+    assert error < tolerance

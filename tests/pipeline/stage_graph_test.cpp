@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "ops/plan.h"
+#include "state/diffusion_stage.h"
 #include "support/twin_backend.h"
 
 namespace keel {
@@ -84,6 +85,137 @@ TEST_F(Stages, GoOnAfterARequestFails) {
   }
   fly(7, 3);
   EXPECT_TRUE(graph.healthy());
+}
+
+// Counts up to a packet's rows, a step in each pass, and has room for two requests.
+class LoopStage : public Stage {
+ public:
+  int max_rows() const override { return 8; }
+  int rows_of(const Packet&) const override { return 1; }
+
+  bool admit(const Conditioning& conditioning, const Packet&,
+             std::unique_ptr<Memory>& memory) override {
+    require(conditioning.voice == 0, "this would never fit");
+    if (held < 2) memory = std::make_unique<Count>(held);
+    return memory != nullptr;
+  }
+
+  void run(std::span<Work> pass) override {
+    widest = std::max(widest.load(), static_cast<int>(pass.size()));
+    for (Work& work : pass) {
+      int& done = static_cast<Count&>(*work.memory).done;
+      work.outputs.push_back({done++});
+      work.goes_on = done < work.input.rows;
+      ++steps;
+    }
+  }
+
+  std::atomic<int> held = 0;
+  std::atomic<int> widest = 0;
+  std::atomic<int> steps = 0;
+
+ private:
+  struct Count final : Memory {
+    explicit Count(std::atomic<int>& all) : held(all) { ++held; }
+    ~Count() override { --held; }
+
+    std::atomic<int>& held;
+    int done = 0;
+  };
+};
+
+class Loops : public testing::Test {
+ protected:
+  std::unique_ptr<StageGraph::Flight> start(int steps, int voice = 0) {
+    auto flight = std::make_unique<StageGraph::Flight>(graph, Conditioning{.voice = voice},
+                                                       std::stop_token());
+    flight->push({0, steps});
+    return flight;
+  }
+
+  static int count_steps(StageGraph::Flight& flight) {
+    int count = 0;
+    while (const std::optional<Packet> packet = flight.pull(true))
+      EXPECT_EQ(packet->number, count++);
+    return count;
+  }
+
+  std::unique_ptr<ops::Backend> backend = test::make_twin_backend();
+  ops::Plan plan{*backend, 8};
+  LoopStage loop;
+  StageGraph graph{{&loop}, {}, plan};
+};
+
+TEST_F(Loops, WaitForRoomAndEachRunToTheirEnd) {
+  std::vector<std::jthread> clients(9);
+  int steps = 100;
+  for (std::jthread& client : clients)
+    client = std::jthread([&, own = ++steps] { EXPECT_EQ(count_steps(*start(own)), own); });
+  clients.clear();
+  EXPECT_LE(loop.widest, 2);
+}
+
+TEST_F(Loops, PauseForTheirReaderAndFreeTheirRoomWhenItLeaves) {
+  auto first = start(1000);
+  const auto second = start(1000);
+  const auto third = start(5);
+  EXPECT_FALSE(third->pull(false));
+  first.reset();
+  EXPECT_EQ(count_steps(*third), 5);
+  EXPECT_LE(loop.steps, 5 + 2 * StageGraph::kQueuedPackets);
+}
+
+TEST_F(Loops, RefuseOneRequestAlone) {
+  EXPECT_THROW(start(3, 1)->pull(true), Error);
+  EXPECT_EQ(count_steps(*start(3)), 3);
+}
+
+// Its flow leads straight to the packet's first value. A request's voice is its steps.
+class StraightFlow final : public DiffusionStage {
+ public:
+  StraightFlow() : DiffusionStage(2) {}
+
+  int max_rows() const override { return 8; }
+
+  float last_time = 1;
+
+ private:
+  std::vector<float> times(const Conditioning& conditioning, const Packet&) const override {
+    std::vector<float> all;
+    for (int step = 0; step <= conditioning.voice; ++step)
+      all.push_back(last_time * static_cast<float>(step) / static_cast<float>(conditioning.voice));
+    return all;
+  }
+
+  std::vector<float> velocities(std::span<const Point> points) override {
+    std::vector<float> all;
+    for (const auto& [work, time, values] : points) {
+      for (const float value : values) all.push_back((work.input.values[0] - value) / (1 - time));
+    }
+    return all;
+  }
+};
+
+TEST_F(Stages, DiffuseEachRequestAsIfAlone) {
+  StraightFlow flow;
+  ops::Plan own_plan{*backend, 8};
+  StageGraph diffusing{{&flow}, {}, own_plan};
+  const auto result = [&](int seed) {
+    StageGraph::Flight flight(diffusing, {static_cast<std::uint64_t>(seed), 20 + seed}, {});
+    flight.push({.rows = 3, .values = {static_cast<float>(seed)}});
+    return flight.pull(true).value().values;
+  };
+  EXPECT_THAT(result(5),
+              testing::AllOf(testing::SizeIs(6), testing::Each(testing::FloatNear(5, 1e-4F))));
+
+  // Halfway, the noise still shows.
+  flow.last_time = 0.5F;
+  std::vector<std::vector<float>> alone(8);
+  for (int seed = 0; seed < 8; ++seed) alone[seed] = result(seed);
+  EXPECT_NE(alone[0][0], alone[0][1]);
+  std::vector<std::jthread> clients(8);
+  for (int seed = 0; seed < 8; ++seed)
+    clients[seed] = std::jthread([&, seed] { EXPECT_EQ(result(seed), alone[seed]); });
 }
 
 }  // namespace

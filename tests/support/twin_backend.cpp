@@ -11,8 +11,10 @@
 #include "ops/experts.h"
 #include "ops/gather.h"
 #include "ops/keep.h"
+#include "ops/keep_signal.h"
 #include "ops/linear.h"
 #include "ops/low_rank.h"
+#include "ops/moments.h"
 #include "ops/ngram_gate.h"
 #include "ops/ngram_rows.h"
 #include "ops/pick_blocks.h"
@@ -47,7 +49,7 @@ class TwinBackend final : public ops::Backend {
     add_twins<ops::DilatedConvolution, ops::Keep, ops::NgramGate, ops::NgramRows, ops::ScoreRoute,
               ops::StreamGates, ops::StreamRead, ops::StreamWrite, ops::Summarize, ops::TurnHeads,
               ops::PickBlocks, ops::SparseAttention>();
-    add_twins<ops::Activate, ops::RelativeAttention, ops::Unfold>();
+    add_twins<ops::Activate, ops::KeepSignal, ops::Moments, ops::RelativeAttention, ops::Unfold>();
   }
 
   Device& device() override { return device_; }

@@ -13,6 +13,8 @@
 #include "ops/dilated_convolution.h"
 #include "ops/gather.h"
 #include "ops/keep.h"
+#include "ops/keep_signal.h"
+#include "ops/moments.h"
 #include "ops/ngram_gate.h"
 #include "ops/ngram_rows.h"
 #include "ops/relative_attention.h"
@@ -119,7 +121,8 @@ class CpuBackend final : public ops::Backend {
     add_row_twins<ops::DilatedConvolution, ops::Keep, ops::NgramGate, ops::NgramRows,
                   ops::ScoreRoute, ops::StreamGates, ops::StreamRead, ops::StreamWrite,
                   ops::Summarize, ops::TurnHeads>(portable);
-    add_row_twins<ops::Activate, ops::RelativeAttention, ops::Unfold>(portable);
+    add_row_twins<ops::Activate, ops::KeepSignal, ops::Moments, ops::RelativeAttention,
+                  ops::Unfold>(portable);
   }
 
   Device& device() override { return device_; }

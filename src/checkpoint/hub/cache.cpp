@@ -90,6 +90,13 @@ std::optional<Cached> RepoCache::look_up(HubFiles files, const std::string& tag)
     const bool exists = listed.contains(name) || fs::is_symlink(folder / name);
     if (exists && !present.contains(name)) return Cached{folder, name};
   }
+  // Keel keeps no listing, and may have fetched only the codec's configuration.
+  Names known = listed;
+  if (present.contains("speech_tokenizer/config.json"))
+    known.insert("speech_tokenizer/model.safetensors");
+  for (const std::string& name : rare_files(known, files)) {
+    if (!present.contains(name)) return Cached{folder, name};
+  }
   if (files == HubFiles::all) {
     if (const auto missing = missing_weights(folder, present)) return Cached{folder, missing};
     for (const char* name : kDraftHeadFiles) {

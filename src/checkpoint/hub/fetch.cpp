@@ -84,6 +84,7 @@ class Fetcher {
     require(files == HubFiles::no_weights || has_safetensors(names_),
             "it has no {}, {} or GGUF file", kWeights, kWeightIndex);
     require(names_.contains(kConfig), "it has no {}", kConfig);
+    get(rare_files(names_, files));
     for (const char* name : kSmallFiles) {
       if (names_.contains(name)) {
         get({name});

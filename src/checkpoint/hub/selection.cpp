@@ -25,6 +25,14 @@ std::optional<std::string> piper_voice(const Names& names, const std::string& ta
   return std::nullopt;
 }
 
+Names rare_files(const Names& names, HubFiles files) {
+  Names rare{"speech_tokenizer/config.json"};
+  if (files == HubFiles::all) rare.insert("speech_tokenizer/model.safetensors");
+  if (!names.contains("tokenizer.json")) rare.insert("merges.txt");
+  std::erase_if(rare, [&](const std::string& name) { return !names.contains(name); });
+  return rare;
+}
+
 Names gguf_models(const Names& names, std::string_view tag) {
   Names models;
   for (const std::string& name : names) {

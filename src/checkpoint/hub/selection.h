@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "checkpoint/adapter.h"
+#include "checkpoint/hub.h"
 #include "checkpoint/hub/listing.h"
 
 // Which of a repository's files are needed.
@@ -42,6 +43,9 @@ inline constexpr std::array kAdapterFiles = {kAdapterWeights, kAdapterConfig};
 inline bool has_safetensors(const Names& names) {
   return names.contains(kWeights) || names.contains(kWeightIndex);
 }
+
+// Those that few models have or need: a codec's, and the merges where there is no tokenizer.json.
+Names rare_files(const Names& names, HubFiles files);
 
 // The first file of each GGUF model whose name ends with the tag, such as Q4_0, or of all of them.
 Names gguf_models(const Names& names, std::string_view tag = {});

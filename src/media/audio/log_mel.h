@@ -3,6 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "media/audio/mel_bands.h"
+
 namespace keel::media {
 
 // Whisper's features: the logarithm of the power in mel bands, every 10 ms of 16 kHz sound.
@@ -17,15 +19,11 @@ class LogMel {
   int bins() const { return static_cast<int>(bands_.size()); }
 
   // Fills `features` with frames of bins() values. Silence follows `samples` up to the last frame.
+  // They may also go on for less than a hop after it.
   void compute(std::span<const float> samples, std::span<float> features) const;
 
  private:
-  struct Band {
-    int first = 0;  // of the spectrum's lines that it weighs
-    std::vector<float> weights;
-  };
-
-  std::vector<Band> bands_;
+  std::vector<MelBand> bands_;
 };
 
 }  // namespace keel::media

@@ -56,8 +56,10 @@ std::unique_ptr<Resampler> make_resampler(int from_rate, int to_rate);
 }
 
 [[noreturn]] inline void refuse_without_ffmpeg(std::string_view why) {
-  refuse("file", "the audio file needs FFmpeg's libraries, since it is no 16 kHz PCM WAV, but {}",
-         why);
+  refuse(
+      "file",
+      "the audio file needs FFmpeg's libraries, since it is no PCM WAV at the model's rate, but {}",
+      why);
 }
 
 }  // namespace keel::media

@@ -10,6 +10,7 @@ namespace keel::media {
 namespace {
 
 constexpr int kUsualRate = 24'000;
+constexpr std::uint32_t kHeaderBytes = 44;
 
 struct FormatNames {
   std::string_view name;
@@ -31,7 +32,7 @@ class PlainEncoder final : public SoundEncoder {
  public:
   PlainEncoder(bool has_header, int rate, bool is_streamed, std::string& out)
       : rate_(rate), completes_header_(has_header && !is_streamed), out_(out) {
-    if (has_header) out_ = header(std::nullopt);
+    if (has_header) out_ = wav_header(rate, std::nullopt);
   }
 
   void push(std::span<const std::int16_t> samples) override {
@@ -39,24 +40,11 @@ class PlainEncoder final : public SoundEncoder {
   }
 
   void finish() override {
-    if (completes_header_) out_.replace(0, kHeaderBytes, header(out_.size() - kHeaderBytes));
+    if (completes_header_)
+      out_.replace(0, kHeaderBytes, wav_header(rate_, out_.size() - kHeaderBytes));
   }
 
  private:
-  static constexpr std::uint32_t kHeaderBytes = 44;
-
-  // With no length it states the largest, which readers take for "to the end".
-  std::string header(std::optional<std::uint32_t> bytes) const {
-    const auto word = [](std::uint32_t value) {
-      return std::string(reinterpret_cast<const char*>(&value), sizeof value);
-    };
-    constexpr std::uint32_t kIntegersInOneChannel = 0x0001'0001;
-    constexpr std::uint32_t kTwoBytesOf16Bits = 0x0010'0002;
-    return "RIFF" + word(bytes ? *bytes + kHeaderBytes - 8 : ~0U) + "WAVEfmt " + word(16) +
-           word(kIntegersInOneChannel) + word(rate_) + word(2 * rate_) + word(kTwoBytesOf16Bits) +
-           "data" + word(bytes.value_or(~0U));
-  }
-
   int rate_;
   bool completes_header_;
   std::string& out_;
@@ -105,6 +93,17 @@ class ResamplingWriter final : public AudioWriter {
 };
 
 }  // namespace
+
+std::string wav_header(int rate, std::optional<std::uint32_t> bytes) {
+  const auto word = [](std::uint32_t value) {
+    return std::string(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  constexpr std::uint32_t kIntegersInOneChannel = 0x0001'0001;
+  constexpr std::uint32_t kTwoBytesOf16Bits = 0x0010'0002;
+  return "RIFF" + word(bytes ? *bytes + kHeaderBytes - 8 : ~0U) + "WAVEfmt " + word(16) +
+         word(kIntegersInOneChannel) + word(rate) + word(2 * rate) + word(kTwoBytesOf16Bits) +
+         "data" + word(bytes.value_or(~0U));
+}
 
 std::optional<AudioFormat> audio_format_named(std::string_view name) {
   const FormatNames* found = std::ranges::find(kFormatNames, name, &FormatNames::name);

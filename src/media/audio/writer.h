@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,6 +20,10 @@ std::string_view media_type_of(AudioFormat format);
 constexpr bool states_length(AudioFormat format) {
   return format == AudioFormat::wav || format == AudioFormat::flac;
 }
+
+// For so many bytes of 16-bit mono samples. With no length it states the largest, which readers
+// take for "to the end".
+std::string wav_header(int rate, std::optional<std::uint32_t> bytes);
 
 // Encodes mono samples, with full scale at 1. The bytes do not depend on how those were divided.
 class AudioWriter {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "models/qwen_vision/block.h"
 #include "models/qwen_vision/canvas.h"
+#include "models/qwen_vision/merger.h"
 #include "ops/embed.h"
 #include "ops/rope_angles.h"
 
@@ -18,13 +19,6 @@ using namespace layers;
 Linear::Spec patch_projection(const Shape& shape, const std::string& root) {
   Linear::Spec spec = projection(root + "patch_embed.proj", shape.patch_values(), shape.hidden);
   spec.stored_shape = {shape.hidden, media::kChannels, shape.frames, shape.patch, shape.patch};
-  spec.float_output = true;
-  return spec;
-}
-
-Linear::Spec last_projection(const Shape& shape, const std::string& root) {
-  Linear::Spec spec =
-      projection(root + "merger.linear_fc2", shape.token_patches() * shape.hidden, shape.outputs);
   spec.float_output = true;
   return spec;
 }
@@ -51,7 +45,7 @@ std::vector<float> frequencies_of(const Shape& shape) {
 class Tower final : public MediaEncoder {
  public:
   Tower(Loader& load, const Shape& shape, const ops::HeadShape& heads, const std::string& root,
-        int max_tokens)
+        int max_tokens, VisionNames names, std::vector<int> tapped_layers)
       : max_tokens_(max_tokens),
         canvas_(load, shape, heads, max_tokens),
         project_(load, patch_projection(shape, root)),
@@ -60,11 +54,11 @@ class Tower final : public MediaEncoder {
         frequencies_(load.constants(frequencies_of(shape))),
         rope_(
             load.select<ops::RopeAngles>({.pairs = shape.head_size() / 2, .axes = Patches::kAxes})),
-        last_norm_(load, root + "merger.norm", kLayerNorm, shape.hidden),
-        normalize_(load.select<ops::Norm>({kLayerNorm, shape.hidden})),
-        merge_(load, projection(root + "merger.linear_fc1", shape.token_patches() * shape.hidden,
-                                shape.token_patches() * shape.hidden, ops::Epilogue::gelu_erf)),
-        output_(load, last_projection(shape, root)) {
+        merge_(load, shape, root + "merger.", names, false),
+        tapped_layers_(std::move(tapped_layers)) {
+    for (std::size_t i = 0; i < tapped_layers_.size(); ++i)
+      deep_mergers_.emplace_back(load, shape, fmt::format("{}merger_list.{}.", root, i), names,
+                                 true);
     for (int index = 0; index < shape.layers; ++index) {
       blocks_.emplace_back(load,
                            block(load, shape, heads, fmt::format("{}blocks.{}.", root, index)));
@@ -72,14 +66,21 @@ class Tower final : public MediaEncoder {
   }
 
   int max_tokens() const override { return max_tokens_; }
+  int depth() const override { return static_cast<int>(deep_mergers_.size()); }
 
   void encode(const Media& media, Matrix output) const override {
     require(media.grid[0] == 1 && media.tokens() <= max_tokens_,
             "the vision tower takes one frame of at most {} tokens", max_tokens_);
     const Scene scene = canvas_.stage(media);
     embed(scene);
-    for (const EncoderLayer& layer : blocks_) layer(scene, scene.angles);
-    merge(scene, output);
+    const int tokens = media.tokens();
+    for (int layer = 0, deep = 0; layer < std::ssize(blocks_); ++layer) {
+      blocks_[layer](scene, scene.angles);
+      if (deep == depth() || tapped_layers_[deep] != layer) continue;
+      deep_mergers_[deep](scene, output.slice_rows((1 + deep) * tokens, tokens));
+      ++deep;
+    }
+    merge_(scene, output);
   }
 
  private:
@@ -96,21 +97,6 @@ class Tower final : public MediaEncoder {
     }
   }
 
-  void merge(const Scene& scene, Matrix output) const {
-    const Matrix patches = scene.activations(scene.residual.columns);
-    for (const Slab& slab : scene.slabs) {
-      normalize_({last_norm_.weights(), slab.of(scene.residual), slab.of(patches)});
-    }
-    // A token's patches are neighbours, so a wider view joins them. Free memory follows it.
-    const Matrix joined = scene.activations(merge_.inputs());
-    const int tokens = patches.rows / (joined.columns / patches.columns);
-    const Matrix inner = joined.slice_rows(tokens, tokens);
-    for (const Slab& slab : scene.token_slabs) {
-      merge_(slab.step, slab.of(joined), inner);
-      output_(slab.step, inner, slab.of(output));
-    }
-  }
-
   int max_tokens_;
   Canvas canvas_;
   Linear project_;
@@ -119,25 +105,33 @@ class Tower final : public MediaEncoder {
   Vector frequencies_;
   ops::Planned<ops::RopeAngles> rope_;
   std::vector<EncoderLayer> blocks_;
-  Norm last_norm_;
-  ops::Planned<ops::Norm> normalize_;
-  Linear merge_;
-  Linear output_;
+  Merger merge_;
+  std::vector<int> tapped_layers_;
+  std::vector<Merger> deep_mergers_;
 };
 
 }  // namespace
 }  // namespace qwen_vision
 
 std::unique_ptr<MediaEncoder> build_qwen_vision(const Config& vision_config, layers::Loader& load,
-                                                const std::string& root, int hidden,
-                                                int max_tokens) {
+                                                const std::string& root, int hidden, int max_tokens,
+                                                VisionNames names) {
   const qwen_vision::Shape shape(vision_config);
   if (shape.outputs != hidden) {
     vision_config.reject("out_hidden_size", fmt::format("but the text model's is {}", hidden));
   }
   const ops::HeadShape heads{shape.heads, shape.heads, shape.padded_head_size(),
                              load.precision().served};
-  return std::make_unique<qwen_vision::Tower>(load, shape, heads, root, max_tokens);
+  const char* key = "deepstack_visual_indexes";
+  std::vector<int> tapped;
+  if (names == VisionNames::omni)
+    tapped = vision_config.has(key) ? vision_config.indices(key) : std::vector{8, 16, 24};
+  if (std::ranges::adjacent_find(tapped, std::greater_equal()) != tapped.end() ||
+      (!tapped.empty() && tapped.back() >= shape.layers)) {
+    vision_config.reject(key, "but must be layers of the tower, in order");
+  }
+  return std::make_unique<qwen_vision::Tower>(load, shape, heads, root, max_tokens, names,
+                                              std::move(tapped));
 }
 
 }  // namespace keel::models

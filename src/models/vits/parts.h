@@ -82,8 +82,7 @@ enum class Draw { duration, latent };
 inline float normal_noise(const Stage::Work& work, Draw draw, int row, int column) {
   const std::uint64_t key = ops::noise_key(
       ops::mix(work.conditioning->seed, static_cast<int>(draw)), work.input.number, row);
-  return std::sqrt(-2 * std::log(ops::uniform_noise(key, 2 * column))) *
-         std::cos(2 * std::numbers::pi_v<float> * ops::uniform_noise(key, 2 * column + 1));
+  return ops::normal_noise(key, column);
 }
 
 }  // namespace keel::models::vits

@@ -1,5 +1,6 @@
 #include "models/vits/vits.h"
 
+#include "base/log.h"
 #include "models/vits/durations.h"
 #include "models/vits/hifi_gan.h"
 #include "models/vits/prior_flow.h"
@@ -164,6 +165,13 @@ class Vits final : public Synthesizer {
   Info info() const override { return info_; }
   std::vector<Stage*> stages() override { return {&frames_, &sound_}; }
 
+  // Only training needs these.
+  bool leaves_out(std::string_view tensor) const override {
+    return tensor.starts_with("posterior_encoder.") ||
+           tensor.starts_with("duration_predictor.post_") ||
+           tensor.starts_with("duration_predictor.flows.1.");
+  }
+
  private:
   Info info_;
   const layers::Weight* voices_;
@@ -174,13 +182,12 @@ class Vits final : public Synthesizer {
 }  // namespace
 }  // namespace vits
 
-std::unique_ptr<Synthesizer> build_vits(const Config& config, layers::Loader& load) {
-  return std::make_unique<vits::Vits>(load, vits::Shape(config));
-}
-
-bool is_for_training_vits(std::string_view name) {
-  return name.starts_with("posterior_encoder.") || name.starts_with("duration_predictor.post_") ||
-         name.starts_with("duration_predictor.flows.1.");
+std::unique_ptr<Synthesizer> build_vits(const Checkpoint& checkpoint, layers::Loader& load,
+                                        const SpeechLimits& limits) {
+  require(!load.precision().quantization, "--quantization does not apply to {}, a VITS voice",
+          checkpoint.path());
+  if (limits.cache_bytes) log::info("this voice keeps no cache, so its size changes nothing");
+  return std::make_unique<vits::Vits>(load, vits::Shape(checkpoint.settings()));
 }
 
 }  // namespace keel::models

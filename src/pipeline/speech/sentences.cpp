@@ -66,6 +66,24 @@ std::vector<std::string_view> split_sentences(std::string_view text) {
   return split_where(text, ends_sentence);
 }
 
+std::vector<std::string_view> split_passages(std::string_view text, std::size_t bytes) {
+  constexpr std::size_t kBytesInCharacter = 3;  // at most, in the scripts of living languages
+  std::vector<std::string_view> passages;
+  for (const std::string_view sentence : split_sentences(text)) {
+    for (const std::string_view piece :
+         split_to_fit(sentence, sentence.size() > bytes ? bytes / kBytesInCharacter : bytes)) {
+      const std::string_view joined(passages.empty() ? piece.begin() : passages.back().begin(),
+                                    piece.end());
+      if (passages.empty() || joined.size() > bytes) {
+        passages.push_back(piece);
+      } else {
+        passages.back() = joined;
+      }
+    }
+  }
+  return passages;
+}
+
 std::vector<std::string_view> split_clauses(std::string_view sentence) {
   return split_where(sentence, ends_clause);
 }

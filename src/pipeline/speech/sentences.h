@@ -9,6 +9,9 @@ namespace keel::speech {
 
 std::vector<std::string_view> split_sentences(std::string_view text);
 
+// Runs of whole sentences of so many bytes at most. A longer sentence is cut.
+std::vector<std::string_view> split_passages(std::string_view text, std::size_t bytes);
+
 // Each ends with its comma, colon or semicolon.
 std::vector<std::string_view> split_clauses(std::string_view sentence);
 

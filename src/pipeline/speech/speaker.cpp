@@ -5,19 +5,26 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/config.h"
+#include "media/audio/clip.h"
+#include "media/audio/stretcher.h"
 #include "pipeline/speech/sentences.h"
 #include "text/tokenizer/unicode.h"
 
 namespace keel::speech {
 namespace {
 
+using Input = SpeechModel::Input;
+
 // The default is the first. The others go by their names if they have any, or else by number.
-std::vector<std::string> name_voices(const Config& config, int count) {
+std::vector<std::string> name_voices(const Config& config, const SpeechModel::Info& info) {
   std::vector<std::string> names{kDefaultVoice};
+  std::ranges::copy(info.voice_names, std::back_inserter(names));
+  const int count = info.voices;
   for (int voice = 0; count > 1 && voice < count; ++voice) names.push_back(std::to_string(voice));
   const Config ids = config.section("piper").section("speaker_id_map");
   for (const std::string& name : ids.keys()) {
@@ -26,64 +33,146 @@ std::vector<std::string> name_voices(const Config& config, int count) {
   return names;
 }
 
+void check_text(const char* field, const std::string& text, std::size_t longest) {
+  if (text.size() > longest)
+    refuse(field, "{} is {} bytes of text, but the limit is {}", field, text.size(), longest);
+  if (!tokenizer::is_utf8(text)) refuse(field, "{} is not UTF-8", field);
+}
+
+// False if there was nothing to pass on.
+bool pass_on(StageGraph::Flight& flight, bool waits, Speaker::Take take) {
+  const std::optional<Packet> sound = flight.pull(waits);
+  if (!sound) return false;
+  require(std::ranges::all_of(sound->values, [](float value) { return std::isfinite(value); }),
+          "the model gave samples that are no numbers; --dtype float32 may help");
+  take(sound->values);
+  return true;
+}
+
 }  // namespace
 
 Speaker::Speaker(SpeechModel& model, const Checkpoint& checkpoint, Supervision supervision,
                  ops::Plan& plan)
     : info_(model.info()),
-      voices_(name_voices(checkpoint.settings(), info_.voices)),
-      spelling_(checkpoint, info_.vocabulary),
-      graph_(model.stages(), std::move(supervision), plan) {}
+      voices_(name_voices(checkpoint.settings(), info_)),
+      graph_(model.stages(), std::move(supervision), plan) {
+  switch (info_.input) {
+    case Input::symbols: spelling_.emplace(checkpoint, info_.vocabulary); break;
+    case Input::tokens: passages_.emplace(checkpoint, info_.vocabulary); break;
+    case Input::reply: roles_.emplace(checkpoint.settings()); break;
+  }
+}
 
-int Speaker::voice_of(const std::string& name) const {
-  constexpr std::size_t kMostListed = 12;
-  const auto found = std::ranges::find(voices_, name);
-  if (found != voices_.end()) return std::max(static_cast<int>(found - voices_.begin()) - 1, 0);
-  refuse("voice", "there is no voice \"{:.100}\": this model has {}{}", name,
-         fmt::join(std::span(voices_).first(std::min(voices_.size(), kMostListed)), ", "),
-         voices_.size() > kMostListed ? " and more (see /v1/audio/voices)" : "");
+int Speaker::voice_of(const std::string& name, const char* field) const {
+  return std::max(find_voice(voices_, name, field) - 1, 0);
+}
+
+std::optional<int> Speaker::language_of(const std::string& name) const {
+  if (name.empty() || ascii_lower(name) == "auto") return std::nullopt;
+  const auto found = std::ranges::find(info_.languages, ascii_lower(name));
+  if (found != info_.languages.end()) return found - info_.languages.begin();
+  refuse("language", "language must be auto or one of {}", fmt::join(info_.languages, ", "));
 }
 
 void Speaker::check(const Utterance& utterance) const {
-  const std::string& input = utterance.input;
-  if (input.size() > kLongestInput)
-    refuse("input", "input is {} bytes of text, but the limit is {}", input.size(), kLongestInput);
-  if (!tokenizer::is_utf8(input)) refuse("input", "input is not UTF-8");
-  if (tokenizer::trim_left(input).empty()) refuse("input", "input is empty");
+  check_text("input", utterance.input, kLongestInput);
+  if (tokenizer::trim_left(utterance.input).empty()) refuse("input", "input is empty");
   voice_of(utterance.voice);
+  check_extras(utterance);
 }
 
-std::optional<long> Speaker::speak(const Utterance& utterance,
-                                   FunctionRef<void(std::span<const float>)> take,
-                                   const std::stop_token& stop) {
-  check(utterance);
-  StageGraph::Flight flight(graph_, {utterance.seed, voice_of(utterance.voice), utterance.speed},
-                            stop);
-  const auto deliver = [&](bool waits) {
-    const std::optional<Packet> sound = flight.pull(waits);
-    if (!sound) return false;
-    require(std::ranges::all_of(sound->values, [](float value) { return std::isfinite(value); }),
-            "the model gave samples that are no numbers; --dtype float32 may help");
-    take(sound->values);
-    return true;
+void Speaker::check_extras(const Utterance& utterance) const {
+  const auto expect = [](bool is_given, bool applies, const char* field) {
+    if (is_given && !applies) refuse(field, "{} does not apply to this model", field);
   };
+  expect(!utterance.instructions.empty(), info_.takes_instructions, "instructions");
+  expect(utterance.clip.has_value(), info_.takes_clips, "ref_audio");
+  expect(!utterance.clip_text.empty(), info_.takes_clips, "ref_text");
+  expect(utterance.most_frames.has_value(), passages_.has_value(), "max_new_tokens");
+  expect(!utterance.language.empty(), passages_.has_value(), "language");
+  check_text("instructions", utterance.instructions, kLongestNote);
+  check_text("ref_text", utterance.clip_text, kLongestNote);
+  if (!utterance.clip_text.empty() && !utterance.clip)
+    refuse("ref_text", "ref_text needs ref_audio");
+  language_of(utterance.language);
+}
+
+Conditioning Speaker::conditioning_of(const Utterance& utterance) const {
+  Conditioning conditioning{utterance.seed, voice_of(utterance.voice), utterance.speed,
+                            language_of(utterance.language), utterance.most_frames};
+  if (passages_) passages_->condition(utterance, conditioning);
+  if (utterance.clip) {
+    conditioning.clip = media::read_clip(
+        *utterance.clip, {info_.sample_rate, SpeechModel::kShortestClip, SpeechModel::kLongestClip},
+        "ref_audio");
+  }
+  return conditioning;
+}
+
+// Spelling may start a program, so the first sentence is on its way before the next is spelt.
+void Speaker::spell(std::string_view text, FunctionRef<bool(Packet)> push) const {
   std::u32string unknown;
   int pieces = 0;
-  long symbols = 0;
-  for (const std::string_view sentence : split_sentences(utterance.input)) {
-    for (Spelling::Symbols& piece : spelling_.spell(sentence, unknown)) {
-      symbols += std::ssize(piece);
-      flight.push({pieces++, static_cast<int>(piece.size()), std::move(piece)});
-      while (deliver(!flight.has_room())) continue;
+  for (const std::string_view sentence : split_sentences(text)) {
+    for (Spelling::Symbols& piece : spelling_.value().spell(sentence, unknown)) {
+      if (!push({pieces++, static_cast<int>(piece.size()), std::move(piece)})) return;
     }
-    if (stop.stop_requested()) return std::nullopt;
   }
   if (pieces == 0) refuse("input", "input has nothing that this voice can say");
   if (!unknown.empty())
     log::warning("{} kinds of letter or digit were left out, as the voice has no symbols for them",
                  unknown.size());
-  while (deliver(true)) continue;
-  return stop.stop_requested() ? std::nullopt : std::optional(symbols);
+}
+
+std::optional<long> Speaker::speak(const Utterance& utterance, Take take,
+                                   const std::stop_token& stop) {
+  check(utterance);
+  StageGraph::Flight flight(graph_, conditioning_of(utterance), stop);
+  // A talker has no speed of its own.
+  std::optional<media::Stretcher> stretcher;
+  if (passages_ && utterance.speed != 1) stretcher.emplace(info_.sample_rate, utterance.speed);
+  const auto deliver = [&](std::span<const float> samples) {
+    take(stretcher ? stretcher->push(samples) : samples);
+  };
+  long symbols = 0;
+  const auto push = [&](Packet packet) {
+    symbols += packet.rows - packet.rows_before;
+    flight.push(std::move(packet));
+    while (pass_on(flight, !flight.has_room(), deliver)) continue;
+    return !stop.stop_requested();
+  };
+  if (passages_) {
+    for (Packet& packet : passages_->write(utterance.input)) push(std::move(packet));
+  } else {
+    spell(utterance.input, push);
+  }
+  while (pass_on(flight, true, deliver)) continue;
+  if (stop.stop_requested()) return std::nullopt;
+  if (stretcher) take(stretcher->finish());
+  return symbols;
+}
+
+bool Speaker::speak_reply(ReplyFeed& feed, Conditioning conditioning, Take take,
+                          const std::stop_token& stop) {
+  StageGraph::Flight flight(graph_, std::move(conditioning), stop);
+  for (bool is_idle = true; !feed.is_done() && !stop.stop_requested();
+       is_idle = !pass_on(flight, true, take)) {
+    if (!flight.has_room()) continue;
+    if (std::optional<Packet> packet = feed.take(is_idle, stop)) flight.push(*std::move(packet));
+  }
+  while (pass_on(flight, true, take)) continue;
+  return !stop.stop_requested();
+}
+
+int find_voice(std::span<const std::string> voices, const std::string& name,
+               const std::string& field) {
+  constexpr std::size_t kMostListed = 12;
+  auto found = std::ranges::find(voices, name);
+  if (found == voices.end()) found = std::ranges::find(voices, ascii_lower(name));
+  if (found != voices.end()) return static_cast<int>(found - voices.begin());
+  refuse(field, "there is no voice \"{:.100}\": this model has {}{}", name,
+         fmt::join(voices.first(std::min(voices.size(), kMostListed)), ", "),
+         voices.size() > kMostListed ? " and more (see /v1/audio/voices)" : "");
 }
 
 }  // namespace keel::speech

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "media/audio/writer.h"
-#include "pipeline/speech/utterance.h"
+#include "pipeline/speech/speaker.h"
 #include "server/json/fields.h"
 
 namespace keel {
@@ -15,5 +15,14 @@ struct SpeechRequest {
 };
 
 SpeechRequest read_speech_request(Fields& fields);
+
+struct ChatVoice {
+  int voice = 0;
+  media::AudioFormat format = media::AudioFormat::wav;
+};
+
+// From a chat's `modalities` and `audio`; empty unless they ask for speech. With no speaker, they
+// are left unread.
+std::optional<ChatVoice> read_chat_voice(Fields& fields, const speech::Speaker* speaker);
 
 }  // namespace keel

@@ -119,6 +119,11 @@ std::vector<std::pair<std::string_view, Field>> Field::members() const {
   return members;
 }
 
+Field Field::or_empty() const {
+  static const Json empty = Json::object();
+  return value_ ? *this : Field(&empty, name_);
+}
+
 Field Field::operator[](std::string_view key) const {
   if (!value_ || !value_->is_object()) must_be("an object");
   const auto found = value_->find(key);

@@ -41,6 +41,9 @@ class Field {
   std::vector<std::pair<std::string_view, Field>> members() const;
   Field operator[](std::string_view key) const;
 
+  // For an object whose members are all optional.
+  Field or_empty() const;
+
   [[noreturn]] void must_be(std::string_view expected) const;
 
  private:

@@ -8,9 +8,13 @@ namespace keel {
 
 Catalog catalog_of(ServedModel& model) {
   Catalog models;
-  models.push_back(std::make_unique<ModelSlot>(
-      ModelSlot::Spec{.names = model.names, .task = model.task, .adapters = model.adapters},
-      ModelSlot::Model(&model, [](ServedModel*) {})));
+  models.push_back(
+      std::make_unique<ModelSlot>(ModelSlot::Spec{.names = model.names,
+                                                  .task = model.task,
+                                                  .adapters = model.adapters,
+                                                  .takes_sounds = model.sound_processor.has_value(),
+                                                  .speaks_replies = model.engine && model.speaker},
+                                  ModelSlot::Model(&model, [](ServedModel*) {})));
   return models;
 }
 

@@ -21,8 +21,7 @@ ModelSlot::ModelSlot(Spec spec, Model loaded)
     : spec_(std::move(spec)),
       metrics_(loaded ? loaded->metrics : std::make_shared<Metrics>()),
       model_(std::move(loaded)) {
-  if (model_) max_model_len_ = model_->max_model_len();
-  if (model_ && model_->speaker) voices_ = model_->speaker->voices();
+  if (model_) note_loaded();
   if (!model_ || spec_.idle_limit) thread_ = std::thread([this] { run(); });
 }
 
@@ -56,6 +55,11 @@ ModelSlot::Model ModelSlot::lease() {
           }};
 }
 
+void ModelSlot::note_loaded() {
+  max_model_len_ = model_->max_model_len();
+  if (model_->speaker) voices_ = model_->speaker->voices();
+}
+
 void ModelSlot::run() {
   Occupancy& occupancy = *occupancy_;
   Lock lock(occupancy.mutex);
@@ -86,8 +90,7 @@ void ModelSlot::load(Lock& lock) {
   }
   lock.lock();
   model_ = std::move(model);
-  if (model_) max_model_len_ = model_->max_model_len();
-  if (model_ && model_->speaker) voices_ = model_->speaker->voices();
+  if (model_) note_loaded();
   std::vector<std::pair<Use, Model>> served;
   for (Use& use : std::exchange(waiting_, {})) {
     served.emplace_back(std::move(use), model_ ? lease() : nullptr);

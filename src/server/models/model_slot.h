@@ -31,6 +31,8 @@ class ModelSlot {
     std::function<Model()> load;                // may throw; empty if the model always stays
     std::optional<Clock::duration> idle_limit;  // empty: it is never unloaded
     std::vector<std::string> adapters;          // their names
+    bool takes_sounds = false;
+    bool speaks_replies = false;
   };
 
   // With no `loaded`, the model is loaded at its first use.
@@ -41,6 +43,9 @@ class ModelSlot {
   const std::vector<std::string>& names() const { return spec_.names; }
   const std::vector<std::string>& adapters() const { return spec_.adapters; }
   Task task() const { return spec_.task; }
+  bool takes_sounds() const { return spec_.takes_sounds; }
+  bool speaks_replies() const { return spec_.speaks_replies; }
+  bool has_voices() const { return task() == Task::speak || speaks_replies(); }
   std::time_t created() const { return created_; }
 
   // Calls `use` at once if the model is loaded, and otherwise later, on the slot's thread.
@@ -64,6 +69,7 @@ class ModelSlot {
   using Lock = std::unique_lock<std::mutex>;
 
   Model lease();
+  void note_loaded();
   void run();
   void load(Lock& lock);
   void unload(Lock& lock);

@@ -1,84 +1,129 @@
 #include <algorithm>
-#include <utility>
+#include <mutex>
 
+#include "base/error.h"
+#include "server/audio/lag_gate.h"
+#include "server/audio/speech_options.h"
+#include "server/errors.h"
+#include "server/routes/chat_reply.h"
 #include "server/routes/chat_request.h"
-#include "server/routes/reply.h"
 
 namespace keel::routes {
 namespace {
 
-using PartKind = reply::Part::Kind;
-
-std::string text_of(const Piece& piece, PartKind kind) {
-  std::string text;
-  for (const reply::Part& part : piece.parts) {
-    if (part.kind == kind) text += part.text;
-  }
-  return text;
-}
-
-class ChatReply final : public Reply {
+// A reply that is spoken as it is written. Its text comes on the model's text thread, and its
+// sound on one of the threads for speech, which also ends it.
+class SpokenChat : public std::enable_shared_from_this<SpokenChat> {
  public:
-  ChatReply(Call& call, const TextRequest& request)
-      : Reply(call, request, {"chatcmpl", "chat.completion", "chat.completion.chunk"}) {}
+  SpokenChat(Call& call, const ChatVoice& voice)
+      : model_(call.model),
+        responder_(call.responder),
+        generation_(prepare_chat(call, Overflow::refused, true)),
+        conditioning_{generation_->request().seed.value_or(random_bits()), voice.voice},
+        feed_(model_.speaker->roles(), generation_->request().prompts[0].tokens,
+              generation_->request().prompts[0].media),
+        reply_(call, generation_->request()),
+        writer_(
+            media::open_writer(voice.format, model_.speaker->sample_rate(), reply_.streamed())) {}
 
-  // Roles wait for the first token, since clients time the first event.
-  void on_piece(Piece piece, const Usage& usage) override {
-    if (streamed() && !std::exchange(introduced_, true)) send_roles(usage);
-    Reply::on_piece(std::move(piece), usage);
+  void start() {
+    queue_utterance(model_, [self = shared_from_this()] { self->speak(); }, stop_.get_token());
+    if (reply_.streamed()) responder_->begin_events();
+    generation_->start(std::make_unique<Sink>(shared_from_this()));
+    responder_->on_abandoned([weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->cancel();
+    });
+    responder_->on_lagging([weak = weak_from_this()](bool is_lagging) {
+      const auto self = weak.lock();
+      if (!self) return;
+      self->gate_.set(is_lagging);
+      self->generation_->hold(is_lagging);
+    });
   }
 
  private:
-  // OpenAI's client assembles a stream only if it meets the choices in order.
-  void send_roles(const Usage& usage) {
-    for (int index = 0; index < request().each.choices; ++index) {
-      send_chunk({.index = index}, usage, [](JsonWriter& json) {
-        json.key("delta").begin_object().field("role", "assistant").field("content", "");
-        json.end_object().field("logprobs", nullptr);
-      });
+  struct Sink final : TextSink {
+    explicit Sink(std::shared_ptr<SpokenChat> owner) : chat(std::move(owner)) {}
+
+    void on_prompt_logprobs(int prompt, std::vector<Logprobs>&& scores) override {
+      chat->reply_.on_prompt_logprobs(prompt, std::move(scores));
     }
+    void on_media_rows(std::span<const float> rows) override { chat->feed_.set_media_rows(rows); }
+    void on_piece(Piece piece, const Usage& usage) override { chat->take(std::move(piece), usage); }
+    void on_end(Outcome outcome, const Usage&, const std::string& error) override {
+      outcome == Outcome::complete ? chat->feed_.end() : chat->end(outcome, error);
+    }
+
+    std::shared_ptr<SpokenChat> chat;
+  };
+
+  // Only content is spoken, so a token waits until the parser has shown what it is.
+  void take(Piece piece, const Usage& usage) {
+    using enum reply::Part::Kind;
+    if (piece.token) unsure_.push_back(*piece.token);
+    const bool has_content = std::ranges::count(piece.parts, content, &reply::Part::kind) > 0;
+    const bool is_spoken = has_content || (piece.parts.empty() && piece.finish &&
+                                           !piece.stop_string && piece.calls == 0);
+    const std::vector<Token> settled =
+        is_spoken || !piece.parts.empty() ? std::exchange(unsure_, {}) : std::vector<Token>();
+    const std::lock_guard lock(mutex_);
+    usage_ = usage;
+    last_ = {.finish = std::exchange(piece.finish, std::nullopt), .calls = piece.calls};
+    reply_.on_piece(std::move(piece), usage);
+    if (is_spoken) feed_.add(settled);
   }
 
-  void write_choice(JsonWriter& json, const Piece& piece) const override {
-    json.key(streamed() ? "delta" : "message").begin_object();
-    if (!streamed()) json.field("role", "assistant").field("refusal", nullptr);
-    const std::string content = text_of(piece, PartKind::content);
-    const std::string reasoning = text_of(piece, PartKind::reasoning);
-    const int calls = std::ranges::count(piece.parts, PartKind::call, &reply::Part::kind);
-    const bool instead = calls > 0 || (streamed() && !reasoning.empty());
-    content.empty() && instead ? json.field("content", nullptr) : json.field("content", content);
-    // The second is the older name, which many clients still read.
-    if (!reasoning.empty())
-      json.field("reasoning", reasoning).field("reasoning_content", reasoning);
-    if (calls > 0) write_calls(json, piece, piece.calls - calls);
-    json.end_object().key("logprobs");
-    if (request().each.logprobs) {
-      logprobs().write_chat(json, piece.tokens);
-    } else {
-      json.value(nullptr);
-    }
+  void speak() try {
+    const auto take_samples = [&](std::span<const float> samples) {
+      send(writer_->push(samples));
+      gate_.pass(stop_.get_token());
+    };
+    if (!model_.speaker->speak_reply(feed_, conditioning_, take_samples, stop_.get_token()))
+      return end(Outcome::cancelled);
+    send(writer_->finish());
+    end(Outcome::complete);
+  } catch (const std::exception& error) {
+    end(Outcome::failed, error.what());
   }
 
-  void write_calls(JsonWriter& json, const Piece& piece, int index) const {
-    json.key("tool_calls").begin_list();
-    for (const reply::Part& part : piece.parts) {
-      if (part.kind != PartKind::call) continue;
-      json.begin_object();
-      if (streamed()) json.field("index", index++);
-      json.field("id", fresh_id("call_")).field("type", "function").key("function").begin_object();
-      json.field("name", part.name).field("arguments", part.text).end_object().end_object();
-    }
-    json.end_list();
+  void send(std::string_view bytes) {
+    const std::lock_guard lock(mutex_);
+    reply_.on_sound(bytes, usage_);
   }
 
-  void write_extras(JsonWriter& json) const override { write_prompt_logprobs(json, 0); }
+  void cancel() {
+    stop_.request_stop();
+    generation_->cancel();
+  }
 
-  bool introduced_ = false;
+  void end(Outcome outcome, const std::string& error = "") {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(has_ended_, true)) return;
+    outcome == Outcome::complete ? reply_.on_piece(last_, usage_) : cancel();
+    reply_.on_end(outcome, usage_, error);
+  }
+
+  ServedModel& model_;
+  std::shared_ptr<http::Responder> responder_;
+  std::shared_ptr<Generation> generation_;
+  Conditioning conditioning_;
+  speech::ReplyFeed feed_;
+  std::vector<Token> unsure_;
+  std::stop_source stop_;
+  LagGate gate_;
+  std::mutex mutex_;  // guards the next four
+  ChatReply reply_;
+  Usage usage_;
+  Piece last_;  // the finish, which waits for the sound
+  bool has_ended_ = false;
+  std::unique_ptr<media::AudioWriter> writer_;
 };
 
 }  // namespace
 
 void chat_completions(Call& call) {
+  if (const std::optional<ChatVoice> voice = read_chat_voice(call.fields, call.model.speaker.get()))
+    return std::make_shared<SpokenChat>(call, *voice)->start();
   const std::shared_ptr<Generation> generation = prepare_chat(call);
   Reply::start(std::make_unique<ChatReply>(call, generation->request()), generation);
 }

@@ -58,11 +58,14 @@ TextRequest read_request(Call& call, Overflow overflow) {
 }  // namespace
 
 // The engine knows a prompt and max_tokens, which chat calls otherwise.
-std::shared_ptr<Generation> prepare_chat(Call& call, Overflow overflow) {
+std::shared_ptr<Generation> prepare_chat(Call& call, Overflow overflow, bool is_spoken) {
   if (call.model.defaults.text_to_text) {
     refuse("model", "{} does not serve chats: it serves /v1/completions", call.model.names.front());
   }
   TextRequest request = read_request(call, overflow);
+  request.each.hands_over = is_spoken;
+  if (is_spoken && (request.each.choices > 1 || request.each.beams))
+    refuse("n", "a spoken reply has one choice, and no beams");
   try {
     return std::make_shared<Generation>(call.model, std::move(request), call.arrival);
   } catch (const InvalidRequest& error) {

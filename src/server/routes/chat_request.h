@@ -11,6 +11,7 @@ namespace keel::routes {
 enum class Overflow { refused, lowered };
 
 // The generation that a chat request asks for, whichever API it was translated from.
-std::shared_ptr<Generation> prepare_chat(Call& call, Overflow overflow = Overflow::refused);
+std::shared_ptr<Generation> prepare_chat(Call& call, Overflow overflow = Overflow::refused,
+                                         bool is_spoken = false);
 
 }  // namespace keel::routes

@@ -40,6 +40,9 @@ void speak(Call& call);
 void tokenize(Call& call);
 void detokenize(Call& call);
 
+// Has one of the model's threads for speech run the task, or throws a 429.
+void queue_utterance(ServedModel& model, std::function<void()> task, std::stop_token cancelled);
+
 // Each GET returns its body. `name` is what follows the route in the path.
 std::string health(const Catalog& models, std::string_view name);
 std::string version(const Catalog& models, std::string_view name);

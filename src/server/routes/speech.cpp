@@ -1,11 +1,10 @@
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
 #include <stop_token>
 #include <utility>
 
 #include "base/base64.h"
 #include "base/log.h"
+#include "server/audio/lag_gate.h"
 #include "server/audio/speech_options.h"
 #include "server/errors.h"
 #include "server/json/writer.h"
@@ -13,8 +12,6 @@
 
 namespace keel::routes {
 namespace {
-
-constexpr std::size_t kMostWaitingTexts = 512;
 
 // One text, from the time that it waits for a thread until its reply has ended.
 class SpeechJob {
@@ -38,11 +35,7 @@ class SpeechJob {
   void cancel() { stop_.request_stop(); }
   std::stop_token cancelled() const { return stop_.get_token(); }
 
-  void hold(bool is_lagging) {
-    const std::lock_guard lock(mutex_);
-    is_lagging_ = is_lagging;
-    caught_up_.notify_one();
-  }
+  void hold(bool is_lagging) { gate_.set(is_lagging); }
 
  private:
   using enum SpeechRequest::Delivery;
@@ -53,8 +46,7 @@ class SpeechJob {
     const auto take = [&](std::span<const float> samples) {
       samples_ += std::ssize(samples);
       send(writer_->push(samples));
-      std::unique_lock lock(mutex_);
-      caught_up_.wait(lock, cancelled(), [&] { return !is_lagging_; });
+      gate_.pass(cancelled());
     };
     return model_.speaker->speak(request_.utterance, take, cancelled());
   } catch (const std::exception&) {
@@ -109,14 +101,18 @@ class SpeechJob {
   SpeechRequest request_;
   std::unique_ptr<media::AudioWriter> writer_;
   std::stop_source stop_;
-  std::mutex mutex_;
-  std::condition_variable_any caught_up_;
-  bool is_lagging_ = false;
+  LagGate gate_;
   bool has_events_ = false;
   long samples_ = 0;
 };
 
 }  // namespace
+
+void queue_utterance(ServedModel& model, std::function<void()> task, std::stop_token cancelled) {
+  constexpr std::size_t kMostWaitingTexts = 512;
+  if (!model.utterances->try_post(std::move(task), std::move(cancelled), kMostWaitingTexts))
+    throw ApiError(429, "too many texts are waiting: try again later");
+}
 
 void speak(Call& call) {
   const auto job = std::make_shared<SpeechJob>(call);
@@ -126,10 +122,7 @@ void speak(Call& call) {
   call.responder->on_lagging([weak = std::weak_ptr(job)](bool is_lagging) {
     if (const auto open = weak.lock()) open->hold(is_lagging);
   });
-  if (!call.model.utterances->try_post([job] { job->run(); }, job->cancelled(),
-                                       kMostWaitingTexts)) {
-    throw ApiError(429, "too many texts are waiting: try again later");
-  }
+  queue_utterance(call.model, [job] { job->run(); }, job->cancelled());
 }
 
 }  // namespace keel::routes

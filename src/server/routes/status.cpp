@@ -59,12 +59,13 @@ std::string list_models(const Catalog& models, std::string_view) {
 }
 
 std::string list_voices(const Catalog& models, std::string_view) {
-  const auto first = std::ranges::find(models, Task::speak, &ModelSlot::task);
+  auto first = std::ranges::find(models, Task::speak, &ModelSlot::task);
+  if (first == models.end()) first = std::ranges::find_if(models, &ModelSlot::has_voices);
   if (first == models.end()) throw ApiError(404, "none of this server's models speaks");
   JsonWriter json;
   json.begin_object().key("voices").list((*first)->voices()).key("by_model").begin_object();
   for (const auto& model : models) {
-    if (model->task() != Task::speak) continue;
+    if (!model->has_voices()) continue;
     for (const std::string& name : model->names()) json.key(name).list(model->voices());
   }
   return json.end_object().end_object().text();

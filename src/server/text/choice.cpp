@@ -58,6 +58,7 @@ void Choice::echo(const std::vector<Logprobs>& scores, Piece& piece) {
 Piece Choice::push(TokenDone event) {
   Piece piece{.index = index_};
   ++generated_;
+  if (event.finish != Finish::stop_token) piece.token = event.token;
   if (event.logprobs) piece.tokens.push_back({event.token, characters_, std::move(event.logprobs)});
 
   const bool hidden =

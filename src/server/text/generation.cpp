@@ -133,6 +133,7 @@ void Generation::on_prompt(int prompt, PromptDone event) {
           "the model's logits for the prompt are not numbers");
   usage_.cached_tokens += event.cached_tokens;
   meter_.on_prompt(prompt, event);
+  if (request_.each.hands_over) sink_->on_media_rows(event.media_rows);
   for (int i = 0; i < request_.each.choices; ++i) {
     Piece piece = choices_[prompt * request_.each.choices + i].begin(event.logprobs);
     if (request_.echo || piece.finish) deliver(std::move(piece));

@@ -24,6 +24,7 @@ class TextSink {
   virtual ~TextSink() = default;
   // One for each prompt token but the first, if they were asked for.
   virtual void on_prompt_logprobs(int /*prompt*/, std::vector<Logprobs>&& /*scores*/) {}
+  virtual void on_media_rows(std::span<const float> /*rows*/) {}
   // `usage` is the whole request's so far.
   virtual void on_piece(Piece piece, const Usage& usage) = 0;
   // The last call, and always made. `error` is empty unless the generation failed.

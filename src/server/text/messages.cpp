@@ -7,6 +7,7 @@
 #include "server/json/parse.h"
 #include "server/text/past_calls.h"
 #include "server/text/placeholders.h"
+#include "server/text/sounds.h"
 #include "server/text/tools.h"
 
 namespace keel {
@@ -41,7 +42,7 @@ std::string read_role(const Field& role) {
 
 void check_part_type(const Field& type, const ServedModel& model) {
   const std::string& name = type.text();
-  if (name == "text" || name == "refusal") return;
+  if (name == "text" || name == "refusal" || (model.sound_processor && is_sound_part(name))) return;
   if (name == "image_url") {
     if (model.picture_processor) return;
     refuse(type.name(), "{} is image_url, but {}", type.name(),
@@ -49,11 +50,13 @@ void check_part_type(const Field& type, const ServedModel& model) {
                ? "--language-model-only or --limit-mm-per-prompt has turned pictures off"
                : "this model takes no pictures");
   }
-  type.must_be(fmt::format("{} (video, audio and files are not supported)",
+  if (model.sound_processor) type.must_be("text, image_url, input_audio or audio_url");
+  type.must_be(fmt::format("{} (this model takes no video, audio or files)",
                            model.picture_processor ? "text or image_url" : "text"));
 }
 
-// One string, unless there are pictures: then parts as transformers' processors give them.
+// One string, unless there are pictures or sounds: then parts as transformers' processors give
+// them.
 Json read_content(const Field& content, const ServedModel& model) {
   if (content.is_text()) return content.text();
   if (!content.is_list()) content.must_be("a string or a list of parts");
@@ -63,6 +66,8 @@ Json read_content(const Field& content, const ServedModel& model) {
     check_part_type(type, model);
     if (type.text() == "image_url") {
       parts.push_back({{"type", "image"}});
+    } else if (is_sound_part(type.text())) {
+      parts.push_back({{"type", "audio"}});
     } else if (parts.empty() || !parts.back().contains("text")) {
       parts.push_back({{"type", "text"}, {"text", part[type.text()].text()}});
     } else {
@@ -90,13 +95,16 @@ Json read_tool_call(const Field& call) {
 }
 
 Json read_message(const Field& message, const ServedModel& model) {
-  for (const std::string_view name : {"audio", "function_call"}) {
-    if (const Field field = message[name])
-      refuse(field.name(), "{} is not supported", field.name());
-  }
+  if (const Field field = message["function_call"])
+    refuse(field.name(), "{} is not supported", field.name());
   Json copy = copy_members(message, "content");
   const std::string role = read_role(message["role"]);
-  const Field content = message["content"];
+  // Spoken replies are not kept, so one that comes back must bring its text.
+  const Field audio = message["audio"];
+  const Field content = audio && !message["content"] ? audio["transcript"] : message["content"];
+  if (audio && (!content || role != "assistant"))
+    refuse(audio.name(), "{} is only for an assistant's message, beside its content", audio.name());
+  copy.erase("audio");
   copy["role"] = role;
   copy["content"] = !content && role == "assistant" ? "" : read_content(content, model);
   // Clients use either name, and templates know the second.
@@ -174,9 +182,10 @@ Prompt read_chat_prompt(Fields& fields, const ServedModel& model, std::vector<Me
   // A template writes its own BOS.
   const bool add_special = fields["add_special_tokens"].boolean().value_or(false);
   const auto render = [&] { return model.chat_template->render(variables, continues); };
-  if (pictures.empty()) return {model.encode("messages", render(), add_special)};
+  std::vector<Media> sounds = read_sounds(fields, model);
+  if (pictures.empty() && sounds.empty()) return {model.encode("messages", render(), add_special)};
   const Placeholders placeholders(model, variables);
-  return placeholders.expand(render(), std::move(pictures), add_special);
+  return placeholders.expand(render(), {std::move(pictures), std::move(sounds)}, add_special);
 }
 
 }  // namespace keel

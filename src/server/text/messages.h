@@ -12,7 +12,8 @@ inline constexpr std::size_t kMaxMessageItems = 65536;
 void check_template_arguments(const Field& field);
 
 // A request's `messages`, by the model's chat template and the fields that steer it. `pictures`
-// has one entry for each `image_url` part; they go to the result with their places filled in.
+// has one entry for each `image_url` part; they go to the result with their places filled in,
+// among the sounds, which are decoded here.
 Prompt read_chat_prompt(Fields& fields, const ServedModel& model, std::vector<Media> pictures = {});
 
 }  // namespace keel

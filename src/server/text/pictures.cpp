@@ -111,14 +111,16 @@ std::vector<Media> Pictures::measure() {
 }
 
 void Pictures::decode(std::vector<Media>& media, const std::string& cache_salt) {
-  for (std::size_t index = 0; index < parts_.size(); ++index) {
+  auto next = parts_.begin();
+  for (Media& picture : media) {
+    if (picture.is_sound) continue;
     const media::PictureProcessor& processor = *model_->picture_processor;
-    Part& part = parts_[index];
-    media[index].content = model_->picture_cache->get(
+    Part& part = *next++;
+    picture.content = model_->picture_cache->get(
         {part.fitted, cache_salt, std::move(part.file)}, [&](const media::PictureCache::Key& key) {
           return blame(part.url, [&] { return processor.prepare(key.file, key.size); });
         });
-    if (!media[index].content) {
+    if (!picture.content) {
       throw ApiError(503, "too many pictures are waiting their turn; try again shortly");
     }
   }

@@ -24,7 +24,7 @@ class Pictures {
   void download(const std::function<bool()>& abandoned);
   // Each picture's grid, from its file's header.
   std::vector<Media> measure();
-  // Adds the content to what measure() gave, and drops the files.
+  // Adds the content to what measure() gave, which may lie among sounds, and drops the files.
   void decode(std::vector<Media>& media, const std::string& cache_salt);
 
  private:

@@ -1,5 +1,6 @@
 #include "server/text/placeholders.h"
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -30,39 +31,61 @@ std::string replace_all(std::string_view text, std::string_view old, std::string
 
 }  // namespace
 
-Placeholders::Placeholders(const ServedModel& model, Json& variables)
-    : model_(model),
-      placeholder_(model.picture_processor->placeholder),
-      disguise_(fmt::format("[{:016x}]", random_bits())) {
+Placeholders::Placeholders(const ServedModel& model, Json& variables) : model_(model) {
+  const auto learn = [](Kind& kind, const auto& processor) {
+    if (processor)
+      kind = {kind.name, processor->placeholder, processor->token,
+              fmt::format("[{:016x}]", random_bits())};
+  };
+  learn(kinds_[0], model.picture_processor);
+  learn(kinds_[1], model.sound_processor);
   disguise(variables);
 }
 
 void Placeholders::disguise(Json& value) const {
-  if (value.is_string()) {
-    value = replace_all(value.get_ref<const std::string&>(), placeholder_, disguise_);
-  } else if (value.is_structured()) {
+  if (value.is_structured()) {
     for (Json& item : value) disguise(item);
+  }
+  for (const Kind& kind : kinds_) {
+    if (!value.is_string() || kind.placeholder.empty()) continue;
+    value = replace_all(value.get_ref<const std::string&>(), kind.placeholder, kind.disguise);
   }
 }
 
-Prompt Placeholders::expand(std::string_view text, std::vector<Media> media,
+void Placeholders::encode(std::string_view text, bool add_special, Prompt& prompt) const {
+  std::string typed(text);
+  for (const Kind& kind : kinds_) {
+    if (!kind.placeholder.empty()) typed = replace_all(typed, kind.disguise, kind.placeholder);
+  }
+  std::ranges::copy(model_.tokenizer->encode(typed, add_special),
+                    std::back_inserter(prompt.tokens));
+}
+
+Prompt Placeholders::expand(std::string_view text, const std::array<std::vector<Media>, 2>& media,
                             bool add_special) const {
   model_.check_size("messages", text);
-  const std::vector<std::string_view> pieces = split(text, placeholder_);
-  if (pieces.size() != media.size() + 1) {
-    refuse("messages", "messages has {} pictures, but the chat template wrote {} {} times",
-           media.size(), placeholder_, pieces.size() - 1);
+  std::map<std::size_t, std::pair<const Kind*, const Media*>> places;
+  for (std::size_t i = 0; i < kinds_.size(); ++i) {
+    const Kind& kind = kinds_[i];
+    if (kind.placeholder.empty()) continue;
+    const std::vector<std::string_view> pieces = split(text, kind.placeholder);
+    if (pieces.size() != media[i].size() + 1) {
+      refuse("messages", "messages has {} {}, but the chat template wrote {} {} times",
+             media[i].size(), kind.name, kind.placeholder, pieces.size() - 1);
+    }
+    for (std::size_t n = 0; n < media[i].size(); ++n)
+      places[pieces[n].end() - text.begin()] = {&kind, &media[i][n]};
   }
-  Prompt prompt{.media = std::move(media)};
-  for (std::size_t index = 0; index < pieces.size(); ++index) {
-    const std::vector<Token> tokens = model_.tokenizer->encode(
-        replace_all(pieces[index], disguise_, placeholder_), add_special && index == 0);
-    prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
-    if (index == prompt.media.size()) break;
-    Media& picture = prompt.media[index];
-    picture.first = static_cast<int>(prompt.tokens.size());
-    prompt.tokens.insert(prompt.tokens.end(), picture.tokens(), model_.picture_processor->token);
+  Prompt prompt;
+  std::size_t done = 0;
+  for (const auto& [place, found] : places) {
+    const auto [kind, item] = found;
+    encode(text.substr(done, place - done), add_special && done == 0, prompt);
+    prompt.media.emplace_back(*item).first = static_cast<int>(prompt.tokens.size());
+    prompt.tokens.insert(prompt.tokens.end(), item->tokens(), kind->token);
+    done = place + kind->placeholder.size();
   }
+  encode(text.substr(done), false, prompt);
   return prompt;
 }
 

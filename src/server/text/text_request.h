@@ -57,7 +57,8 @@ struct Piece {
   std::optional<FinishReason> finish;
   std::optional<std::string> stop_string;  // that brought the finish
   std::vector<reply::Part> parts;
-  int calls = 0;  // of the choice, up to the piece's end
+  int calls = 0;               // of the choice, up to the piece's end
+  std::optional<Token> token;  // if it is one, and no stop token
 };
 
 struct Usage {

@@ -76,7 +76,7 @@ class SocketConnection final : public Connection,
   }
 
   void read() {
-    if (reading_ || inbox_.size() > kHeaderLimit) return;
+    if (reading_ || inbox_.size() > kHeaderLimit || state_ == State::closed) return;
     reading_ = true;
     socket_.async_read_some(asio::buffer(block_),
                             [self = shared_from_this()](error_code error, std::size_t count) {
@@ -117,6 +117,8 @@ class SocketConnection final : public Connection,
   void dispatch() {
     Request request = reader_->finish();
     admit(request);
+    if (!request.socket_key.empty() && !reading_ && try_websocket(shared_, socket_, request))
+      return close();
     framing_.keep_alive = reader_->keeps_alive();
     open_outbox();
     shared_.handler->handle(std::move(request), outbox_);

@@ -20,6 +20,8 @@ class Connection {
   virtual ~Connection() = default;
   // Ends the reply that is under way, if there is one, with the server's refusal.
   virtual void interrupt() = 0;
+  // The server has begun to stop.
+  virtual void drain() {}
   virtual void close() = 0;
 };
 
@@ -35,5 +37,8 @@ struct Shared {
 
 // Adds a connection to `shared`, where it stays until it closes.
 void serve_connection(Shared& shared, tcp::socket socket);
+
+// The same for a WebSocket, which takes the socket if the handler takes the request.
+bool try_websocket(Shared& shared, tcp::socket& socket, const Request& request);
 
 }  // namespace keel::http

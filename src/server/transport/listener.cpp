@@ -113,6 +113,7 @@ class Server::Listener {
     if (shared_.replying == 0 || !shared_.refusal.empty()) return shared_.io.stop();
     shared_.refusal = "the server is shutting down";
     shared_.draining = true;
+    for (const auto& connection : shared_.connections) connection->drain();
     log::info("stopping: {} open requests have {} s to end", shared_.replying,
               std::chrono::duration<double>(shared_.options.drain_limit).count());
     stop_timer_.expires_after(shared_.options.drain_limit);

@@ -76,6 +76,9 @@ class RequestReader::Parser {
                 .origin = message[field::origin],
                 .asked_headers = message[field::access_control_request_headers],
                 .api_key = message["X-Api-Key"]};
+    if (const std::size_t mark = message.target().find('?'); mark != beast::string_view::npos)
+      request_.query = message.target().substr(mark + 1);
+    if (beast::iequals(message[field::upgrade], "websocket")) note_upgrade(message);
     Framing framing{.chunks = message.version() >= 11,
                     .head_only = head,
                     .request_id = request_id_from(message["X-Request-Id"]),
@@ -85,6 +88,21 @@ class RequestReader::Parser {
     if (length > body_limit()) reject(beast::http::error::body_limit);
     http.body_limit(body_limit());
     if (!form_) message.body().reserve(length);
+  }
+
+  void note_upgrade(const beast::http::request<PassingBody>& message) {
+    if (message.method() != beast::http::verb::get ||
+        message[field::sec_websocket_version] != "13" ||
+        message[field::sec_websocket_key].size() != 24) {
+      throw ApiError(400, "a WebSocket needs a GET with version 13 and a Sec-WebSocket-Key");
+    }
+    request_.socket_key = message[field::sec_websocket_key];
+    request_.socket_protocols = message[field::sec_websocket_protocol];
+    // A browser can set no header, so it offers its key as a protocol.
+    constexpr beast::string_view kPrefix = "openai-insecure-api-key.";
+    for (const beast::string_view name : beast::http::token_list(request_.socket_protocols)) {
+      if (name.starts_with(kPrefix)) request_.api_key = name.substr(kPrefix.size());
+    }
   }
 
   std::size_t body_limit() const { return form_ ? options_.form_limit : options_.body_limit; }

@@ -15,6 +15,7 @@ namespace {
 std::optional<tokenizer::Pipeline> read_pipeline(const Checkpoint& checkpoint) {
   if (const Json* metadata = checkpoint.gguf_metadata()) return tokenizer::read_gguf(*metadata);
   std::optional<std::string> text = checkpoint.read_text("tokenizer.json");
+  if (!text) text = tokenizer::join_qwen_files(checkpoint);
   if (!text) return std::nullopt;
   const Config config = checkpoint.settings();
   return tokenizer::read_json_files(

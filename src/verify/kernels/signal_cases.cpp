@@ -1,4 +1,6 @@
 #include "ops/activate.h"
+#include "ops/keep_signal.h"
+#include "ops/moments.h"
 #include "ops/relative_attention.h"
 #include "ops/unfold.h"
 #include "verify/kernels/checker.h"
@@ -7,6 +9,8 @@ namespace keel::verify {
 namespace {
 
 using ops::Activate;
+using ops::KeepSignal;
+using ops::Moments;
 using ops::RelativeAttention;
 using ops::Unfold;
 
@@ -18,21 +22,58 @@ const ops::RowSpan* two_signals(Workspace& space, int first, int second) {
   return space.put(spans);
 }
 
+// One starts, and the other goes on from the first of two slots.
+const ops::RowSpan* two_pieces(Workspace& space) {
+  std::vector<ops::RowSpan> spans(2, {0, 2, 0, 1});
+  spans.resize(7, {2, 7, 4, 0});
+  return space.put(spans);
+}
+
+ops::SignalPast past_in(const Matrix& rings, int rows) {
+  return {rings.row<float>(0), static_cast<std::size_t>(rings.stride), rows};
+}
+
 void check_unfolding(Checker& checker, const Unfold::Spec& spec, DType dtype) {
   const auto trial = [&](Workspace& space, ops::Lane, const auto& launch) {
     const Matrix output = space.reserve(dtype, 19, spec.channels * spec.taps + 5);
-    launch({space.matrix(DType::f32, 21, spec.channels), two_signals(space, 2, 5), 3, 2, output});
+    const int reach = spec.before * spec.dilation;
+    launch({space.matrix(DType::f32, 21, spec.channels),
+            spec.mirrors ? two_signals(space, 2, 5) : two_pieces(space), 3, 2, output,
+            past_in(space.matrix(DType::f32, 2, reach * spec.channels), reach)});
     return Outcome{space.get(output)};
   };
   checker.check<Unfold>(spec, rounding_of(dtype), trial);
 }
 
+Outcome try_keeping_signals(Workspace& space, ops::Lane, const Launch<KeepSignal>& launch) {
+  Outcome outcome;
+  for (const int kept : {2, 8}) {
+    const Matrix rings = space.matrix(DType::f32, 2, kept * 5);
+    launch({space.matrix(DType::f32, 21, 5), two_pieces(space), 3, past_in(rings, kept)});
+    outcome.add(space.get(rings));
+  }
+  return outcome;
+}
+
+Outcome try_moments(Workspace& space, ops::Lane, const Launch<Moments>& launch) {
+  Outcome outcome;
+  for (const int weighed : {0, 11}) {
+    const Matrix output = space.reserve(DType::f32, 1, 2 * 35);
+    launch({space.matrix(DType::f32, 11, 35), space.matrix(DType::f32, 11, 35, 3).top(weighed),
+            output.row<float>(0)});
+    outcome.add(space.get(output));
+  }
+  return outcome;
+}
+
 Outcome try_activate(Workspace& space, ops::Lane, const Launch<Activate>& launch) {
   using enum Activate::Function;
   Outcome outcome;
-  for (const Activate::Function function : {identity, relu, gelu, tanh, gated}) {
+  for (const Activate::Function function :
+       {identity, relu, gelu, tanh, gated, silu, elu, snake, excited}) {
     const Matrix output = space.matrix(DType::f32, 9, 35);
-    launch({function, space.matrix(DType::f32, 9, 70, 4), output, 0.75F, function == gelu});
+    launch({function, space.matrix(DType::f32, 9, 70, 4), output, 0.75F, function == gelu,
+            space.floats(70, -2, 2)});
     outcome.add(space.get(output));
   }
   return outcome;
@@ -53,9 +94,12 @@ Outcome try_near_attention(Workspace& space, ops::Lane lane,
 void check_signals(Checker& checker) {
   for (const DType served : kServedTypes) {
     check_unfolding(checker, {32, 5, 2, 2, 0.1F}, checker.activations(served));
-    check_unfolding(checker, {3, 4, 1, 1, 0}, checker.activations(served));
+    check_unfolding(checker, {3, 4, 1, 1, 0, true}, checker.activations(served));
+    check_unfolding(checker, {8, 7, 3, 6, 1, false, 4}, checker.activations(served));
   }
   checker.check<Activate>({}, rounding_of(DType::f32), try_activate);
+  checker.check<KeepSignal>({}, rounding_of(DType::f32), try_keeping_signals);
+  checker.check<Moments>({}, rounding_of(DType::f32), try_moments);
   checker.check<RelativeAttention>(kNearAttention, rounding_of(DType::f32), try_near_attention);
 }
 

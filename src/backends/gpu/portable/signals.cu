@@ -3,6 +3,8 @@
 #include "backends/gpu/tile/reduce.h"
 #include "backends/gpu/tile/values.h"
 #include "ops/activate.h"
+#include "ops/keep_signal.h"
+#include "ops/moments.h"
 #include "ops/relative_attention.h"
 #include "ops/unfold.h"
 
@@ -10,6 +12,8 @@ namespace keel::gpu::portable {
 namespace {
 
 using ops::Activate;
+using ops::KeepSignal;
+using ops::Moments;
 using ops::RelativeAttention;
 using ops::Unfold;
 
@@ -45,12 +49,36 @@ __global__ void __launch_bounds__(kSignalThreads) unfold_rows(const Call<Unfold>
   store_quad(args.output, row, column, args.output.columns, values);
 }
 
+// Likewise.
 __global__ void __launch_bounds__(kSignalThreads) activate_values(const Activate::Args args) {
   begin_kernel();
-  const long index = long{blockIdx.x} * kSignalThreads + thread_index();
-  const auto row = static_cast<int>(index / args.output.columns);
-  if (row < args.output.rows)
-    Activate::apply(args, row, static_cast<int>(index % args.output.columns));
+  const int columns = args.output.columns;
+  const int index = static_cast<int>(blockIdx.x) * kSignalThreads + thread_index();
+  const int row = index / ceil_div(columns, 4);
+  const int column = index % ceil_div(columns, 4) * 4;
+  if (row >= args.output.rows) return;
+  Quad values = load_quad(args.input.row<float>(row), column, columns);
+  const Quad before = load_quad(args.output.row<float>(row), column, args.adds ? columns : 0);
+  KEEL_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const float value =
+        args.scale * Activate::function_of(args, values.at[i], row, min(column + i, columns - 1));
+    values.at[i] = args.adds ? before.at[i] + value : value;
+  }
+  store_quad(args.output, row, column, columns, values);
+}
+
+__global__ void __launch_bounds__(kSignalThreads) keep_signals(const KeepSignal::Args args) {
+  begin_kernel();
+  const int index = static_cast<int>(blockIdx.x) * kSignalThreads + thread_index();
+  if (const int row = index / args.input.columns; row < args.rows())
+    KeepSignal::keep(args, row, index % args.input.columns);
+}
+
+__global__ void __launch_bounds__(kSignalThreads) measure_columns(const Moments::Args args) {
+  begin_kernel();
+  const int column = static_cast<int>(blockIdx.x) * kSignalThreads + thread_index();
+  if (column < args.input.columns) Moments::measure(args, column);
 }
 
 // The grid is rows by heads. Threads take keys, and then columns.
@@ -61,7 +89,8 @@ __global__ void __launch_bounds__(kSignalThreads)
   const auto& [spec, args] = call;
   const int row = blockIdx.x;
   const int head = blockIdx.y;
-  const auto [first, end] = args.spans[row];
+  const int first = args.spans[row].first;
+  const int end = args.spans[row].end;
   float largest = -INFINITY;
   for (int i = thread_index(); i < end - first; i += kSignalThreads)
     largest =
@@ -92,9 +121,16 @@ void add_signals(Gpu& gpu, ops::KernelTable& kernels) {
                                 {spec, args});
                        }});
   kernels.add<Activate>({"portable", [&gpu](const auto&, const auto& args, void*) {
-                           launch(gpu, activate_values, grid_over(args.rows(), args.output.columns),
-                                  args);
+                           launch(gpu, activate_values,
+                                  grid_over(args.rows(), ceil_div(args.output.columns, 4)), args);
                          }});
+  kernels.add<KeepSignal>({"portable", [&gpu](const auto&, const auto& args, void*) {
+                             launch(gpu, keep_signals, grid_over(args.rows(), args.input.columns),
+                                    args);
+                           }});
+  kernels.add<Moments>({"portable", [&gpu](const auto&, const auto& args, void*) {
+                          launch(gpu, measure_columns, grid_over(1, args.input.columns), args);
+                        }});
   kernels.add<RelativeAttention>(
       {"portable", [&gpu](const auto& spec, const auto& args, void*) {
          launch(gpu, attend_relatively,

@@ -8,14 +8,12 @@
 #include "base/rounding.h"
 #include "ops/plan.h"
 
-namespace keel::engine {
+namespace keel::ops {
 
 // Records each size of step when it is first needed, and replays it from then on.
 class Graphs {
  public:
-  static constexpr int kWithoutDraws = -1;
-
-  Graphs(const ops::Plan& plan, int most_rows, bool wanted)
+  Graphs(const Plan& plan, int most_rows, bool wanted)
       : plan_(plan), most_rows_(wanted && plan.backend().device().has_graphs() ? most_rows : 0) {}
 
   // The rows of the graph that can run this many, or 0.
@@ -24,10 +22,9 @@ class Graphs {
     return rows <= kBucketRows ? rows : std::min(round_up(rows, kBucketRows), most_rows_);
   }
 
-  // `passes` is the draft head's, or for the decoder 0 or kWithoutDraws. All that `work` queues
-  // must follow from that and the size.
-  void replay(int size, int passes, FunctionRef<void()> work) {
-    std::unique_ptr<Graph>& graph = graphs_[{size, passes}];
+  // All that `work` queues must follow from the size and the caller's `variant`.
+  void replay(int size, int variant, FunctionRef<void()> work) {
+    std::unique_ptr<Graph>& graph = graphs_[{size, variant}];
     if (!graph) graph = plan_.backend().device().capture(work);
     graph->launch();
   }
@@ -38,9 +35,9 @@ class Graphs {
   // There is a size for each row count up to this, and for its multiples beyond.
   static constexpr int kBucketRows = 8;
 
-  const ops::Plan& plan_;
+  const Plan& plan_;
   int most_rows_;
   std::map<std::pair<int, int>, std::unique_ptr<Graph>> graphs_;
 };
 
-}  // namespace keel::engine
+}  // namespace keel::ops
