@@ -13,10 +13,11 @@ DEB_PRESET = $(patsubst cuda,cuda-all,$(PRESET))
 FOUND_PRESET = $(shell scripts/pick-preset.sh)
 # More jobs than cores only costs memory: the largest files take 1 GB each to compile.
 JOBS ?= $(shell nproc)
-# Only the whole program has the threads of a transcription, or of a reply on its way to a client.
+# Only the whole program has the threads of a transcription, a session, or a reply on its way.
 THREADED_E2E := tests/e2e/test_audio.py::test_a_reply_is_the_same_in_any_company \
   tests/e2e/test_http.py::test_one_connection_carries_a_stream_and_then_more \
-  tests/e2e/test_http.py::test_a_client_that_leaves_frees_the_only_slot
+  tests/e2e/test_http.py::test_a_client_that_leaves_frees_the_only_slot \
+  tests/e2e/test_realtime.py::test_a_client_that_leaves_cancels_its_response
 
 .PHONY: release cuda cuda-all hip run install deb test test-programs test-package sanitize fuzz \
   tsan arm amd hip-newer lint python clean

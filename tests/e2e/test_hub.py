@@ -127,6 +127,15 @@ def test_a_draft_head_beside_the_index_is_fetched(resolve):
         assert contents_of(resolve(HF_ENDPOINT=hub.url)) == files
 
 
+def test_a_codec_is_fetched_and_so_are_merges_where_they_are_needed(resolve):
+    files = NEEDED | {"merges.txt": b"a b", "speech_tokenizer/config.json": b"{  }"}
+    files["speech_tokenizer/model.safetensors"] = b"codec"
+    del files["tokenizer.json"]
+    with MockHub(files) as hub:
+        path_of(resolve(MODEL, "--no-weights", HF_ENDPOINT=hub.url))
+        assert contents_of(resolve(HF_ENDPOINT=hub.url)) == files
+
+
 def test_the_library_reads_our_cache(resolve, cache):
     folder = path_of(resolve())
     offline = {"cache_dir": cache, "local_files_only": True}

@@ -1,6 +1,7 @@
 #include "models/qwen_speech/vocoder.h"
 
 #include <fmt/core.h>
+#include <ranges>
 
 #include <algorithm>
 #include <cmath>
@@ -106,13 +107,13 @@ Vocoder::Level Vocoder::level_of(layers::Loader& load, const CodecShape& shape, 
 
 int Vocoder::reach() const {
   int rows = last_.value().convolve.reach();
-  for (auto level = levels_.rbegin(); level != levels_.rend(); ++level) {
-    for (const auto& unit : level->units) rows += unit[0].convolve.reach();
-    rows = ceil_div(rows, level->rate) + level->upsample.convolve.reach();
+  for (const auto& level : std::views::reverse(levels_)) {
+    for (const auto& unit : level.units) rows += unit[0].convolve.reach();
+    rows = ceil_div(rows, level.rate) + level.upsample.convolve.reach();
   }
   rows += first_.value().reach();
-  for (auto block = conv_nexts_.rbegin(); block != conv_nexts_.rend(); ++block)
-    rows = ceil_div(rows + block->mix.reach(), block->rate);
+  for (const auto& block : std::views::reverse(conv_nexts_))
+    rows = ceil_div(rows + block.mix.reach(), block.rate);
   return rows;
 }
 

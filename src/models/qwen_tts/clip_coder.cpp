@@ -24,7 +24,7 @@ int read_taps(const Config& config, const char* key, int usual) {
 
 int read_filters(const Config& config) { return read_size_up_to(config, "num_filters", 512, 64); }
 
-const Config& checked(const Config& config) {
+Config checked(const Config& config) {
   if (!config.flag("use_causal_conv", true)) config.reject("use_causal_conv", "but must be true");
   if (config.flag("use_conv_shortcut", false))
     config.reject("use_conv_shortcut", "but must be false");

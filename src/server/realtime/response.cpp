@@ -99,7 +99,8 @@ void Response::on_chunk(const Json& chunk) {
     const Json& delta = choice["delta"];
     is_cut_short_ |= choice["finish_reason"] == "length";
     for (const Json& call : delta.value("tool_calls", Json())) calls_.push_back(call);
-    if (const Json text = delta.value("content", Json()); text.is_string() && text != "") {
+    if (const Json text = delta.value("content", Json());
+        text.is_string() && !text.get_ref<const std::string&>().empty()) {
       output_.add_text(text);
       cut_sentences(false);
     }

@@ -41,7 +41,8 @@ std::vector<Media> read_sounds(Fields& fields, const ServedModel& model) {
     auto [tokens, content] = model.sound_processor.value().prepare(
         is_url ? read_audio_url(file) : read_input_audio(file), file.name());
     // A small file can hold a long sound, so the context is what bounds their memory.
-    if ((all_tokens += tokens) > model.max_model_len()) {
+    all_tokens += tokens;
+    if (all_tokens > model.max_model_len()) {
       refuse("messages", "the sounds take more tokens than the maximum context length of {}",
              model.max_model_len());
     }
