@@ -49,9 +49,31 @@ class Opened : public Checkpoint {
   std::unique_ptr<TensorStore> tensors_;
 };
 
-class Folder final : public Opened {
+// A folder with no configuration and no weights.
+class Files : public Opened {
  public:
-  Folder(const std::string& path, LoadFormat format) : Opened(path) {
+  explicit Files(const std::string& path) : Opened(path) {
+    generation_config_ = config_ = parse_json_object("{}", path);
+    tensors_ = std::make_unique<StoredTensors>(path, std::vector<StoredTensor>());
+  }
+
+  std::optional<std::string> read_text(std::string_view name) const final {
+    std::error_code ignored;
+    // A link that leads nowhere is a broken file, not an absent one.
+    if (!fs::exists(fs::symlink_status(file(name), ignored))) return std::nullopt;
+    return read_file(file(name));
+  }
+
+  const Json* gguf_metadata() const final { return nullptr; }
+  Config settings() const override { return {*config_, file("config.json")}; }
+
+ protected:
+  std::string file(std::string_view name) const { return fs::path(path_) / name; }
+};
+
+class Folder final : public Files {
+ public:
+  Folder(const std::string& path, LoadFormat format) : Files(path) {
     const std::optional<std::string> text = read_text("config.json");
     require(text.has_value(), "{} has no config.json (for GGUF, name the file itself)", path);
     config_ = parse_json_object(*text, file("config.json"));
@@ -76,19 +98,23 @@ class Folder final : public Opened {
                    ? quantized::open_tensors(owner.section(kQuantization), path, std::move(stored))
                    : std::make_unique<StoredTensors>(path, std::move(stored));
   }
+};
 
-  std::optional<std::string> read_text(std::string_view name) const override {
-    std::error_code ignored;
-    // A link that leads nowhere is a broken file, not an absent one.
-    if (!fs::exists(fs::symlink_status(file(name), ignored))) return std::nullopt;
-    return read_file(file(name));
+class PipelineFolder final : public Files {
+ public:
+  PipelineFolder(const std::string& path, LoadFormat format) : Files(path), format_(format) {
+    config_ = parse_json_object(read_file(file(kPipelineIndex)), file(kPipelineIndex));
   }
 
-  const Json* gguf_metadata() const override { return nullptr; }
-  Config settings() const override { return {*config_, file("config.json")}; }
+  Config settings() const override { return {*config_, file(kPipelineIndex)}; }
+  bool is_pipeline() const override { return true; }
+
+  std::unique_ptr<Checkpoint> part(const std::string& folder) const override {
+    return std::make_unique<Folder>(file(folder), format_);
+  }
 
  private:
-  std::string file(std::string_view name) const { return fs::path(path_) / name; }
+  LoadFormat format_;
 };
 
 class GgufFile final : public Opened {
@@ -129,8 +155,18 @@ class PiperFile final : public Opened {
 
 }  // namespace
 
+std::unique_ptr<Checkpoint> Checkpoint::files(const std::string& folder) const {
+  return std::make_unique<Files>(fs::path(path()) / folder);
+}
+
+std::unique_ptr<Checkpoint> Checkpoint::part(const std::string&) const {
+  fail("{} is not a pipeline", path());
+}
+
 std::unique_ptr<Checkpoint> open_checkpoint(const std::string& path, LoadFormat format) {
   std::error_code ignored;
+  if (fs::exists(fs::path(path) / kPipelineIndex, ignored))
+    return std::make_unique<PipelineFolder>(path, format);
   if (fs::is_directory(path, ignored)) return std::make_unique<Folder>(path, format);
   if (path.ends_with(".onnx")) return std::make_unique<PiperFile>(path, format);
   return std::make_unique<GgufFile>(path, format);

@@ -14,8 +14,8 @@ class TensorStore;
 
 enum class LoadFormat { stored, dummy };
 
-// A published model on disk: a folder of safetensors, one GGUF file or a Piper voice. Safe to read
-// from several threads.
+// A published model on disk: a folder of safetensors, a diffusers pipeline, one GGUF file or a
+// Piper voice. Safe to read from several threads.
 class Checkpoint {
  public:
   virtual ~Checkpoint() = default;
@@ -38,6 +38,12 @@ class Checkpoint {
   virtual Config settings() const = 0;
 
   virtual const TensorStore& tensors() const = 0;
+
+  // A pipeline's configuration is its model_index.json, and all else lies in its parts.
+  virtual bool is_pipeline() const { return false; }
+  // One of its folders: only for read_text(), or with a configuration and weights.
+  std::unique_ptr<Checkpoint> files(const std::string& folder) const;
+  virtual std::unique_ptr<Checkpoint> part(const std::string& folder) const;
 };
 
 // `path` is a folder, a GGUF file or an ONNX file. LoadFormat::dummy needs only the configuration.

@@ -127,6 +127,14 @@ std::vector<std::string> Config::texts(std::string_view key) const {
   return list->get<std::vector<std::string>>();
 }
 
+std::vector<double> Config::numbers(std::string_view key) const {
+  const Json* list = find(key);
+  if (list == nullptr) return {};
+  if (!list->is_array() || !std::all_of(list->begin(), list->end(), std::mem_fn(&Json::is_number)))
+    reject(key, "but must be a list of numbers");
+  return list->get<std::vector<double>>();
+}
+
 std::vector<double> Config::positives(std::string_view key) const {
   const Json* list = find(key);
   if (list == nullptr) return {};

@@ -40,8 +40,9 @@ class Config {
   bool flag(std::string_view key, bool fallback) const;
   std::string text(std::string_view key, std::optional<std::string_view> fallback = {}) const;
 
-  // These six are empty if the key is absent.
+  // These seven are empty if the key is absent.
   std::vector<std::string> texts(std::string_view key) const;
+  std::vector<double> numbers(std::string_view key) const;
   std::vector<double> positives(std::string_view key) const;
   std::vector<int> indices(std::string_view key) const;
   std::vector<std::vector<int>> index_lists(std::string_view key) const;

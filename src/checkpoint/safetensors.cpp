@@ -138,7 +138,7 @@ void rename_old_norms(std::vector<StoredTensor>& tensors) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     const std::string name = entry.path().filename();
     require(
-        !name.starts_with("pytorch_model"),
+        !name.starts_with("pytorch_model") && !name.starts_with("diffusion_pytorch_model.bin"),
         "{} has only PyTorch .bin weights, which Keel does not read; convert them to safetensors",
         folder);
   }
@@ -152,9 +152,12 @@ std::vector<StoredTensor> list_safetensors_file(const std::string& path) {
 }
 
 std::vector<StoredTensor> list_safetensors(const std::string& folder) {
-  const fs::path single = fs::path(folder) / "model.safetensors";
-  const fs::path index = fs::path(folder) / "model.safetensors.index.json";
   std::error_code ignored;
+  const auto index_of = [](fs::path weights) { return weights += ".index.json"; };
+  fs::path single = fs::path(folder) / kDiffusersWeights;
+  if (!fs::exists(single, ignored) && !fs::exists(index_of(single), ignored))
+    single.replace_filename("model.safetensors");
+  const fs::path index = index_of(single);
   const bool is_single = fs::exists(single, ignored);
   if (!is_single && !fs::exists(index, ignored)) explain_absence(folder);
   std::vector<StoredTensor> tensors = is_single ? read_header(single) : read_shards(index);

@@ -10,6 +10,7 @@ void chat(const LoadOptions& load, const TerminalOptions& options);
 void generate(const LoadOptions& load, const TerminalOptions& options);
 void transcribe(LoadOptions load, const TranscribeOptions& options);
 void speak(LoadOptions load, const SpeakOptions& options);
+void make_images(LoadOptions load, const ImageOptions& options);
 void quantize(const QuantizeOptions& options);
 void benchmark(const LoadOptions& load, const BenchOptions& options);
 void run_probes(const LoadOptions& load, const VerifyOptions& options);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "cli/flag_targets.h"
+#include "pipeline/pictures/sizes.h"
 
 namespace keel::cli {
 namespace {
@@ -115,6 +116,33 @@ void declare_speak(const Flags& flags, LoadOptions& load, SpeakOptions& options)
   flags.value("--max-new-tokens", "N", "The most frames of sound",
               integer_into(utterance.most_frames, 1));
   declare_model(flags.under(kLoading), load);
+  flags.allow_recipes();
+}
+
+void declare_image(const Flags& flags, LoadOptions& load, ImageOptions& options) {
+  pictures::Commission& commission = options.commission;
+  flags.values("PROMPT", "", "What to make or change, after an optional MODEL",
+               each_into(options.arguments));
+  flags.value("--model", "MODEL",
+              fmt::format("Default {}, or with --image {}", kDefaultPainter, kDefaultEditor),
+              text_into(load.model));
+  flags.value("--output,-o", "FILE", "A .png, .jpg or .webp (default image.png)",
+              text_into(options.output));
+  flags.values("--image", "FILE", "A picture to edit",
+               [&](Text path) { commission.references.push_back(read_file(path)); });
+  flags.value("--size", "WxH", "Default 1024x1024, or the shape of the picture to edit",
+              [&](Text text) { commission.size = pictures::read_size(text); });
+  flags.value("--num-inference-steps", "N", "Default 50, or 40 for JoyImage",
+              integer_into(commission.steps, 1, pictures::kMostSteps));
+  flags.value("--guidance-scale", "X", "Default 4; 1 halves the time",
+              number_into(commission.guidance, 0, pictures::kStrongestGuidance));
+  flags.value("--negative-prompt", "TEXT", "What to steer away from",
+              text_into(commission.negative_prompt));
+  flags.value("--seed", "N", "Default 0", integer_into(commission.seed, 0, kAnyLong));
+  flags.value("--count,-n", "N", "How many to make",
+              integer_into(commission.count, 1, pictures::kMostPictures));
+  declare_model(flags.under(kLoading), load);
+  declare_painting(flags.under(kLoading), load);
   flags.allow_recipes();
 }
 

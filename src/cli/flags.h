@@ -11,6 +11,7 @@ void declare_generate(const Flags& flags, TerminalOptions& options);
 // Takes the place of declare_load(), as its model may be left out.
 void declare_transcribe(const Flags& flags, LoadOptions& load, TranscribeOptions& options);
 void declare_speak(const Flags& flags, LoadOptions& load, SpeakOptions& options);  // likewise
+void declare_image(const Flags& flags, LoadOptions& load, ImageOptions& options);  // likewise
 void declare_quantize(const Flags& flags, QuantizeOptions& options);
 void declare_bench(const Flags& flags, LoadOptions& load, BenchOptions& options);
 void declare_verify(const Flags& flags, LoadOptions& load, VerifyOptions& options);

@@ -114,11 +114,19 @@ void declare_ranks(const Flags& flags, RankLayout& layout) {
 
 }  // namespace
 
+void declare_painting(const Flags& flags, LoadOptions& options) {
+  flags.value("--sequence-parallel-size", "N", "Divide a picture's tokens among so many processes",
+              integer_into(options.ranks.sequence_shares, 1, kMostRanks));
+  flags.toggle("--enable-cpu-offload", "Swap a picture model's stages, even if they fit together",
+               [&] { options.offloads = true; });
+}
+
 void declare_load(const Flags& flags, LoadOptions& options) {
   flags.value("MODEL,--model", "", "A hub id, a folder or a GGUF file", text_into(options.model));
   declare_model(flags.under(kLoading), options);
   declare_engine(flags.under(kLoading), options);
   declare_ranks(flags.under(kLoading), options.ranks);
+  declare_painting(flags.under(kLoading), options);
 }
 
 }  // namespace keel::cli

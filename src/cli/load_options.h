@@ -33,6 +33,7 @@ struct LoadOptions {
   std::optional<int> max_rows;
   EngineOptions engine{.supervision = {.stall_budget = 0.25}};
   bool language_model_only = false;
+  bool offloads = false;
   media::PixelBounds picture_pixels;
   PicturePolicy picture_policy;
   std::size_t picture_cache_bytes = 512 * kMiB;
@@ -48,7 +49,8 @@ struct LoadOptions {
 void declare_model(const Flags& flags, LoadOptions& options);
 void declare_engine(const Flags& flags, LoadOptions& options);
 void declare_pictures(const Flags& flags, LoadOptions& options);
-// MODEL, and the first two of those.
+void declare_painting(const Flags& flags, LoadOptions& options);
+// MODEL, and all of those but the third.
 void declare_load(const Flags& flags, LoadOptions& options);
 
 }  // namespace keel::cli

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/units.h"
 #include "checkpoint/hub.h"
 #include "cli/ranks.h"
 #include "engine/turns.h"
@@ -25,6 +26,11 @@ constexpr int kGpuRecordings = 128;
 constexpr int kUtterances = 128;
 constexpr int kCpuSignalRows = 1024;
 constexpr int kGpuSignalRows = 8192;
+// Requests for pictures that have left the queue.
+constexpr int kCommissions = 16;
+// A GPU's op takes two pictures of 1,024 squared pixels at once, with their prompts.
+constexpr int kCpuPaintingRows = 1024;
+constexpr int kGpuPaintingRows = 9216;
 
 std::optional<std::string> template_source(const std::optional<std::string>& flag) {
   if (!flag) return std::nullopt;
@@ -53,7 +59,7 @@ void set_up_pictures(const Checkpoint& checkpoint, const LoadOptions& options, S
   if (!model.picture_processor) review_picture_flags(options);
 }
 
-// An encoder or a voice generates no text.
+// An encoder, a voice or a painter generates no text.
 void review_one_pass_flags(const LoadOptions& options) {
   const auto forbid = [&](bool given, std::string_view flag) {
     require(!given, "{} does not apply to {}, which generates no text", flag, options.model);
@@ -72,6 +78,18 @@ void review_cache_flags(const EngineOptions& engine, bool takes_bytes) {
   }
 }
 
+PictureLimits picture_limits(const LoadOptions& options) {
+  constexpr int kMostAtOnce = 64;
+  constexpr int kMostTokens = 65'536;
+  const EngineOptions& engine = options.engine;
+  PictureLimits limits{.memory_share = engine.gpu_memory_utilization, .offloads = options.offloads};
+  limits.pictures = engine.max_sequences.value_or(limits.pictures);
+  limits.tokens = engine.max_model_len.value_or(limits.tokens);
+  require(limits.pictures <= kMostAtOnce, "--max-num-seqs is at most {} for pictures", kMostAtOnce);
+  require(limits.tokens <= kMostTokens, "--max-model-len is at most {} for pictures", kMostTokens);
+  return limits;
+}
+
 std::shared_ptr<Turns> turns_on(const std::string& device) {
   static std::mutex mutex;
   static std::map<std::string, std::shared_ptr<Turns>> known;
@@ -85,9 +103,34 @@ std::string_view use_of(Task task, Task need) {
     case Task::rerank: return "keel serve and its route /v1/rerank";
     case Task::transcribe: return "keel transcribe, or keel serve";
     case Task::speak: return "keel speak, or keel serve";
+    case Task::paint: return "keel image, or keel serve";
     case Task::generate: break;
   }
+  if (need == Task::paint) return "Qwen-Image or JoyImage";
   return need == Task::speak ? "a voice" : "a Whisper model";
+}
+
+std::string_view lack_of(Task need) {
+  if (need == Task::paint) return "makes no pictures";
+  if (need == Task::speak) return "does not speak";
+  return need == Task::generate ? "generates no text" : "transcribes no speech";
+}
+
+void review_division(const LoadOptions& options, ModelKind kind) {
+  const bool paints = kind == ModelKind::painter;
+  const char* nature = paints                       ? "makes pictures"
+                       : kind == ModelKind::speaker ? "is a voice"
+                                                    : "has an encoder";
+  require(options.adapters.empty() || kind == ModelKind::decoder,
+          "--lora-modules does not apply to {}, which {}", options.model, nature);
+  require(options.links || options.ranks.ranks() == 1,
+          "only the keel program can start several ranks");
+  require(!paints || options.ranks.ranks() == options.ranks.sequence_shares,
+          "{} makes pictures, so only --sequence-parallel-size divides it", options.model);
+  require(paints || (options.ranks.sequence_shares == 1 && !options.offloads),
+          "--sequence-parallel-size and --enable-cpu-offload are for models that make pictures");
+  require(!options.links || paints || kind == ModelKind::decoder,
+          "{} {}, so it cannot be divided among ranks", options.model, nature);
 }
 
 }  // namespace
@@ -96,6 +139,7 @@ Task task_of(ModelKind kind) {
   if (kind == ModelKind::embedder) return Task::embed;
   if (kind == ModelKind::reranker) return Task::rerank;
   if (kind == ModelKind::speaker) return Task::speak;
+  if (kind == ModelKind::painter) return Task::paint;
   return kind == ModelKind::transcriber ? Task::transcribe : Task::generate;
 }
 
@@ -104,25 +148,14 @@ LocalModel::LocalModel(const LoadOptions& options, std::optional<Task> need) {
   auto checkpoint = open_checkpoint(options.fetch_model(), options.format);
   served_.names = options.names.empty() ? std::vector{options.model} : options.names;
   served_.task = task_of(kind_of(*checkpoint));
-  if (need && need != served_.task) {
-    fail("{} {}: use {}", options.model,
-         need == Task::generate ? "generates no text"
-         : need == Task::speak  ? "does not speak"
-                                : "transcribes no speech",
-         use_of(served_.task, *need));
-  }
-  require(options.adapters.empty() || kind_of(*checkpoint) == ModelKind::decoder,
-          "--lora-modules does not apply to {}, which {}", options.model,
-          served_.task == Task::speak ? "is a voice" : "has an encoder");
-  require(options.links || options.ranks.ranks() == 1,
-          "only the keel program can start several ranks");
-  require(!options.links || kind_of(*checkpoint) == ModelKind::decoder,
-          "{} {}, so it cannot be divided among ranks", options.model,
-          served_.task == Task::speak ? "is a voice" : "has an encoder");
+  if (need && need != served_.task)
+    fail("{} {}: use {}", options.model, lack_of(*need), use_of(served_.task, *need));
+  review_division(options, kind_of(*checkpoint));
   switch (served_.task) {
     case Task::generate: load_decoder(*checkpoint, options); break;
     case Task::transcribe: load_transcriber(*checkpoint, options); break;
     case Task::speak: load_speaker(*checkpoint, options); break;
+    case Task::paint: load_painter(*checkpoint, options); break;
     case Task::embed:
     case Task::rerank: load_encoder(*checkpoint, options); break;
   }
@@ -249,6 +282,47 @@ void LocalModel::load_voice(const Checkpoint& checkpoint, const LoadOptions& opt
                                            {"arena", voice_.arena_bytes},
                                            {"scratch", device.plan().scratch_bytes()}},
                                           device.device(), std::nullopt));
+}
+
+void LocalModel::load_painter(const Checkpoint& pipeline, const LoadOptions& options) {
+  review_one_pass_flags(options);
+  review_cache_flags({.cache_bytes = options.engine.cache_bytes,
+                      .host_cache_bytes = options.engine.host_cache_bytes},
+                     false);
+  const std::unique_ptr<Checkpoint> files = pipeline.files("tokenizer");
+  auto tokenizer = std::async(std::launch::async, [&] { return load_tokenizer(*files); });
+  const std::optional processor =
+      pictures::read_processor(pipeline, habits_of(pipeline), options.picture_pixels);
+  PictureLimits limits = picture_limits(options);
+  limits.seen_tokens = processor ? processor->most_tokens() : 0;
+  device_.emplace(options, kCpuPaintingRows, kGpuPaintingRows);
+  ModelOptions weights = options.weights;
+  if (options.links) {
+    release_followers(options, weights, plan(), limits);
+    weights.ranks = &device_->join_ranks(options);
+    weights.links = options.links.get();
+    log::info("the ranks' rows pass through {}", weights.ranks->peers().describe());
+  }
+  painter_ = load_picture_model(pipeline, plan(), weights, limits);
+  const Supervision supervision = engine_options(options).supervision;
+  for (int rank = 1; rank < options.ranks.ranks(); ++rank) receive_report(*options.links, rank);
+  if (options.links && supervision.on_failure) options.links->watch(supervision.on_failure);
+
+  const PictureModel::Info info = painter_.model->info();
+  served_.tokenizer = tokenizer.get();
+  expect_tokenizer(*files, options, info.vocabulary);
+  served_.painter = std::make_unique<pictures::Painter>(
+      *painter_.model, pictures::Briefing(info, std::move(served_.tokenizer), processor),
+      supervision, plan());
+  served_.commissions = std::make_unique<TaskQueue>(std::max(kCommissions, limits.pictures));
+  if (painter_.swapped_bytes > 0) {
+    log::info("the text encoder and the transformer take turns in {}, and wait in host memory",
+              format_bytes(painter_.swapped_bytes));
+  }
+  report(painter_.dtype, engine::describe_memory({{"weights", painter_.weight_bytes},
+                                                  {"arena", painter_.arena_bytes},
+                                                  {"scratch", plan().scratch_bytes()}},
+                                                 device(), std::nullopt));
 }
 
 void LocalModel::load_encoder(const Checkpoint& checkpoint, const LoadOptions& options) {

@@ -30,14 +30,16 @@ class LocalModel {
   void load_speaker(const Checkpoint& checkpoint, const LoadOptions& options);
   void load_voice(const Checkpoint& checkpoint, const LoadOptions& options, PlannedDevice& device,
                   std::optional<std::size_t> cache_bytes);
+  void load_painter(const Checkpoint& pipeline, const LoadOptions& options);
   void load_encoder(const Checkpoint& checkpoint, const LoadOptions& options);
   void expect_tokenizer(const Checkpoint& checkpoint, const LoadOptions& options, int vocabulary);
   void report(DType dtype, const std::string& memory) const;
 
   std::optional<PlannedDevice> device_;
   std::optional<PlannedDevice> voice_device_;  // for a decoder's voice, which has its own thread
-  LoadedModel model_;                          // one of these three, or the first with the last
+  LoadedModel model_;                          // one of these four, or the first with the last
   LoadedPoolingModel encoder_;
+  LoadedPictureModel painter_;
   LoadedSpeechModel voice_;
   std::optional<Leader> leader_;
   ServedModel served_;

@@ -16,11 +16,12 @@ void run(const std::vector<std::string>& arguments) {
   TerminalOptions terminal;
   TranscribeOptions transcribing;
   SpeakOptions speaking;
+  ImageOptions painting;
   QuantizeOptions quantizing;
   BenchOptions measuring;
   VerifyOptions probing;
   DoctorOptions examining;
-  CommandLine line("Keel serves text and speech models over the OpenAI API.", KEEL_VERSION);
+  CommandLine line("Keel serves text, speech and image models over the OpenAI API.", KEEL_VERSION);
   const auto command = [&](const char* name, const char* help, std::function<void()> action) {
     Flags flags = line.add_command(name, help, [&load, action = std::move(action)] {
       start_ranks(load);
@@ -40,6 +41,9 @@ void run(const std::vector<std::string>& arguments) {
                      load, transcribing);
   declare_speak(line.add_command("speak", "Turn text into speech", [&] { speak(load, speaking); }),
                 load, speaking);
+  declare_image(
+      line.add_command("image", "Make or edit a picture", [&] { make_images(load, painting); }),
+      load, painting);
   declare_quantize(line.add_command("quantize", "Write a quantized copy of a model",
                                     [&] { quantize(quantizing); }),
                    quantizing);

@@ -9,6 +9,7 @@
 #include "cli/load_options.h"
 #include "cli/serve_options.h"
 #include "media/audio/writer.h"
+#include "pipeline/pictures/commission.h"
 #include "pipeline/speech/utterance.h"
 #include "pipeline/transcription/options.h"
 #include "server/audio/formats.h"
@@ -44,6 +45,15 @@ struct SpeakOptions {
   speech::Utterance utterance;
   std::optional<media::AudioFormat> format;  // empty: by the output's name, or else wav
   std::string output;                        // empty: standard output
+};
+
+inline constexpr char kDefaultPainter[] = "Qwen/Qwen-Image";
+inline constexpr char kDefaultEditor[] = "Qwen/Qwen-Image-Edit-2511";
+
+struct ImageOptions {
+  std::vector<std::string> arguments;  // the prompt, perhaps after a model
+  pictures::Commission commission;
+  std::string output = "image.png";
 };
 
 struct QuantizeOptions {

@@ -31,12 +31,21 @@ ProgressLine::~ProgressLine() {
 }
 
 void ProgressLine::show(double done, double total) const {
-  if (!on_terminal_) return;
   std::string figures = clock_time(done);
   if (total > 0) {
     figures +=
         fmt::format(" of {} ({:.0f}%)", clock_time(total), 100 * std::min(done / total, 1.0));
   }
+  draw(figures);
+}
+
+void ProgressLine::show_steps(int done, int total) const {
+  constexpr int kWidth = 30;
+  draw(fmt::format("[{:<{}}] {}/{}", std::string(kWidth * done / total, '#'), kWidth, done, total));
+}
+
+void ProgressLine::draw(const std::string& figures) const {
+  if (!on_terminal_) return;
   std::cerr << fmt::format("{}{}{} {} {}{}", kWipe, kWrapOff, label_, figures, name_, kWrapOn);
 }
 

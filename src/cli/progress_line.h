@@ -4,7 +4,7 @@
 
 namespace keel::cli {
 
-// How far a recording has come, redrawn in place on standard error if that is a terminal.
+// How far a job has come, redrawn in place on standard error if that is a terminal.
 class ProgressLine {
  public:
   ProgressLine(std::string label, std::string name);
@@ -13,8 +13,11 @@ class ProgressLine {
 
   // In seconds. `total` is 0 if it is not known.
   void show(double done, double total) const;
+  void show_steps(int done, int total) const;
 
  private:
+  void draw(const std::string& figures) const;
+
   std::string label_;
   std::string name_;
   bool on_terminal_;

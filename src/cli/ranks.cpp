@@ -17,6 +17,7 @@ struct Settled {
   bool on_host;
   int max_rows;
   int max_picture_tokens;
+  PictureLimits pictures;
 };
 
 void run_follower(LoadOptions options) {
@@ -27,6 +28,7 @@ void run_follower(LoadOptions options) {
   options.weights.max_picture_tokens = settled.max_picture_tokens;
   std::optional<PlannedDevice> device;
   LoadedModel model;
+  LoadedPictureModel painter;
   const auto report_failure_of = [&](FunctionRef<void()> work) {
     try {
       work();
@@ -44,11 +46,21 @@ void run_follower(LoadOptions options) {
   report_success(links);
   options.weights.ranks = &device->join_ranks(options);
   report_failure_of([&] {
+    const auto checkpoint = open_checkpoint(options.fetch_model(), options.format);
     options.weights.host = device->host_help(options);
-    model = load_model(*open_checkpoint(options.fetch_model(), options.format), device->plan(),
-                       options.weights);
+    options.weights.links = &links;
+    if (checkpoint->is_pipeline()) {
+      painter = load_picture_model(*checkpoint, device->plan(), options.weights, settled.pictures);
+    } else {
+      model = load_model(*checkpoint, device->plan(), options.weights);
+    }
   });
-  follow(*model.decoder, device->plan(), options.engine, links);
+  if (painter.model) {
+    report_success(links);
+    painter.model->follow();
+  } else {
+    follow(*model.decoder, device->plan(), options.engine, links);
+  }
   links.close();
 }
 
@@ -71,24 +83,23 @@ void run_follower(LoadOptions options) {
 void start_ranks(LoadOptions& options) {
   const int ranks = options.ranks.ranks();
   if (ranks == 1 || options.model.empty()) return;
-  require(ranks <= kMostRanks,
-          "--tensor-parallel-size times --pipeline-parallel-size is {}, but the limit is {}", ranks,
-          kMostRanks);
+  const char* flags = options.ranks.sequence_shares == ranks
+                          ? "--sequence-parallel-size"
+                          : "--tensor-parallel-size times --pipeline-parallel-size";
+  require(ranks <= kMostRanks, "{} is {}, but the limit is {}", flags, ranks, kMostRanks);
   require(options.adapters.empty(), "--lora-modules does not work with several ranks");
   options.links = join_mpi_ranks();
   if (!options.links) options.links = fork_ranks(ranks);
   const Links::Place place = options.links->place();
-  require(place.ranks == ranks,
-          "mpirun started {} processes, but --tensor-parallel-size times --pipeline-parallel-size "
-          "is {}",
-          place.ranks, ranks);
+  require(place.ranks == ranks, "mpirun started {} processes, but {} is {}", place.ranks, flags,
+          ranks);
   if (place.rank > 0) become_follower(options);
 }
 
 void release_followers(const LoadOptions& options, const ModelOptions& weights,
-                       const ops::Plan& plan) {
+                       const ops::Plan& plan, const PictureLimits& pictures) {
   const Settled settled{options.ranks, plan.backend().device().is_host(), plan.max_rows(),
-                        weights.max_picture_tokens};
+                        weights.max_picture_tokens, pictures};
   Message().put(settled).send(*options.links);
   for (int rank = 1; rank < options.ranks.ranks(); ++rank) receive_report(*options.links, rank);
 }

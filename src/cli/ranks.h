@@ -10,6 +10,6 @@ void start_ranks(LoadOptions& options);
 
 // Lets the other ranks load. It tells them what rank 0 has settled from its device and the files.
 void release_followers(const LoadOptions& options, const ModelOptions& weights,
-                       const ops::Plan& plan);
+                       const ops::Plan& plan, const PictureLimits& pictures = {});
 
 }  // namespace keel::cli

@@ -29,6 +29,7 @@ Example example_for(Task task, bool chats) {
                           R"({"query": "What flies?", "documents": ["A river", "A bird"]})");
     case Task::transcribe: return {"audio/transcriptions", "-F file=@speech.mp3"};
     case Task::speak: return json_example("audio/speech -o hello.mp3", R"({"input": "Hello!"})");
+    case Task::paint: return json_example("images/generations", R"({"prompt": "A red boat"})");
     case Task::generate: break;
   }
   if (!chats) return json_example("completions", R"({"prompt": "Once upon a time"})");

@@ -110,6 +110,12 @@ void drop_unsuited_flags(PlannedModel& plan, ModelKind kind) {
     load.weights.quantization.reset();
     load.max_rows.reset();
   }
+  if (plan.task == Task::paint) {
+    load.max_rows.reset();
+    load.engine.max_sequences.reset();
+  } else {
+    load.offloads = false;
+  }
   if (plan.task == Task::generate && kind != ModelKind::text_to_text) return;
   load.chat_template.reset();
   load.engine.max_model_len.reset();

@@ -23,12 +23,14 @@ void CausalStack::reserve_pages(Loader& load, int pages) {
   for (StateView& state : states_) state.base = std::exchange(next, next + pages * state.stride);
 }
 
-void CausalStack::operator()(const ops::Batch& batch, Matrix residual) const {
+void CausalStack::operator()(const ops::Batch& batch, Matrix residual,
+                             FunctionRef<void(int)> after_each) const {
   const Step step{batch, states_};
   const Matrix angles = rope_(step);
-  for (const auto& [attention, feed_forward] : layers_) {
+  for (int layer = 0; const auto& [attention, feed_forward] : layers_) {
     attention(step, residual, angles);
     feed_forward(step, residual);
+    after_each(layer++);
   }
 }
 

@@ -27,7 +27,11 @@ class CausalStack {
   void reserve_pages(Loader& load, int pages);
 
   // The last norm is left to the caller.
-  void operator()(const ops::Batch& batch, Matrix residual) const;
+  void operator()(const ops::Batch& batch, Matrix residual) const {
+    (*this)(batch, residual, [](int) {});
+  }
+  void operator()(const ops::Batch& batch, Matrix residual,
+                  FunctionRef<void(int layer)> after_each) const;
 
  private:
   std::string name_;

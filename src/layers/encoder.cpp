@@ -14,20 +14,16 @@ std::vector<EncoderLayer> build_layers(Loader& load, const std::vector<EncoderLa
 
 }  // namespace
 
-EncoderLayer::EncoderLayer(Loader& load, const Spec& spec)
+FullAttention::FullAttention(Loader& load, const Spec& spec)
     : qkv_(load, spec.qkv),
       write_(load.select<ops::CacheWrite>({.heads = spec.heads, .rope_pairs = spec.rope_pairs})),
       attend_(load.select<ops::Attention>({.kind = ops::AttentionKind::full,
                                            .heads = spec.heads,
                                            .scale = spec.scale,
                                            .served = load.precision().served})),
-      output_(load, spec.output),
-      up_(load, spec.up),
-      down_(load, spec.down) {}
+      output_(load, spec.output) {}
 
-int EncoderLayer::widest_activations() const { return std::max(qkv_.outputs(), up_.outputs()); }
-
-void EncoderLayer::operator()(const FlatBatch& batch, const Matrix& angles) const {
+void FullAttention::operator()(const FlatBatch& batch, const Matrix& angles) const {
   const Matrix qkv = batch.activations(qkv_.outputs());
   for (const Slab& slab : batch.slabs) {
     qkv_(slab.step, slab.of(batch.residual), slab.of(qkv));
@@ -43,6 +39,19 @@ void EncoderLayer::operator()(const FlatBatch& batch, const Matrix& angles) cons
     attend_({slab.step.batch, slab.of(queries), slab.of(attended), batch.cache});
     output_(slab.step, slab.of(attended), slab.of(batch.residual));
   }
+}
+
+EncoderLayer::EncoderLayer(Loader& load, const Spec& spec)
+    : attend_(load, {spec.qkv, spec.output, spec.heads, spec.scale, spec.rope_pairs}),
+      up_(load, spec.up),
+      down_(load, spec.down) {}
+
+int EncoderLayer::widest_activations() const {
+  return std::max(attend_.widest_activations(), up_.outputs());
+}
+
+void EncoderLayer::operator()(const FlatBatch& batch, const Matrix& angles) const {
+  attend_(batch, angles);
   const Matrix inner = batch.activations(up_.outputs());
   for (const Slab& slab : batch.slabs) {
     up_(slab.step, slab.of(batch.residual), inner);

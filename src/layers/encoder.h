@@ -10,7 +10,32 @@
 
 namespace keel::layers {
 
-// Attention among all the tokens of each sequence, and then an MLP.
+// Attention among all the tokens of each sequence, from the residual stream back into it.
+class FullAttention {
+ public:
+  struct Spec {
+    Linear::Spec qkv;  // with its norm
+    Linear::Spec output;
+    ops::HeadShape heads;
+    float scale = 1;
+    int rope_pairs = 0;
+  };
+
+  FullAttention(Loader& load, const Spec& spec);
+
+  int widest_activations() const { return qkv_.outputs(); }
+
+  // With RoPE, `angles` has a row for each token.
+  void operator()(const FlatBatch& batch, const Matrix& angles = {}) const;
+
+ private:
+  Linear qkv_;
+  ops::Planned<ops::CacheWrite> write_;
+  ops::Planned<ops::Attention> attend_;
+  Linear output_;
+};
+
+// That, and then an MLP.
 //
 // Each half takes the norm that comes before it. In a post-norm model, that is the norm that ends
 // the half before, or the embeddings' norm, and the projection keeps it.
@@ -30,14 +55,10 @@ class EncoderLayer {
 
   int widest_activations() const;
 
-  // With RoPE, `angles` has a row for each token.
   void operator()(const FlatBatch& batch, const Matrix& angles = {}) const;
 
  private:
-  Linear qkv_;
-  ops::Planned<ops::CacheWrite> write_;
-  ops::Planned<ops::Attention> attend_;
-  Linear output_;
+  FullAttention attend_;
   Linear up_;
   Linear down_;
 };

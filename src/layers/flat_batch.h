@@ -28,6 +28,39 @@ T* upload(Device& device, T* to, const std::vector<T>& from) {
   return to;
 }
 
+// Describes rows of prompts to the device, in slabs.
+class SlabPort {
+ public:
+  struct Spec {
+    std::string name;
+    int max_tokens = 0;
+    int max_runs = 1;
+    int max_pages = 0;
+  };
+
+  // Neighbouring rows of one sequence.
+  struct Run {
+    Range positions;
+    ops::PageList sequence;
+  };
+
+  SlabPort(Loader& load, const Spec& spec);
+
+  // These two wait for the device, and replace the last slabs. In the second, the sequences are
+  // whole, and their pages follow one another.
+  std::vector<Slab> send(std::span<const Run> runs, const std::vector<PageId>& pages) const;
+  std::vector<Slab> send(std::span<const int> lengths) const;
+
+ private:
+  Device& device_;
+  Spec spec_;
+  int max_rows_;
+  std::int32_t* positions_;
+  std::int32_t* row_segments_;
+  ops::Segment* segments_;
+  PageId* pages_;
+};
+
 // Whole sequences on the device, one after another. Matrices have a row for each token.
 struct FlatBatch {
   std::vector<Slab> slabs;
@@ -51,6 +84,8 @@ class FlatBatchMemory {
     int hidden = 0;
     int widest_activations = 0;
     ops::HeadShape heads;
+
+    int max_pages() const { return max_tokens / ops::kPageTokens + max_sequences; }
   };
 
   FlatBatchMemory(Loader& load, const Spec& spec);
@@ -59,14 +94,8 @@ class FlatBatchMemory {
   FlatBatch stage(std::span<const int> lengths) const;
 
  private:
-  Device& device_;
-  Spec spec_;
-  int max_rows_;
-  int max_pages_;
-  std::int32_t* positions_;
-  std::int32_t* row_segments_;
-  ops::Segment* segments_;
-  PageId* pages_;
+  int hidden_;
+  SlabPort port_;
   float* residual_;
   Matrix spare_;
   ops::KvPages cache_;

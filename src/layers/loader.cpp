@@ -26,7 +26,7 @@ Loader::Loader(const TensorStore& tensors, ops::Plan& plan, const Precision& pre
       plan_(plan),
       precision_(precision),
       features_(std::move(features)),
-      resources_(std::make_unique<Resources>(plan)) {}
+      resources_(std::make_unique<Resources>(plan.backend(), max_rows())) {}
 
 Range Loader::build_layers(int layers, FunctionRef<void(int)> build) {
   Range own{0, layers};
@@ -247,7 +247,6 @@ void Loader::log_formats() const {
   }
 }
 
-// Whether --quantization int4 would be of little help.
 bool Loader::is_small() const {
   if (precision_.quantization) return precision_.quantization == WeightFormat::int4;
   return trellis_bytes_ > 0 ||
@@ -272,9 +271,14 @@ std::unique_ptr<Resources> Loader::finish() {
   } else if (features_.host.expert_layers > 0) {
     log::info("there are no experts to move from a GPU, so --cpu-moe changes nothing");
   }
+  resources_->weight_memory = device().allocate(needed);
+  return finish(resources_->weight_memory.get());
+}
+
+std::unique_ptr<Resources> Loader::finish(std::byte* memory) {
   log_formats();
-  const double seconds = device().time([&] { resources_->weights.load(); });
-  log::info("loaded {} of weights in {:.2f} s", format_bytes(needed), seconds);
+  const double seconds = device().time([&] { resources_->weights.load(memory); });
+  log::info("loaded {} of weights in {:.2f} s", format_bytes(weight_bytes()), seconds);
   return std::move(resources_);
 }
 

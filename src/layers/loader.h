@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <memory>
 #include <set>
 #include <string>
@@ -51,14 +52,16 @@ struct Features {
   Collectives* ranks = nullptr;    // if there are several
   HostHelp host;
   bool takes_sounds = false;
+  int max_rows = std::numeric_limits<int>::max();  // in a call, where that is less than the plan's
 };
 
 // What a model's layers point into.
 struct Resources {
-  explicit Resources(const ops::Plan& plan)
-      : weights(plan.backend()), arena(plan.backend().device(), plan.max_rows()) {}
+  Resources(ops::Backend& backend, int max_rows)
+      : weights(backend), arena(backend.device(), max_rows) {}
 
   Weights weights;
+  Buffer weight_memory;
   Arena arena;
   std::vector<StateSpec> states;
   std::map<std::pair<std::string, std::size_t>, Buffer> staging;
@@ -78,7 +81,7 @@ class Loader {
   DType activation_dtype() const { return plan_.backend().activation_dtype(precision_.served); }
   Device& device() const { return plan_.backend().device(); }
   const ops::Plan& plan() const { return plan_; }
-  int max_rows() const { return plan_.max_rows(); }
+  int max_rows() const { return std::min(plan_.max_rows(), features_.max_rows); }
 
   // Whether this rank has the parts of a model that are not layers.
   bool leads() const { return features_.ranks == nullptr || features_.ranks->leads(); }
@@ -148,6 +151,7 @@ class Loader {
 
   // Of the weights that were asked for so far.
   std::size_t weight_bytes() const { return resources_->weights.bytes(); }
+  std::size_t arena_bytes() const { return resources_->arena.bytes(); }
 
   const std::vector<TensorSpec>& matrices() const { return matrices_; }
 
@@ -156,10 +160,14 @@ class Loader {
 
   // Loads the weights, or throws before reading any if the device has no room for them.
   std::unique_ptr<Resources> finish();
+  // The same, into weight_bytes() of the caller's memory.
+  std::unique_ptr<Resources> finish(std::byte* memory);
+
+  // Whether --quantization int4 would be of little help.
+  bool is_small() const;
 
  private:
   void log_formats() const;
-  bool is_small() const;
   void* reserve(const std::string& name, std::size_t count, std::size_t bytes_each);
   WeightSource join(const WeightSpec& spec, WeightFormat format);
 

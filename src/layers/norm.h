@@ -19,6 +19,8 @@ class Norm {
     }
   }
 
+  Norm(ops::NormSpec spec, Vector gain) : spec_(spec), gain_(gain) {}
+
   const ops::NormSpec& spec() const { return spec_; }
   ops::NormWeights weights() const { return {gain_.data(), bias_.data()}; }
 

@@ -70,7 +70,7 @@ class RopeReader {
       scale_llama3();
     } else if (type == "yarn") {
       scale_yarn();
-    } else if (type != "default") {
+    } else if (type != "default" && type != "mrope") {
       rope_.reject(key, "but only default, linear, llama3 and yarn are supported");
     }
     if (rope_.has("frequency_divisors")) divide(rope_.positives("frequency_divisors"));
@@ -195,6 +195,17 @@ std::vector<int> read_rope_axes(const Config& config, int pairs,
     const int axis = pair % ops::kRopeAxes;
     axes[pair] = pair / ops::kRopeAxes < sections[axis] ? axis : 0;
   }
+  return axes;
+}
+
+std::vector<int> read_rope_runs(const Config& config, int pairs) {
+  const char* key = "mrope_section";
+  const Config holder = holder_of(config, key);
+  const std::vector<int> runs = holder.has(key) ? holder.indices(key) : std::vector{16, 24, 24};
+  if (runs.size() != ops::kRopeAxes || runs[0] + runs[1] + runs[2] != pairs)
+    holder.reject(key, fmt::format("but must deal {} pairs to time, height and width", pairs));
+  std::vector<int> axes;
+  for (int axis = 0; axis < ops::kRopeAxes; ++axis) axes.insert(axes.end(), runs[axis], axis);
   return axes;
 }
 

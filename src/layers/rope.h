@@ -30,6 +30,9 @@ RopeSpec read_rope_section(const Config& config, const Config& section, double t
 std::vector<int> read_rope_axes(const Config& config, int pairs,
                                 const std::vector<int>& usual_sections = {11, 11, 10});
 
+// The older M-RoPE, where each axis has one run of pairs.
+std::vector<int> read_rope_runs(const Config& config, int pairs);
+
 // Computes a step's rotations once for all layers.
 class Rope {
  public:

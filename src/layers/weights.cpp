@@ -44,20 +44,19 @@ std::map<WeightFormat, std::size_t> Weights::matrix_bytes_by_format() const {
   return bytes;
 }
 
-void Weights::load() {
+void Weights::load(std::byte* memory) {
   Device& device = backend_.device();
-  memory_ = device.allocate(bytes());
 
   std::vector<std::byte> staged(vector_bytes_);
   for (const auto& [source, weight, offset, is_packed] : std::exchange(vectors_, {})) {
     source.read(0, source.rows, &staged[offset]);
-    weight->data = memory_.get() + offset;
+    weight->data = memory + offset;
   }
-  device.upload(memory_.get(), staged.data(), staged.size());
+  device.upload(memory, staged.data(), staged.size());
   device.synchronize();
 
   for (auto& [source, weight, offset, is_packed] : std::exchange(matrices_, {})) {
-    std::byte* packed = memory_.get() + vector_bytes_ + offset;
+    std::byte* packed = memory + vector_bytes_ + offset;
     // A source may hold a copy of its tensor, so each one ends as soon as it is packed.
     const WeightSource last_use = std::exchange(source, {});
     is_packed ? backend_.pack(last_use, packed) : backend_.place(last_use, packed);

@@ -46,7 +46,8 @@ class Weights {
   // Placed ones are not among them.
   std::map<WeightFormat, std::size_t> matrix_bytes_by_format() const;
 
-  void load();
+  // Into bytes() of device memory.
+  void load(std::byte* memory);
 
  private:
   struct Pending {
@@ -64,7 +65,6 @@ class Weights {
   std::vector<Pending> matrices_;
   std::size_t vector_bytes_ = 0;
   std::size_t matrix_bytes_ = 0;
-  Buffer memory_;
 };
 
 }  // namespace keel::layers

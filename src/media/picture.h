@@ -6,17 +6,11 @@
 #include <span>
 #include <vector>
 
+#include "base/size.h"
+
 namespace keel::media {
 
 inline constexpr int kChannels = 3;
-
-struct Size {
-  int width = 0;
-  int height = 0;
-
-  std::int64_t pixels() const { return std::int64_t{width} * height; }
-  bool operator==(const Size&) const = default;
-};
 
 // Rows of red, green and blue bytes, with no gap between them.
 struct Picture {

@@ -45,4 +45,8 @@ struct PictureProcessor {
 std::optional<PictureProcessor> read_picture_processor(const Checkpoint& checkpoint,
                                                        const PixelBounds& asked);
 
+// For a model whose processor's `files` lie apart from it.
+PictureProcessor read_picture_processor(const Config& model, const Checkpoint& files,
+                                        const PixelBounds& asked);
+
 }  // namespace keel::media

@@ -121,7 +121,12 @@ std::optional<PictureProcessor> read_picture_processor(const Checkpoint& checkpo
       !(type.starts_with("qwen3_5") || type == "qwen4_exp" || is_omni)) {
     return std::nullopt;
   }
-  const auto [owner, config] = find_settings(checkpoint);
+  return read_picture_processor(model, checkpoint, asked);
+}
+
+PictureProcessor read_picture_processor(const Config& model, const Checkpoint& files,
+                                        const PixelBounds& asked) {
+  const auto [owner, config] = find_settings(files);
   check_steps(config);
   PictureProcessor processor{
       .token = model.index("image_token_id", 248056),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 namespace keel::media {
 namespace {
@@ -15,31 +16,56 @@ double cubic(double distance) {
   return x < 2 ? ((kA * x - 5 * kA) * x + 8 * kA) * x - 4 * kA : 0;
 }
 
+double triangle(double distance) { return std::max(1 - std::abs(distance), 0.0); }
+
+double windowed_sinc(double distance) {
+  const auto sinc = [](double x) {
+    return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi);
+  };
+  return std::abs(distance) < 3 ? sinc(distance) * sinc(distance / 3) : 0;
+}
+
+struct Curve {
+  double (*weight)(double distance);
+  double reach;
+  std::int32_t largest_weight;  // in fixed point
+};
+
+Curve curve_of(Resampling resampling) {
+  constexpr auto kAny = std::numeric_limits<std::int32_t>::max();
+  if (resampling == Resampling::bilinear) return {triangle, 1, kAny};
+  if (resampling == Resampling::lanczos) return {windowed_sinc, 3, kAny};
+  return {cubic, 2, std::numeric_limits<std::int16_t>::max()};
+}
+
 // Along one axis, each output as a sum of a run of inputs, in fixed point.
 class Filter {
  public:
   struct Run {
     int first;
-    std::span<const std::int16_t> weights;
+    std::span<const std::int32_t> weights;
   };
 
-  Filter(int inputs, int outputs) {
+  // For the outputs from `skipped` on, as many as are `kept`.
+  Filter(const Curve& curve, int inputs, int outputs, int skipped, int kept) {
     const double scale = static_cast<double>(inputs) / outputs;
     const double stretch = std::max(scale, 1.0);
     std::vector<double> exact;
-    for (int output = 0; output < outputs; ++output) {
+    for (int output = skipped; output < skipped + kept; ++output) {
       const double centre = scale * (output + 0.5);
-      const int first = std::max(static_cast<int>(std::floor(centre - 2 * stretch + 0.5)), 0);
-      const int end = std::min(static_cast<int>(std::floor(centre + 2 * stretch + 0.5)), inputs);
+      const int first =
+          std::max(static_cast<int>(std::floor(centre - curve.reach * stretch + 0.5)), 0);
+      const int end =
+          std::min(static_cast<int>(std::floor(centre + curve.reach * stretch + 0.5)), inputs);
       double total = 0;
       for (int input = first; input < end; ++input) {
-        total += exact.emplace_back(cubic((input - centre + 0.5) * (1 / stretch)));
+        total += exact.emplace_back(curve.weight((input - centre + 0.5) * (1 / stretch)));
       }
       for (double& weight : std::span(exact).last(end - first)) weight /= total;
       firsts_.push_back(first);
       starts_.push_back(exact.size());
     }
-    quantize(exact);
+    quantize(exact, curve.largest_weight);
   }
 
   Run run(int output) const {
@@ -52,11 +78,10 @@ class Filter {
 
  private:
   // As many bits as the largest weight allows, and as leave room for the sum.
-  void quantize(const std::vector<double>& exact) {
+  void quantize(const std::vector<double>& exact, std::int32_t most) {
     constexpr int kMostBits = 22;
     const double largest = std::ranges::max(exact);
-    while (bits_ < kMostBits && std::lround(std::ldexp(largest, bits_ + 1)) <=
-                                    std::numeric_limits<std::int16_t>::max()) {
+    while (bits_ < kMostBits && std::lround(std::ldexp(largest, bits_ + 1)) <= most) {
       ++bits_;
     }
     for (const double weight : exact) weights_.push_back(std::lround(std::ldexp(weight, bits_)));
@@ -64,12 +89,11 @@ class Filter {
 
   std::vector<int> firsts_;
   std::vector<std::size_t> starts_{0};
-  std::vector<std::int16_t> weights_;
+  std::vector<std::int32_t> weights_;
   int bits_ = 1;
 };
 
-Picture resize_across(const Picture& picture, int width) {
-  const Filter filter(picture.size.width, width);
+Picture resize_across(const Picture& picture, const Filter& filter, int width) {
   Picture result = Picture::blank({width, picture.size.height});
   for (int y = 0; y < picture.size.height; ++y) {
     std::uint8_t* to = result.row(y);
@@ -77,7 +101,7 @@ Picture resize_across(const Picture& picture, int width) {
       const auto [first, weights] = filter.run(x);
       const std::uint8_t* from = picture.row(y) + first * kChannels;
       std::array<std::int32_t, kChannels> sums{};
-      for (const std::int16_t weight : weights) {
+      for (const std::int32_t weight : weights) {
         for (std::int32_t& sum : sums) sum += weight * *from++;
       }
       for (const std::int32_t sum : sums) *to++ = filter.level(sum);
@@ -86,14 +110,13 @@ Picture resize_across(const Picture& picture, int width) {
   return result;
 }
 
-Picture resize_down(const Picture& picture, int height) {
-  const Filter filter(picture.size.height, height);
+Picture resize_down(const Picture& picture, const Filter& filter, int height) {
   Picture result = Picture::blank({picture.size.width, height});
   std::vector<std::int32_t> sums(picture.row_bytes());
   for (int y = 0; y < height; ++y) {
     auto [input, weights] = filter.run(y);
     std::ranges::fill(sums, 0);
-    for (const std::int16_t weight : weights) {
+    for (const std::int32_t weight : weights) {
       const std::uint8_t* from = picture.row(input++);
       for (std::int32_t& sum : sums) sum += weight * *from++;
     }
@@ -103,12 +126,30 @@ Picture resize_down(const Picture& picture, int height) {
   return result;
 }
 
+Picture middle_of(Picture picture, Size scaled, Size kept, Resampling resampling) {
+  const auto filter = [&](int Size::* side) {
+    return Filter(curve_of(resampling), picture.size.*side, scaled.*side,
+                  (scaled.*side - kept.*side) / 2, kept.*side);
+  };
+  if (picture.size.width != scaled.width || scaled.width != kept.width)
+    picture = resize_across(picture, filter(&Size::width), kept.width);
+  if (picture.size.height != scaled.height || scaled.height != kept.height)
+    picture = resize_down(picture, filter(&Size::height), kept.height);
+  return picture;
+}
+
 }  // namespace
 
-Picture resize(Picture picture, Size size) {
-  if (picture.size.width != size.width) picture = resize_across(picture, size.width);
-  if (picture.size.height != size.height) picture = resize_down(picture, size.height);
-  return picture;
+Picture resize(Picture picture, Size size, Resampling resampling) {
+  return middle_of(std::move(picture), size, size, resampling);
+}
+
+Picture resize_and_crop(Picture picture, Size size, Resampling resampling) {
+  const auto [width, height] = picture.size;
+  const double scale = std::max(1.0 * size.width / width, 1.0 * size.height / height);
+  const Size scaled{static_cast<int>(std::ceil(width * scale)),
+                    static_cast<int>(std::ceil(height * scale))};
+  return middle_of(std::move(picture), scaled, size, resampling);
 }
 
 }  // namespace keel::media

@@ -1,11 +1,9 @@
 #include "models/registry.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "checkpoint/adapter.h"
 #include "checkpoint/checkpoint.h"
 #include "models/bert/bert.h"
@@ -13,8 +11,11 @@
 #include "models/flash_next/flash_next.h"
 #include "models/gpt2.h"
 #include "models/llama.h"
+#include "models/loading.h"
 #include "models/qwen.h"
 #include "models/qwen_hybrid.h"
+#include "models/qwen_image/habits.h"
+#include "models/qwen_image/pipeline.h"
 #include "models/qwen_omni/qwen_omni.h"
 #include "models/qwen_tts/qwen_tts.h"
 #include "models/seq2seq/alignment_heads.h"
@@ -24,6 +25,9 @@
 
 namespace keel {
 namespace {
+
+using models::choose_precision;
+using models::review_unused;
 
 struct Family {
   std::string_view architecture;
@@ -97,40 +101,11 @@ const Family& family_of(const Config& config) {
                 "which is not a supported architecture (" + known + ")");
 }
 
-layers::Precision choose_precision(WeightFormat stored, const Device& device,
-                                   const ModelOptions& options) {
-  const DType served = options.dtype.value_or(
-      layers::default_dtype(stored, options.quantization.has_value(), device.is_host()));
-  if (!options.dtype && stored == WeightFormat::f32 && served != DType::f32) {
-    log::info("serving this float32 checkpoint in {}; --dtype chooses otherwise", name_of(served));
-  }
-  return {served, options.kv_cache_dtype.value_or(served), options.quantization,
-          options.kv_cache_codes, options.w4a8};
-}
-
-// The first number among a tensor name's parts, or -1.
-int layer_of(std::string_view name) {
-  for (std::size_t dot = name.find('.'); dot != name.npos; dot = name.find('.', dot + 1)) {
-    int layer = 0;
-    if (std::from_chars(name.data() + dot + 1, name.data() + name.size(), layer).ec ==
-        std::errc()) {
-      return layer;
-    }
-  }
-  return -1;
-}
-
 // Values that older savers stored although they follow from the configuration.
 bool is_derived(std::string_view name) {
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
          name.ends_with(".inv_freq") || name.ends_with("coder.version") ||
          name == "rope_freqs.weight";
-}
-
-bool is_draft_head(std::string_view name) { return name.starts_with("mtp."); }
-
-bool is_vision(std::string_view name) {
-  return name.starts_with("model.visual.") || name.starts_with("visual.");
 }
 
 // Of Qwen3-Omni's checkpoint, the parts that are loaded apart or only on request.
@@ -146,23 +121,20 @@ bool is_pretraining(std::string_view name) {
          name.find("pooler.dense.") != name.npos || name.ends_with("_ids");
 }
 
-void review_unused(const Checkpoint& checkpoint, const std::vector<std::string>& names,
-                   int layers) {
-  for (const std::string& name : names) {
-    if (is_draft_head(name) || is_vision(name)) continue;
-    require(layer_of(name) < layers, "{} has tensor {}, but its configuration has only {} layers",
-            checkpoint.path(), name, layers);
-  }
-  if (names.empty()) return;
-  log::warning("{} of the checkpoint's tensors are not part of the configured model, such as {}",
-               names.size(), names[0]);
-}
-
 }  // namespace
 
-ModelKind kind_of(const Checkpoint& checkpoint) { return family_of(checkpoint.settings()).kind; }
+ModelKind kind_of(const Checkpoint& checkpoint) {
+  if (!checkpoint.is_pipeline()) return family_of(checkpoint.settings()).kind;
+  habits_of(checkpoint);
+  return ModelKind::painter;
+}
+
+PictureModel::Habits habits_of(const Checkpoint& pipeline) {
+  return models::qwen_image::read_habits(pipeline.settings());
+}
 
 bool speaks_replies(const Checkpoint& checkpoint) {
+  if (checkpoint.is_pipeline()) return false;
   const Family& family = family_of(checkpoint.settings());
   return family.build != nullptr && family.build_speech != nullptr &&
          checkpoint.settings().flag("enable_audio_output", true);
@@ -194,11 +166,11 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
   std::vector<std::string> unused = loader.unused();
   std::erase_if(unused, is_derived);
   std::erase_if(unused, [&](const std::string& name) { return is_beside_thinker(name, options); });
-  if (model->drafter() == nullptr) std::erase_if(unused, is_draft_head);
-  if (model->media_encoder() == nullptr) std::erase_if(unused, is_vision);
+  if (model->drafter() == nullptr) std::erase_if(unused, models::is_draft_head);
+  if (model->media_encoder() == nullptr) std::erase_if(unused, models::is_vision);
   // The other ranks have much of every layer.
   std::erase_if(unused, [&](const std::string& name) {
-    return options.ranks != nullptr && Range{0, model->info().layers}.holds(layer_of(name));
+    return options.ranks != nullptr && Range{0, model->info().layers}.holds(models::layer_of(name));
   });
   if (loader.leads()) review_unused(checkpoint, unused, model->info().layers);
 
@@ -214,6 +186,7 @@ LoadedModel load_model(const Checkpoint& checkpoint, ops::Plan& plan, const Mode
 }
 
 std::vector<TensorSpec> list_matrices(const Checkpoint& checkpoint, ops::Backend& backend) {
+  require(!checkpoint.is_pipeline(), "{} is not a decoder", checkpoint.path());
   const Config config = checkpoint.settings();
   const Family& family = family_of(config);
   require(family.build != nullptr, "{} is not a decoder", checkpoint.path());
@@ -242,6 +215,11 @@ LoadedSpeechModel load_speech_model(const Checkpoint& checkpoint, ops::Plan& pla
   model->adopt(std::move(resources));
   loaded.model = std::move(model);
   return loaded;
+}
+
+LoadedPictureModel load_picture_model(const Checkpoint& pipeline, ops::Plan& plan,
+                                      const ModelOptions& options, const PictureLimits& limits) {
+  return models::load_qwen_image(pipeline, plan, options, limits);
 }
 
 LoadedPoolingModel load_pooling_model(const Checkpoint& checkpoint, ops::Plan& plan,

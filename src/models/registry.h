@@ -11,6 +11,7 @@
 #include "ops/kv_cache.h"
 #include "ops/plan.h"
 #include "state/decoder.h"
+#include "state/picture_model.h"
 #include "state/pooling_model.h"
 #include "state/speech_model.h"
 
@@ -18,6 +19,7 @@ namespace keel {
 
 class Checkpoint;
 class Collectives;
+class Links;
 
 struct ModelOptions {
   std::optional<DType> dtype;                // empty: chosen from the checkpoint and the device
@@ -32,6 +34,7 @@ struct ModelOptions {
   Collectives* ranks = nullptr;       // if there are several; it must outlive the model
   HostHelp host;
   bool takes_sounds = false;  // load the audio tower
+  Links* links = nullptr;     // between the ranks of a model that makes pictures
 };
 
 struct LoadedModel {
@@ -58,6 +61,14 @@ struct LoadedSpeechModel {
   std::size_t arena_bytes = 0;
 };
 
+struct LoadedPictureModel {
+  std::unique_ptr<PictureModel> model;  // owns its weights and arena
+  DType dtype = DType::f32;
+  std::size_t weight_bytes = 0;   // on the device
+  std::size_t swapped_bytes = 0;  // of those, where two stages take turns
+  std::size_t arena_bytes = 0;
+};
+
 enum class ModelKind {
   decoder,
   transcriber,   // a decoder whose sources are windows of sound
@@ -65,11 +76,13 @@ enum class ModelKind {
   embedder,
   reranker,
   speaker,
+  painter,
 };
 
 // Throws if the checkpoint's family is not supported.
 ModelKind kind_of(const Checkpoint& checkpoint);
 bool speaks_replies(const Checkpoint& checkpoint);
+PictureModel::Habits habits_of(const Checkpoint& pipeline);
 
 // Builds the family that the checkpoint names, selects its kernels in `plan` and loads its
 // weights. Throws, before any weight is read, if the checkpoint is inconsistent or cannot fit.
@@ -80,6 +93,10 @@ LoadedPoolingModel load_pooling_model(const Checkpoint& checkpoint, ops::Plan& p
 // And for a speaker, or the stages that speak a decoder's replies.
 LoadedSpeechModel load_speech_model(const Checkpoint& checkpoint, ops::Plan& plan,
                                     const ModelOptions& options, const SpeechLimits& limits);
+
+// And for a painter. This one also allocates the plan's scratch memory.
+LoadedPictureModel load_picture_model(const Checkpoint& pipeline, ops::Plan& plan,
+                                      const ModelOptions& options, const PictureLimits& limits);
 
 // The tensors that load_model() would take as matrices. It makes the same checks, and loads
 // nothing.

@@ -14,8 +14,9 @@ struct RankLayout {
   int shares = 1;
   int stages = 1;
   bool whole_experts = false;  // a share is some of the experts, and not a part of each
+  int sequence_shares = 1;     // or else each rank has all layers, for some of a sequence's rows
 
-  int ranks() const { return shares * stages; }
+  int ranks() const { return shares * stages * sequence_shares; }
   RankRun stage_of(int rank) const { return {rank / shares * shares, shares}; }
   bool operator==(const RankLayout&) const = default;
 };
@@ -28,6 +29,7 @@ class Collectives {
 
   const Peers& peers() const { return *peers_; }
   const RankLayout& layout() const { return layout_; }
+  int rank() const { return rank_; }
   int share() const { return rank_ % layout_.shares; }
   int stage() const { return rank_ / layout_.shares; }
   // Rank 0 has all that is not a layer.
@@ -43,6 +45,10 @@ class Collectives {
   // `add` adds this rank's part to the rows. All of the stage then have the rows plus every part,
   // summed in the order of the ranks, so a value's bits do not depend on the number of rows.
   void add_parts(Matrix rows, FunctionRef<void()> add);
+
+  void gather(Peers::Values values, std::span<const std::size_t> sizes) {
+    peers_->gather(values, sizes);
+  }
 
  private:
   int rank_;

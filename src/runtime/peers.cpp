@@ -1,6 +1,7 @@
 #include "runtime/peers.h"
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 namespace keel {
@@ -61,6 +62,12 @@ class LinkedPeers final : public Peers {
     store(values, on_host);
   }
 
+  void gather(Values values, std::span<const std::size_t> sizes) override {
+    const Values on_host = fetch(values, /*is_read=*/true);
+    gather_over(links_, on_host, sizes);
+    store(values, on_host);
+  }
+
  private:
   Values fetch(Values values, bool is_read) {
     if (device_.is_host()) return values;
@@ -100,6 +107,13 @@ void send_over(Links& links, Values values, RankRun to) {
 
 void receive_over(Links& links, Values values, int from) {
   links.exchange({}, {{{from, std::as_writable_bytes(values)}}});
+}
+
+void gather_over(Links& links, Values values, std::span<const std::size_t> sizes) {
+  const auto part = [&](int rank) {
+    return values.subspan(std::reduce(sizes.begin(), sizes.begin() + rank), sizes[rank]);
+  };
+  trade(links, {0, links.place().ranks}, [&](int) { return part(links.place().rank); }, part);
 }
 
 void sum_over(Links& links, RankRun stage, Values values, const LinkedSum& how) {

@@ -34,14 +34,19 @@ class Peers {
   // Each rank of the stage ends up with the sum of all of theirs, in the order of the ranks. So a
   // value's bits depend neither on the number of values nor on the way that they take.
   virtual void sum(Values values) = 0;
+
+  // The values are a part for each of all ranks, of these sizes. Each rank gets the others' parts.
+  // Any bits pass, but a NaN may become another.
+  virtual void gather(Values values, std::span<const std::size_t> sizes) = 0;
 };
 
 // Through host memory and the links, which works for any device.
 std::unique_ptr<Peers> linked_peers(Links& links, RankRun stage, Device& device);
 
-// The same three calls over any links, on memory that those can reach.
+// The same four calls over any links, on memory that those can reach.
 void send_over(Links& links, Peers::Values values, RankRun to);
 void receive_over(Links& links, Peers::Values values, int from);
+void gather_over(Links& links, Peers::Values values, std::span<const std::size_t> sizes);
 
 struct LinkedSum {
   // Every rank sums everything, in one exchange. Otherwise each sums a slice, in two.

@@ -10,6 +10,7 @@ namespace keel {
 
 int ServedModel::max_model_len() const {
   if (task == Task::speak) return speech::kLongestInput;
+  if (painter) return painter->briefing().info().most_tokens;
   return pooling ? pooling->info().context : engine->max_model_len();
 }
 
@@ -19,7 +20,7 @@ int ServedModel::vocabulary() const {
 
 bool ServedModel::healthy() const {
   return (!speaker || speaker->healthy()) && (!pooling || pooling->healthy()) &&
-         (!engine || engine->healthy());
+         (!engine || engine->healthy()) && (!painter || painter->healthy());
 }
 
 AdapterId ServedModel::adapter_called(std::string_view name) const {

@@ -11,6 +11,7 @@
 #include "media/audio/sound_processor.h"
 #include "media/picture_cache.h"
 #include "media/processor.h"
+#include "pipeline/pictures/painter.h"
 #include "pipeline/speech/speaker.h"
 #include "pipeline/transcription/transcriber.h"
 #include "server/metrics/tally.h"
@@ -38,7 +39,7 @@ struct PicturePolicy {
 };
 
 // What a model does, which decides the routes that it serves.
-enum class Task { generate, embed, rerank, transcribe, speak };
+enum class Task { generate, embed, rerank, transcribe, speak, paint };
 
 // A running model with all that turns text into its tokens and back.
 struct ServedModel {
@@ -95,6 +96,10 @@ struct ServedModel {
   // one of the queue's threads to its end.
   std::unique_ptr<speech::Speaker> speaker;
   std::unique_ptr<TaskQueue> utterances;
+
+  // For Task::paint, which has no `tokenizer` either. A request holds a thread likewise.
+  std::unique_ptr<pictures::Painter> painter;
+  std::unique_ptr<TaskQueue> commissions;
 };
 
 }  // namespace keel

@@ -11,6 +11,8 @@
 
 namespace keel {
 
+struct PictureBrief;
+
 // All that shapes a request's result beside its packets. Every stage sees its request's own.
 struct Conditioning {
   std::uint64_t seed = 0;
@@ -21,6 +23,7 @@ struct Conditioning {
   std::vector<Token> instructions;
   std::vector<float> clip;  // samples of a voice to imitate
   std::vector<Token> clip_text;
+  std::shared_ptr<const PictureBrief> brief;
 };
 
 // A piece of a request on its way between stages, in host memory.
@@ -33,6 +36,7 @@ struct Packet {
   int rows_before = 0;  // these two count rows that are only context
   int rows_after = 0;
   int most_frames = 0;  // that a token loop may make of the part
+  int steps = 0;        // that a diffusion has taken
   bool is_last = true;  // of its part
 };
 

@@ -56,6 +56,8 @@ std::vector<AttentionCase> attention_cases() {
       {small, {full, 2, 2, 128}, {{0, 5}, {17, 1}}},
       {small, {cross, 4, 1, 64}, {{19, 3}, {2, 1}}},
       {small, {causal, 1, 1, 512}, {{16, 2}}},
+      {small, {full, 1, 1, 384}, {{3, 18}}},
+      {medium, {full, 1, 1, 384}, {{40, 150}, {0, 21}}},
       {small, {causal, 2, 1, 6}, {{14, 4}}},
       {small, {causal, 2, 1, 256, 0, true, 1}, {{1, 3}, {18, 1}}},
       {small, {causal, 2, 1, 64, 0, true}, {{257, 1}}},

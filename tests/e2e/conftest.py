@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import subprocess
 from pathlib import Path
 
@@ -89,6 +90,19 @@ def shared_server(serve):
             return servers[arguments]
 
         yield get
+
+
+@pytest.fixture(scope="session")
+def tiny_pipeline(tmp_path_factory):
+    """tiny_pipeline(kind) is a folder and its diffusers pipeline, made once."""
+    from tiny_pipelines import write_pipeline
+
+    @functools.cache
+    def get(kind):
+        folder = tmp_path_factory.mktemp("pipelines") / kind
+        return folder, write_pipeline(kind, folder)
+
+    return get
 
 
 @pytest.fixture(scope="session")

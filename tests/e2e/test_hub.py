@@ -132,8 +132,29 @@ def test_a_codec_is_fetched_and_so_are_merges_where_they_are_needed(resolve):
     files["speech_tokenizer/model.safetensors"] = b"codec"
     del files["tokenizer.json"]
     with MockHub(files) as hub:
-        path_of(resolve(MODEL, "--no-weights", HF_ENDPOINT=hub.url))
+        path_of(resolve(MODEL, "no-weights", HF_ENDPOINT=hub.url))
         assert contents_of(resolve(HF_ENDPOINT=hub.url)) == files
+
+
+def test_a_pipeline_is_fetched_part_by_part(resolve):
+    parts = ["text_encoder", "transformer", "vae"]
+    names = ["model_index.json", "scheduler/scheduler_config.json", "tokenizer/merges.txt"]
+    names += ["tokenizer/tokenizer_config.json", *(f"{part}/config.json" for part in parts)]
+    small = {name: name.encode() for name in names}
+    index = json.dumps({"weight_map": {"a": "one.safetensors"}}).encode()
+    files = small | {
+        "text_encoder/model.safetensors": b"text",
+        "transformer/diffusion_pytorch_model.safetensors.index.json": index,
+        "transformer/one.safetensors": b"shard",
+        "vae/diffusion_pytorch_model.safetensors": b"pixels",
+    }
+    unneeded = {"assets/a.json": b"a", "vae/diffusion_pytorch_model.fp16.safetensors": b"half"}
+    with MockHub(files | unneeded) as hub:
+        assert contents_of(resolve(MODEL, "no-weights", HF_ENDPOINT=hub.url)) == small
+        assert "lacks the weights in" in error_of(resolve(HF_HUB_OFFLINE=1))
+        assert contents_of(resolve(HF_ENDPOINT=hub.url)) == files
+    (path_of(resolve(HF_HUB_OFFLINE=1)) / "transformer/one.safetensors").unlink()
+    assert "lacks transformer/one.safetensors" in error_of(resolve(HF_HUB_OFFLINE=1))
 
 
 def test_the_library_reads_our_cache(resolve, cache):

@@ -331,6 +331,24 @@ def test_a_text_is_spoken(visit, shared_server):
     expect(player).to_have_count(0)
 
 
+def test_a_picture_is_made_and_edited(visit, shared_server, tiny_pipeline):
+    page = visit(f"{shared_server(tiny_pipeline('joyimage')[0]).url}/#draw", failures=["400"])
+    page.button("Draw").click()
+    expect(page.alerts).to_contain_text("prompt is empty")
+    for label, value in {"What to make": "A boat", "Size": "512x64", "Steps": "4"}.items():
+        page.page.get_by_label(label).fill(value)
+    made = page.page.locator(".takes article:not(:has(progress)) img")
+    page.button("Draw").click()
+    expect(made).to_have_js_property("naturalWidth", 512)
+    page.drop(".draw", "photo.png", "image/png", file_of(drawing(90, 70)))
+    expect(page.page.get_by_alt_text("photo.png")).to_be_visible()
+    with page.page.expect_response("**/v1/images/edits"):
+        page.button("Draw").click()
+    expect(made).to_have_count(2)
+    expect(page.alerts).to_have_count(0)
+    assert page.overflowing() == []
+
+
 @pytest.mark.hub
 def test_each_tab_offers_the_models_that_suit_it(visit, serve):
     names = ("--served-model-name", "speech", "first", "second")

@@ -178,23 +178,45 @@ class StraightFlow final : public DiffusionStage {
   int max_rows() const override { return 8; }
 
   float last_time = 1;
+  std::optional<int> previews;
 
  private:
-  std::vector<float> times(const Conditioning& conditioning, const Packet&) const override {
-    std::vector<float> all;
-    for (int step = 0; step <= conditioning.voice; ++step)
-      all.push_back(last_time * static_cast<float>(step) / static_cast<float>(conditioning.voice));
-    return all;
+  std::unique_ptr<Path> plan(const Conditioning& conditioning, const Packet& packet) override {
+    auto path = std::make_unique<Path>();
+    path->rows = packet.rows;
+    path->previews = previews;
+    for (int step = 0; step <= conditioning.voice; ++step) {
+      path->times.push_back(last_time * static_cast<float>(step) /
+                            static_cast<float>(conditioning.voice));
+    }
+    return path;
   }
 
   std::vector<float> velocities(std::span<const Point> points) override {
     std::vector<float> all;
-    for (const auto& [work, time, values] : points) {
-      for (const float value : values) all.push_back((work.input.values[0] - value) / (1 - time));
+    for (const auto& [work, path, step, values] : points) {
+      for (const float value : values)
+        all.push_back((work.input.values[0] - value) / (1 - path.times[step]));
     }
     return all;
   }
 };
+
+TEST_F(Stages, ReportEveryStepAndPreviewWhereTheFlowLeads) {
+  StraightFlow flow;
+  flow.previews = 2;
+  ops::Plan own_plan{*backend, 8};
+  StageGraph diffusing{{&flow}, {}, own_plan};
+  StageGraph::Flight flight(diffusing, {.voice = 7}, {});
+  flight.push({.rows = 1, .values = {4}});
+  for (int steps = 1; steps <= 7; ++steps) {
+    const Packet packet = flight.pull(true).value();
+    EXPECT_EQ(packet.steps, steps);
+    EXPECT_EQ(packet.is_last, steps == 7);
+    EXPECT_EQ(packet.values.size(), steps == 3 || steps == 5 || steps == 7 ? 2 : 0);
+    EXPECT_THAT(packet.values, testing::Each(testing::FloatNear(4, 1e-4F)));
+  }
+}
 
 TEST_F(Stages, DiffuseEachRequestAsIfAlone) {
   StraightFlow flow;

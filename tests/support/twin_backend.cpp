@@ -14,6 +14,7 @@
 #include "ops/keep_signal.h"
 #include "ops/linear.h"
 #include "ops/low_rank.h"
+#include "ops/modulate.h"
 #include "ops/moments.h"
 #include "ops/ngram_gate.h"
 #include "ops/ngram_rows.h"
@@ -34,6 +35,7 @@
 #include "ops/trellis_set.h"
 #include "ops/turn_heads.h"
 #include "ops/unfold.h"
+#include "ops/unfold_plane.h"
 #include "runtime/host_device.h"
 
 namespace keel::test {
@@ -50,6 +52,7 @@ class TwinBackend final : public ops::Backend {
               ops::StreamGates, ops::StreamRead, ops::StreamWrite, ops::Summarize, ops::TurnHeads,
               ops::PickBlocks, ops::SparseAttention>();
     add_twins<ops::Activate, ops::KeepSignal, ops::Moments, ops::RelativeAttention, ops::Unfold>();
+    add_twins<ops::Modulate, ops::UnfoldPlane>();
   }
 
   Device& device() override { return device_; }

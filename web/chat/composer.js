@@ -1,6 +1,6 @@
 import { iconButton } from "../lib/controls.js";
 import { el } from "../lib/dom.js";
-import { makePictures } from "./pictures.js";
+import { makePictures } from "../lib/pictures.js";
 
 // A touch screen's keyboard has no Shift+Enter, and covers half of the page when it opens.
 const touch = matchMedia("(pointer: coarse)");

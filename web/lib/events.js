@@ -21,6 +21,7 @@ export async function* streamEvents(path, { body, signal }) {
       if (complete) continue;
       const event = JSON.parse(data);
       if (event.error) throw new Error(event.error.message);
+      complete = event.type?.endsWith(".completed");
       yield event;
     }
   }

@@ -14,6 +14,7 @@
 #include "ops/gather.h"
 #include "ops/keep.h"
 #include "ops/keep_signal.h"
+#include "ops/modulate.h"
 #include "ops/moments.h"
 #include "ops/ngram_gate.h"
 #include "ops/ngram_rows.h"
@@ -27,6 +28,7 @@
 #include "ops/summarize.h"
 #include "ops/turn_heads.h"
 #include "ops/unfold.h"
+#include "ops/unfold_plane.h"
 #include "runtime/host_device.h"
 
 namespace keel::cpu {
@@ -123,6 +125,7 @@ class CpuBackend final : public ops::Backend {
                   ops::Summarize, ops::TurnHeads>(portable);
     add_row_twins<ops::Activate, ops::KeepSignal, ops::Moments, ops::RelativeAttention,
                   ops::Unfold>(portable);
+    add_row_twins<ops::Modulate, ops::UnfoldPlane>(portable);
   }
 
   Device& device() override { return device_; }

@@ -60,6 +60,7 @@ class GpuBackend final : public ops::Backend {
     kernels().add(portable::experts(*gpu_));
     kernels().add(portable::gather(*gpu_));
     kernels().add(portable::linear(*gpu_));
+    kernels().add(portable::modulate(*gpu_));
     kernels().add(portable::norm(*gpu_));
     kernels().add(portable::rope_angles(*gpu_));
     kernels().add(portable::route(*gpu_));

@@ -36,6 +36,25 @@ std::optional<std::string> missing_weights(const fs::path& folder, const Names& 
   return std::nullopt;
 }
 
+// diffusers fetches the index first, so the small files that every pipeline has are looked for too.
+std::optional<std::string> missing_of_pipeline(const fs::path& folder, const Names& present,
+                                               const Names& listed, HubFiles files) {
+  Names needed = pipeline_settings(listed);
+  needed.insert({"scheduler/scheduler_config.json", "tokenizer/tokenizer_config.json"});
+  for (const std::string part : kWeightedParts) {
+    needed.insert(part + kConfig);
+    if (files == HubFiles::no_weights) continue;
+    const std::optional<std::string> first = weights_of_part(present, part);
+    if (!first) return "the weights in " + part;
+    if (!first->ends_with(".json")) continue;
+    for (const std::string& shard : read_shard_names(folder / *first)) needed.insert(part + shard);
+  }
+  for (const std::string& name : needed) {
+    if (!present.contains(name)) return name;
+  }
+  return std::nullopt;
+}
+
 bool config_has(const fs::path& folder, std::string_view text) {
   return read_file(folder / kConfig).find(text) != std::string::npos;
 }
@@ -68,6 +87,10 @@ std::optional<Cached> RepoCache::look_up(HubFiles files, const std::string& tag)
     return Cached{folder, std::nullopt, true};
   }
   const Names listed = parse_cached_tree(read_if_present(folder_ / "trees" / (commit + ".json")));
+  if (tag.empty() && present.contains(kPipelineIndex)) {
+    const std::optional missing = missing_of_pipeline(folder, present, listed, files);
+    return Cached{folder, missing, !missing};
+  }
   const bool may_have_safetensors =
       has_safetensors(present) || has_safetensors(listed) ||
       (listed.empty() && present.contains(kConfig) && !fs::exists(absence_mark(commit, kWeights)));

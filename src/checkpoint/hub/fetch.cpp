@@ -33,10 +33,11 @@ class Fetcher {
   fs::path run(HubFiles files, const std::string& tag) {
     const bool is_gguf = !tag.empty() || (!has_safetensors(names_) && !gguf_models(names_).empty());
     const std::optional<std::string> voice = piper_voice(names_, tag);
-    fs::path path = files == HubFiles::adapter ? get_adapter()
-                    : voice                    ? get_voice(*voice)
-                    : is_gguf                  ? get_gguf(choose_gguf(tag))
-                                               : get_folder(files);
+    fs::path path = files == HubFiles::adapter                       ? get_adapter()
+                    : voice                                          ? get_voice(*voice)
+                    : tag.empty() && names_.contains(kPipelineIndex) ? get_pipeline(files)
+                    : is_gguf                                        ? get_gguf(choose_gguf(tag))
+                                                                     : get_folder(files);
     cache_.set_main(commit_);
     return path;
   }
@@ -77,6 +78,25 @@ class Fetcher {
   fs::path get_adapter() {
     for (const char* name : kAdapterFiles) require(names_.contains(name), "it has no {}", name);
     get({kAdapterFiles.begin(), kAdapterFiles.end()});
+    return folder_;
+  }
+
+  // With the index last, a snapshot that has it has the other small files.
+  fs::path get_pipeline(HubFiles files) {
+    get(pipeline_settings(names_));
+    get({kPipelineIndex});
+    if (files == HubFiles::no_weights) return folder_;
+    Names weights;
+    for (const std::string part : kWeightedParts) {
+      const std::optional<std::string> first = weights_of_part(names_, part);
+      if (!first) fail("it has no safetensors in {}", part);
+      weights.insert(*first);
+      if (!first->ends_with(".json")) continue;
+      get({*first});
+      for (const std::string& shard : read_shard_names(folder_ / *first))
+        weights.insert(part + shard);
+    }
+    get(weights);
     return folder_;
   }
 

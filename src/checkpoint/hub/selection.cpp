@@ -5,6 +5,7 @@
 
 #include "base/ascii.h"
 #include "checkpoint/gguf/parts.h"
+#include "checkpoint/safetensors.h"
 
 namespace keel::hub {
 namespace {
@@ -31,6 +32,28 @@ Names rare_files(const Names& names, HubFiles files) {
   if (!names.contains("tokenizer.json")) rare.insert("merges.txt");
   std::erase_if(rare, [&](const std::string& name) { return !names.contains(name); });
   return rare;
+}
+
+Names pipeline_settings(const Names& names) {
+  Names settings;
+  for (const std::string& name : names) {
+    const std::string folder = name.substr(0, name.find('/') + 1);
+    const bool is_part = std::ranges::count(kWeightedParts, folder) > 0 || folder == "scheduler/" ||
+                         folder == "tokenizer/" || folder == "processor/";
+    const bool is_small = name.ends_with(".json") || name.ends_with(".txt");
+    if (is_part && is_small && name.find(".index.") == name.npos && is_safe_name(name))
+      settings.insert(name);
+  }
+  return settings;
+}
+
+std::optional<std::string> weights_of_part(const Names& names, const std::string& part) {
+  for (const char* weights : {kDiffusersWeights, kWeights}) {
+    for (const char* ending : {"", ".index.json"}) {
+      if (names.contains(part + weights + ending)) return part + weights + ending;
+    }
+  }
+  return std::nullopt;
 }
 
 Names gguf_models(const Names& names, std::string_view tag) {

@@ -47,6 +47,12 @@ inline bool has_safetensors(const Names& names) {
 // Those that few models have or need: a codec's, and the merges where there is no tokenizer.json.
 Names rare_files(const Names& names, HubFiles files);
 
+// Of a diffusers pipeline: the folders that have weights, and the small files of all its parts.
+inline constexpr std::array kWeightedParts = {"text_encoder/", "transformer/", "vae/"};
+Names pipeline_settings(const Names& names);
+// A part's one file of weights, or else its index, if either is among the names.
+std::optional<std::string> weights_of_part(const Names& names, const std::string& part);
+
 // The first file of each GGUF model whose name ends with the tag, such as Q4_0, or of all of them.
 Names gguf_models(const Names& names, std::string_view tag = {});
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -15,6 +16,7 @@ struct Header {
 struct Format {
   Header (*read_header)(std::string_view file);
   Picture (*decode)(std::string_view file);  // as stored
+  std::string (*encode)(const Picture& picture, int quality);
 };
 
 extern const Format jpeg_format;

@@ -1,6 +1,7 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <cstdlib>
 
 // libjpeg's headers need <cstdio>, and this order.
 // clang-format off
@@ -105,9 +106,53 @@ class JpegReader {
   std::array<char, JMSG_LENGTH_MAX> reason_{};
 };
 
+class JpegWriter {
+ public:
+  JpegWriter() {
+    jpeg_.err = jpeg_std_error(&errors_);
+    jpeg_.client_data = &escape_;
+    errors_.error_exit = [](j_common_ptr jpeg) {
+      std::longjmp(*static_cast<std::jmp_buf*>(jpeg->client_data), 1);
+    };
+  }
+  JpegWriter(const JpegWriter&) = delete;
+  ~JpegWriter() {
+    jpeg_destroy_compress(&jpeg_);
+    std::free(bytes_);
+  }
+
+  std::string encode(const Picture& picture, int quality) {
+    if (setjmp(escape_) != 0) fail("the JPEG file cannot be written");
+    jpeg_create_compress(&jpeg_);
+    jpeg_mem_dest(&jpeg_, &bytes_, &size_);
+    jpeg_.image_width = picture.size.width;
+    jpeg_.image_height = picture.size.height;
+    jpeg_.input_components = kChannels;
+    jpeg_.in_color_space = JCS_RGB;
+    jpeg_set_defaults(&jpeg_);
+    jpeg_set_quality(&jpeg_, quality, TRUE);
+    jpeg_start_compress(&jpeg_, TRUE);
+    for (int y = 0; y < picture.size.height; ++y) {
+      auto* row = const_cast<JSAMPROW>(picture.row(y));
+      jpeg_write_scanlines(&jpeg_, &row, 1);
+    }
+    jpeg_finish_compress(&jpeg_);
+    return {reinterpret_cast<const char*>(bytes_), size_};
+  }
+
+ private:
+  jpeg_compress_struct jpeg_{};
+  jpeg_error_mgr errors_{};
+  std::jmp_buf escape_{};
+  unsigned char* bytes_ = nullptr;
+  unsigned long size_ = 0;
+};
+
 }  // namespace
 
-const Format jpeg_format{[](std::string_view file) { return JpegReader(file).header(); },
-                         [](std::string_view file) { return JpegReader(file).decode(); }};
+const Format jpeg_format{
+    [](std::string_view file) { return JpegReader(file).header(); },
+    [](std::string_view file) { return JpegReader(file).decode(); },
+    [](const Picture& picture, int quality) { return JpegWriter().encode(picture, quality); }};
 
 }  // namespace keel::media

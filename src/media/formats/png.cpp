@@ -96,9 +96,23 @@ Header read_png_header(std::string_view file) {
   return {PngReader(file).size(), Orientation::from_exif(find_exif(file))};
 }
 
+std::string encode_png(const Picture& picture, int) {
+  png_image image{.version = PNG_IMAGE_VERSION,
+                  .width = static_cast<png_uint_32>(picture.size.width),
+                  .height = static_cast<png_uint_32>(picture.size.height),
+                  .format = PNG_FORMAT_RGB};
+  png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string file(bytes, '\0');
+  if (png_image_write_to_memory(&image, file.data(), &bytes, 0, picture.rgb.data(), 0, nullptr) ==
+      0)
+    fail("the PNG file cannot be written: {}", image.message);
+  file.resize(bytes);
+  return file;
+}
+
 }  // namespace
 
 const Format png_format{read_png_header,
-                        [](std::string_view file) { return PngReader(file).decode(); }};
+                        [](std::string_view file) { return PngReader(file).decode(); }, encode_png};
 
 }  // namespace keel::media

@@ -1,5 +1,6 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
+#include <webp/encode.h>
 
 #include <memory>
 
@@ -50,8 +51,18 @@ Picture decode(std::string_view file) {
   return std::move(raster).flatten(on_white);
 }
 
+std::string encode_webp(const Picture& picture, int quality) {
+  std::uint8_t* bytes = nullptr;
+  const std::size_t size =
+      WebPEncodeRGB(picture.rgb.data(), picture.size.width, picture.size.height,
+                    static_cast<int>(picture.row_bytes()), static_cast<float>(quality), &bytes);
+  const std::unique_ptr<void, void (*)(void*)> owner(bytes, WebPFree);
+  require(size > 0, "the WebP file cannot be written");
+  return {reinterpret_cast<const char*>(bytes), size};
+}
+
 }  // namespace
 
-const Format webp_format{read_webp_header, decode};
+const Format webp_format{read_webp_header, decode, encode_webp};
 
 }  // namespace keel::media

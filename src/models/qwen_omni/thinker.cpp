@@ -90,7 +90,7 @@ class Thinker final : public LanguageModel {
     if (features.max_picture_tokens > 0) {
       const Config vision = config.section("vision_config");
       eye = build_qwen_vision(vision, load, "thinker.visual.", info().hidden,
-                              features.max_picture_tokens, VisionNames::omni);
+                              features.max_picture_tokens, VisionKind::omni);
       if (eye->depth() >= info().layers)
         vision.reject("deepstack_visual_indexes", "too many for the text model's layers");
     }

@@ -24,6 +24,18 @@ Linear::Spec narrowing(const std::string& name, int inputs, int hidden, int run,
   return spec;
 }
 
+Linear::Spec inner_projection(const Shape& shape, const std::string& at, const layers::Norm& norm) {
+  if (!shape.is_older()) {
+    return widening(
+        projection(at + "linear_fc1", shape.hidden, shape.inner, ops::Epilogue::gelu_tanh), norm,
+        shape.inner, shape.padded_inner());
+  }
+  Linear::Spec spec =
+      projection(at + "gate_proj", shape.hidden, shape.inner, ops::Epilogue::swiglu);
+  spec.parts.push_back({at + "up_proj", shape.inner});
+  return widening(spec, norm, 2 * round_up(shape.inner, ops::kGateRun), 2 * shape.padded_inner());
+}
+
 }  // namespace
 
 Linear::Spec projection(const std::string& name, int inputs, int outputs, ops::Epilogue epilogue) {
@@ -38,15 +50,13 @@ layers::EncoderLayer::Spec block(Loader& load, const Shape& shape, const ops::He
                                  const std::string& at) {
   return {
       .qkv = widening(projection(at + "attn.qkv", shape.hidden, 3 * shape.hidden),
-                      {load, at + "norm1", kLayerNorm, shape.hidden}, shape.head_size(),
+                      {load, at + "norm1", shape.norm(), shape.hidden}, shape.head_size(),
                       heads.head_size),
       .output = narrowing(at + "attn.proj", shape.hidden, shape.hidden, shape.head_size(),
                           heads.head_size),
-      .up = widening(
-          projection(at + "mlp.linear_fc1", shape.hidden, shape.inner, ops::Epilogue::gelu_tanh),
-          {load, at + "norm2", kLayerNorm, shape.hidden}, shape.inner, shape.padded_inner()),
-      .down = narrowing(at + "mlp.linear_fc2", shape.inner, shape.hidden, shape.inner,
-                        shape.padded_inner()),
+      .up = inner_projection(shape, at + "mlp.", {load, at + "norm2", shape.norm(), shape.hidden}),
+      .down = narrowing(at + (shape.is_older() ? "mlp.down_proj" : "mlp.linear_fc2"), shape.inner,
+                        shape.hidden, shape.inner, shape.padded_inner()),
       .heads = heads,
       .scale = static_cast<float>(1 / std::sqrt(shape.head_size())),
       .rope_pairs = shape.head_size() / 2,

@@ -7,8 +7,6 @@
 
 namespace keel::models::qwen_vision {
 
-inline constexpr ops::NormSpec kLayerNorm{ops::NormKind::layer, 1e-6F};
-
 // Every projection in the tower has a bias, and would lose too much if it were quantized.
 layers::Linear::Spec projection(const std::string& name, int inputs, int outputs,
                                 ops::Epilogue epilogue = ops::Epilogue::none);

@@ -15,6 +15,17 @@ int widest_activations(const Shape& shape) {
                    shape.padded_inner(), 2 * shape.hidden});
 }
 
+// A thin picture has the most windows for its tokens.
+layers::FlatBatchMemory::Spec memory_for(const Shape& shape, const ops::HeadShape& heads,
+                                         int max_tokens) {
+  return {.name = "picture",
+          .max_tokens = checked_mul(max_tokens, shape.token_patches(), "the memory for a picture"),
+          .max_sequences = shape.window > 0 ? ceil_div(max_tokens, shape.window) : 1,
+          .hidden = shape.hidden,
+          .widest_activations = widest_activations(shape),
+          .heads = heads};
+}
+
 }  // namespace
 
 Canvas::Canvas(layers::Loader& load, const Shape& shape, const ops::HeadShape& heads,
@@ -23,16 +34,19 @@ Canvas::Canvas(layers::Loader& load, const Shape& shape, const ops::HeadShape& h
       shape_(shape),
       activation_(load.activation_dtype()),
       max_rows_(load.max_rows()),
-      max_patches_(checked_mul(max_tokens, shape.token_patches(), "the memory for a picture")),
-      memory_(load, {.name = "picture",
-                     .max_tokens = max_patches_,
-                     .hidden = shape.hidden,
-                     .widest_activations = widest_activations(shape),
-                     .heads = heads}),
+      max_patches_(memory_for(shape, heads, max_tokens).max_tokens),
+      memory_(load, memory_for(shape, heads, max_tokens)),
       places_(load.array<std::int32_t>("picture places", max_patches_, Patches::kAxes)),
       corners_(load.array<std::int32_t>("picture corners", max_patches_, Patches::kCorners)),
       shares_(load.array<float>("picture shares", max_patches_, Patches::kCorners)),
-      angles_(load.array<float>("picture angles", max_patches_, shape.head_size())) {}
+      angles_(load.array<float>("picture angles", max_patches_, shape.head_size())) {
+  if (shape.window == 0) return;
+  const layers::FlatBatchMemory::Spec most = memory_for(shape, heads, max_tokens);
+  windows_.emplace(load, layers::SlabPort::Spec{"picture's windows", max_patches_,
+                                                most.max_sequences, most.max_pages()});
+  token_places_ = load.array<std::int32_t>("picture token places", max_tokens);
+  merged_ = load.array<float>("picture merged", max_tokens, shape.outputs);
+}
 
 Scene Canvas::stage(const Media& media) const {
   const Patches patches(shape_, media, activation_);
@@ -45,6 +59,11 @@ Scene Canvas::stage(const Media& media) const {
   for (int corner = 0; corner < Patches::kCorners; ++corner) {
     scene.corners[corner] = upload(device_, corners_ + corner * count, patches.corners[corner]);
     scene.shares[corner] = upload(device_, shares_ + corner * count, patches.shares[corner]);
+  }
+  if (windows_) {
+    scene.windowed = {windows_->send(patches.windows), scene.residual, scene.cache, scene.spare};
+    scene.token_places = upload(device_, token_places_, patches.token_places);
+    scene.merged = {merged_, DType::f32, media.tokens(), shape_.outputs, shape_.outputs};
   }
   device_.synchronize();
   return scene;

@@ -14,6 +14,10 @@ struct Scene : layers::FlatBatch {
   const std::int32_t* places;
   std::array<const std::int32_t*, Patches::kCorners> corners;
   std::array<const float*, Patches::kCorners> shares;
+  // These three only with windows.
+  layers::FlatBatch windowed;
+  const std::int32_t* token_places;
+  Matrix merged;  // the tokens' rows, window by window
 };
 
 // All the device memory that the tower works in, planned for its largest picture.
@@ -35,6 +39,9 @@ class Canvas {
   std::int32_t* corners_;
   float* shares_;
   float* angles_;
+  std::optional<layers::SlabPort> windows_;
+  std::int32_t* token_places_ = nullptr;
+  float* merged_ = nullptr;
 };
 
 }  // namespace keel::models::qwen_vision

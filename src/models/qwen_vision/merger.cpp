@@ -5,6 +5,10 @@
 namespace keel::models::qwen_vision {
 namespace {
 
+bool has_older_names(const Shape& shape) {
+  return shape.is_older() || shape.kind == VisionKind::omni;
+}
+
 layers::Linear::Spec last_projection(const Shape& shape, const std::string& name) {
   layers::Linear::Spec spec = projection(name, shape.token_patches() * shape.hidden, shape.outputs);
   spec.float_output = true;
@@ -13,17 +17,15 @@ layers::Linear::Spec last_projection(const Shape& shape, const std::string& name
 
 }  // namespace
 
-Merger::Merger(layers::Loader& load, const Shape& shape, const std::string& at, VisionNames names,
-               bool norms_tokens)
+Merger::Merger(layers::Loader& load, const Shape& shape, const std::string& at, bool norms_tokens)
     : normalize_(load.select<ops::Norm>(
-          {kLayerNorm, (norms_tokens ? shape.token_patches() : 1) * shape.hidden})),
-      norm_(load, at + (names == VisionNames::omni ? "ln_q" : "norm"), kLayerNorm,
+          {shape.norm(), (norms_tokens ? shape.token_patches() : 1) * shape.hidden})),
+      norm_(load, at + (has_older_names(shape) ? "ln_q" : "norm"), shape.norm(),
             normalize_.spec().columns),
-      up_(load, projection(at + (names == VisionNames::omni ? "mlp.0" : "linear_fc1"),
+      up_(load, projection(at + (has_older_names(shape) ? "mlp.0" : "linear_fc1"),
                            shape.token_patches() * shape.hidden,
                            shape.token_patches() * shape.hidden, ops::Epilogue::gelu_erf)),
-      down_(load,
-            last_projection(shape, at + (names == VisionNames::omni ? "mlp.2" : "linear_fc2"))) {}
+      down_(load, last_projection(shape, at + (has_older_names(shape) ? "mlp.2" : "linear_fc2"))) {}
 
 // A token's patches are neighbours, so a wider view joins them. Free memory follows it.
 void Merger::operator()(const Scene& scene, Matrix output) const {

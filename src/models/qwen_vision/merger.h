@@ -10,8 +10,7 @@ namespace keel::models::qwen_vision {
 class Merger {
  public:
   // Its norm takes each patch, or else all of a token's together.
-  Merger(layers::Loader& load, const Shape& shape, const std::string& at, VisionNames names,
-         bool norms_tokens);
+  Merger(layers::Loader& load, const Shape& shape, const std::string& at, bool norms_tokens);
 
   void operator()(const Scene& scene, Matrix output) const;
 

@@ -24,7 +24,7 @@ std::array<Neighbour, 2> neighbours_of(int place, int places, int side) {
 template <class T>
 void cut(const Shape& shape, const Media& media, const std::vector<std::int32_t>& places, T* into) {
   const int side = shape.patch * shape.merge;
-  const media::Size size{media.grid[2] * side, media.grid[1] * side};
+  const Size size{media.grid[2] * side, media.grid[1] * side};
   const auto [scale, rgb] = media::unpack_picture(*media.content, size);
   std::array<std::array<T, 256>, kChannels> scaled;
   for (int channel = 0; channel < kChannels; ++channel) {
@@ -56,8 +56,22 @@ void cut(const Shape& shape, const Media& media, const std::vector<std::int32_t>
 Patches::Patches(const Shape& shape, const Media& media, DType dtype)
     : count(media.tokens() * shape.token_patches()),
       values(size_of(dtype) * count * shape.patch_values()) {
+  const auto [frames, height, width] = media.grid;
+  const int side = shape.window > 0 ? shape.window : std::max(height, width);
+  std::vector<int> tokens;
+  token_places.resize(media.tokens());
+  for (int top = 0; top < height; top += side) {
+    for (int left = 0; left < width; left += side) {
+      const Size window{std::min(side, width - left), std::min(side, height - top)};
+      windows.push_back(window.width * window.height * shape.token_patches());
+      for (int i = 0; i < window.pixels(); ++i) {
+        tokens.push_back((top + i / window.width) * width + left + i % window.width);
+        token_places[tokens.back()] = static_cast<int>(tokens.size()) - 1;
+      }
+    }
+  }
   for (int patch = 0; patch < count; ++patch) {
-    const int token = patch / shape.token_patches();
+    const int token = tokens[patch / shape.token_patches()];
     const int row = token / media.grid[2] * shape.merge + patch / shape.merge % shape.merge;
     const int column = token % media.grid[2] * shape.merge + patch % shape.merge;
     places.insert(places.end(), {row, column});

@@ -19,6 +19,10 @@ struct Patches {
   int count;
   std::vector<std::byte> values;     // for each patch: channel, frame, row, column
   std::vector<std::int32_t> places;  // each patch's row and column
+  // With windows, so are a window's tokens. These have each window's patches, and each token's
+  // place.
+  std::vector<int> windows;
+  std::vector<std::int32_t> token_places;
   // The table of positions is stretched over the picture, so a patch lies between four of them.
   std::array<std::vector<std::int32_t>, kCorners> corners;
   std::array<std::vector<float>, kCorners> shares;

@@ -7,6 +7,7 @@
 #include "models/qwen_vision/canvas.h"
 #include "models/qwen_vision/merger.h"
 #include "ops/embed.h"
+#include "ops/gather.h"
 #include "ops/rope_angles.h"
 
 namespace keel::models {
@@ -19,6 +20,7 @@ using namespace layers;
 Linear::Spec patch_projection(const Shape& shape, const std::string& root) {
   Linear::Spec spec = projection(root + "patch_embed.proj", shape.patch_values(), shape.hidden);
   spec.stored_shape = {shape.hidden, media::kChannels, shape.frames, shape.patch, shape.patch};
+  spec.bias = !shape.is_older();
   spec.float_output = true;
   return spec;
 }
@@ -45,20 +47,25 @@ std::vector<float> frequencies_of(const Shape& shape) {
 class Tower final : public MediaEncoder {
  public:
   Tower(Loader& load, const Shape& shape, const ops::HeadShape& heads, const std::string& root,
-        int max_tokens, VisionNames names, std::vector<int> tapped_layers)
-      : max_tokens_(max_tokens),
+        int max_tokens, std::vector<int> tapped_layers)
+      : shape_(shape),
+        max_tokens_(max_tokens),
         canvas_(load, shape, heads, max_tokens),
         project_(load, patch_projection(shape, root)),
-        table_(&load.matrix({{position_table(shape, root)}})),
-        add_position_(load.select<ops::Embed>({.table = table_->shape, .accumulate = true})),
         frequencies_(load.constants(frequencies_of(shape))),
         rope_(
             load.select<ops::RopeAngles>({.pairs = shape.head_size() / 2, .axes = Patches::kAxes})),
-        merge_(load, shape, root + "merger.", names, false),
+        merge_(load, shape, root + "merger.", false),
         tapped_layers_(std::move(tapped_layers)) {
+    if (shape.is_older()) {
+      restore_order_ = load.select<ops::Gather>({shape.outputs});
+    } else {
+      table_ = &load.matrix({{position_table(shape, root)}});
+      add_position_ = load.select<ops::Embed>({.table = table_->shape, .accumulate = true});
+    }
+    const char* list = shape.kind == VisionKind::omni ? "merger_list" : "deepstack_merger_list";
     for (std::size_t i = 0; i < tapped_layers_.size(); ++i)
-      deep_mergers_.emplace_back(load, shape, fmt::format("{}merger_list.{}.", root, i), names,
-                                 true);
+      deep_mergers_.emplace_back(load, shape, fmt::format("{}{}.{}.", root, list, i), true);
     for (int index = 0; index < shape.layers; ++index) {
       blocks_.emplace_back(load,
                            block(load, shape, heads, fmt::format("{}blocks.{}.", root, index)));
@@ -75,12 +82,17 @@ class Tower final : public MediaEncoder {
     embed(scene);
     const int tokens = media.tokens();
     for (int layer = 0, deep = 0; layer < std::ssize(blocks_); ++layer) {
-      blocks_[layer](scene, scene.angles);
+      const bool is_whole =
+          shape_.window == 0 || std::ranges::count(shape_.whole_layers, layer) > 0;
+      blocks_[layer](is_whole ? scene : scene.windowed, scene.angles);
       if (deep == depth() || tapped_layers_[deep] != layer) continue;
       deep_mergers_[deep](scene, output.slice_rows((1 + deep) * tokens, tokens));
       ++deep;
     }
-    merge_(scene, output);
+    if (!restore_order_) return merge_(scene, output);
+    merge_(scene, scene.merged);
+    for (const Slab& slab : scene.token_slabs)
+      (*restore_order_)({scene.merged, scene.token_places + slab.first, slab.of(output)});
   }
 
  private:
@@ -88,20 +100,22 @@ class Tower final : public MediaEncoder {
     for (const Slab& slab : scene.slabs) {
       const Matrix residual = slab.of(scene.residual);
       project_(slab.step, slab.of(scene.activations(project_.inputs())), residual);
-      for (int corner = 0; corner < Patches::kCorners; ++corner) {
-        add_position_({table_->data, scene.corners[corner] + slab.first, residual,
-                       scene.shares[corner] + slab.first});
+      for (int corner = 0; add_position_ && corner < Patches::kCorners; ++corner) {
+        (*add_position_)({table_->data, scene.corners[corner] + slab.first, residual,
+                          scene.shares[corner] + slab.first});
       }
       rope_(
           {frequencies_.data(), scene.places + Patches::kAxes * slab.first, slab.of(scene.angles)});
     }
   }
 
+  Shape shape_;
   int max_tokens_;
   Canvas canvas_;
   Linear project_;
-  const Weight* table_;
-  ops::Planned<ops::Embed> add_position_;
+  const Weight* table_ = nullptr;
+  std::optional<ops::Planned<ops::Embed>> add_position_;
+  std::optional<ops::Planned<ops::Gather>> restore_order_;
   Vector frequencies_;
   ops::Planned<ops::RopeAngles> rope_;
   std::vector<EncoderLayer> blocks_;
@@ -115,8 +129,8 @@ class Tower final : public MediaEncoder {
 
 std::unique_ptr<MediaEncoder> build_qwen_vision(const Config& vision_config, layers::Loader& load,
                                                 const std::string& root, int hidden, int max_tokens,
-                                                VisionNames names) {
-  const qwen_vision::Shape shape(vision_config);
+                                                VisionKind kind) {
+  const qwen_vision::Shape shape(vision_config, kind);
   if (shape.outputs != hidden) {
     vision_config.reject("out_hidden_size", fmt::format("but the text model's is {}", hidden));
   }
@@ -124,13 +138,13 @@ std::unique_ptr<MediaEncoder> build_qwen_vision(const Config& vision_config, lay
                              load.precision().served};
   const char* key = "deepstack_visual_indexes";
   std::vector<int> tapped;
-  if (names == VisionNames::omni)
+  if (kind == VisionKind::omni || kind == VisionKind::qwen3_vl)
     tapped = vision_config.has(key) ? vision_config.indices(key) : std::vector{8, 16, 24};
   if (std::ranges::adjacent_find(tapped, std::greater_equal()) != tapped.end() ||
       (!tapped.empty() && tapped.back() >= shape.layers)) {
     vision_config.reject(key, "but must be layers of the tower, in order");
   }
-  return std::make_unique<qwen_vision::Tower>(load, shape, heads, root, max_tokens, names,
+  return std::make_unique<qwen_vision::Tower>(load, shape, heads, root, max_tokens,
                                               std::move(tapped));
 }
 

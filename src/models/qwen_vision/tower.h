@@ -9,13 +9,13 @@
 
 namespace keel::models {
 
-// Qwen3-Omni's mergers have other names, and it has more of them, for MediaEncoder::depth().
-enum class VisionNames { qwen3_5, omni };
+// The last two have more mergers, for MediaEncoder::depth(), and Qwen3-Omni's have other names.
+enum class VisionKind { qwen2_5_vl, qwen3_5, qwen3_vl, omni };
 
-// Qwen3.5's vision tower, for content from media::pack_picture(). Its tensors' names start with
+// Qwen's vision tower, for content from media::pack_picture(). Its tensors' names start with
 // `root`, and its rows are `hidden` wide.
 std::unique_ptr<MediaEncoder> build_qwen_vision(const Config& vision_config, layers::Loader& load,
                                                 const std::string& root, int hidden, int max_tokens,
-                                                VisionNames names = VisionNames::qwen3_5);
+                                                VisionKind kind = VisionKind::qwen3_5);
 
 }  // namespace keel::models

@@ -14,7 +14,7 @@ namespace keel {
 namespace {
 
 // These are texts even when they read "7" or "true".
-constexpr std::string_view kFreeTexts[] = {"model", "prompt", "language"};
+constexpr std::string_view kFreeTexts[] = {"model", "prompt", "negative_prompt", "language"};
 
 template <class Number>
 std::optional<Number> spelt_by(std::string_view text) {

@@ -2,9 +2,9 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "server/audio/lag_gate.h"
 #include "server/audio/speech_options.h"
 #include "server/errors.h"
+#include "server/lag_gate.h"
 #include "server/routes/chat_reply.h"
 #include "server/routes/chat_request.h"
 

@@ -23,12 +23,7 @@ void Delivery::start(std::unique_ptr<Delivery> delivery,
   const std::shared_ptr<http::Responder> responder = delivery->responder_;
   if (delivery->streamed_) responder->begin_events();
   generation->start(std::move(delivery));
-  responder->on_abandoned([weak = std::weak_ptr(generation)] {
-    if (const auto running = weak.lock()) running->cancel();
-  });
-  responder->on_lagging([weak = std::weak_ptr(generation)](bool lagging) {
-    if (const auto running = weak.lock()) running->hold(lagging);
-  });
+  tie_to_client(*responder, generation);
 }
 
 void Delivery::on_end(Outcome outcome, const Usage& usage, const std::string& error) {

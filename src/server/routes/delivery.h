@@ -13,6 +13,17 @@ namespace keel {
 // `prefix` and 32 random digits.
 std::string fresh_id(std::string_view prefix);
 
+// Has a job cancelled if its client leaves, and held while that lags. It is not kept alive.
+template <class Job>
+void tie_to_client(http::Responder& responder, const std::shared_ptr<Job>& job) {
+  responder.on_abandoned([weak = std::weak_ptr(job)] {
+    if (const auto open = weak.lock()) open->cancel();
+  });
+  responder.on_lagging([weak = std::weak_ptr(job)](bool is_lagging) {
+    if (const auto open = weak.lock()) open->hold(is_lagging);
+  });
+}
+
 // Ties a generation to its client, in whichever API: the stream's start, failure, and the log.
 class Delivery : public TextSink {
  public:

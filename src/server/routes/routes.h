@@ -37,6 +37,8 @@ void rerank(Call& call);
 void transcriptions(Call& call);
 void translations(Call& call);
 void speak(Call& call);
+void generate_images(Call& call);
+void edit_images(Call& call);
 void tokenize(Call& call);
 void detokenize(Call& call);
 

@@ -4,10 +4,10 @@
 
 #include "base/base64.h"
 #include "base/log.h"
-#include "server/audio/lag_gate.h"
 #include "server/audio/speech_options.h"
 #include "server/errors.h"
 #include "server/json/writer.h"
+#include "server/lag_gate.h"
 #include "server/routes/delivery.h"
 
 namespace keel::routes {
@@ -116,12 +116,7 @@ void queue_utterance(ServedModel& model, std::function<void()> task, std::stop_t
 
 void speak(Call& call) {
   const auto job = std::make_shared<SpeechJob>(call);
-  call.responder->on_abandoned([weak = std::weak_ptr(job)] {
-    if (const auto open = weak.lock()) open->cancel();
-  });
-  call.responder->on_lagging([weak = std::weak_ptr(job)](bool is_lagging) {
-    if (const auto open = weak.lock()) open->hold(is_lagging);
-  });
+  tie_to_client(*call.responder, job);
   queue_utterance(call.model, [job] { job->run(); }, job->cancelled());
 }
 

@@ -15,6 +15,7 @@ std::string_view name_of(Task task) {
     case Task::rerank: return "rerank";
     case Task::transcribe: return "transcribe";
     case Task::speak: return "speak";
+    case Task::paint: return "image";
   }
   return "";
 }

@@ -23,11 +23,14 @@ constexpr Action kActions[] = {
     {"/v1/audio/transcriptions", transcriptions, Task::transcribe, Body::form},
     {"/v1/audio/translations", translations, Task::transcribe, Body::form},
     {"/v1/audio/speech", speak, Task::speak},
+    {"/v1/images/generations", generate_images, Task::paint},
+    {"/v1/images/edits", edit_images, Task::paint, Body::form},
     {"/tokenize", tokenize, std::nullopt, Body::messages},
     {"/detokenize", detokenize}};
 
 bool serves(const ModelSlot& model, const Action& action) {
-  return action.task ? action.task == model.task() : model.task() != Task::speak;
+  if (action.task) return action.task == model.task();
+  return model.task() != Task::speak && model.task() != Task::paint;
 }
 
 }  // namespace

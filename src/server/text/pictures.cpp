@@ -98,7 +98,7 @@ std::vector<Media> Pictures::measure() {
     const media::PictureProcessor& processor = *model_->picture_processor;
     part.fitted = blame(part.url, [&] {
       if (media::is_data_url(part.url.text())) part.file = media::read_data_url(part.url.text());
-      const media::Size size = media::measure_picture(part.file);
+      const Size size = media::measure_picture(part.file);
       pixels += size.pixels();
       require(pixels <= kMaxRequestPixels, "a request's pictures may have {} pixels in all",
               kMaxRequestPixels);

@@ -32,7 +32,7 @@ class Pictures {
     Field url;
     bool low_detail;
     std::string file;
-    media::Size fitted;
+    Size fitted;
   };
 
   void add(const Field& image_url);

@@ -122,7 +122,7 @@ void check_attention(Checker& checker) {
     const ops::HeadShape heads{4, 2, 64, served};
     for (const int size : {64, 128})
       check_reading(checker, causal({4, 2, size, served}), kLongContexts);
-    for (const int size : {32, 80, 256}) {
+    for (const int size : {32, 80, 256, 384}) {
       Attention::Spec spec = causal({2, 1, size, served});
       spec.gated = size == 256;
       check_reading(checker, spec, kShortContexts);

@@ -31,6 +31,7 @@ std::vector<KernelResult> run_cases(Checker checker) {
   check_key_rows(checker);
   check_streams(checker);
   check_signals(checker);
+  check_pictures(checker);
   check_ngrams(checker);
   check_score_routing(checker);
   return checker.results();

@@ -116,6 +116,7 @@ void check_sparse_attention(Checker& checker);
 void check_key_rows(Checker& checker);
 void check_streams(Checker& checker);
 void check_signals(Checker& checker);
+void check_pictures(Checker& checker);
 void check_ngrams(Checker& checker);
 void check_score_routing(Checker& checker);
 

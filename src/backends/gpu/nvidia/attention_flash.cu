@@ -10,15 +10,20 @@ namespace {
 using ops::Attention;
 
 constexpr int kWarps = 4;
-constexpr int kTileKeys = kWarps * ops::kPageTokens;  // each warp fetches one page
+// A picture's autoencoder has one such head. Its sums leave registers for few scores.
+constexpr int kWideHead = 384;
 
 template <int kHeadSize>
 struct Shape {
   static constexpr int kWarpTiles = kHeadSize <= 128 ? 2 : 1;
   static constexpr int kWarpRows = 16 * kWarpTiles;
   static constexpr int kRows = kWarps * kWarpRows;
-  static constexpr int kSharedBytes = (kRows + 2 * kTileKeys) * kSharedRowBytes<kHeadSize>;
+  static constexpr int kPages = kHeadSize < kWideHead ? kWarps : 1;  // each fetched by a warp
+  static constexpr int kKeys = kPages * ops::kPageTokens;
+  static constexpr int kSharedBytes = (kRows + 2 * kKeys) * kSharedRowBytes<kHeadSize>;
 };
+
+static_assert(Shape<kWideHead>::kSharedBytes <= 99 * 1024, "every card from Ampere on has this");
 
 // The grid is heads, by runs of rows with the costliest first, by segments.
 template <class T, int kHeadSize, ops::CacheCodes kCodes>
@@ -47,32 +52,34 @@ __global__ void __launch_bounds__(kWarps * 32, 2) attend_rows(const Call<Attenti
   const ops::KeyRange bottom = keys_of(warp_row + S::kWarpRows - 1);
 
   std::byte* keys = shared_memory();
-  std::byte* values = keys + kWarps * kSharedPageBytes<kHeadSize>;
-  std::byte* queries = values + kWarps * kSharedPageBytes<kHeadSize>;
+  std::byte* values = keys + S::kPages * kSharedPageBytes<kHeadSize>;
+  std::byte* queries = values + S::kPages * kSharedPageBytes<kHeadSize>;
   const int first_row = segment.first_row + skipped;
   start_queries<kHeadSize>(queries, args.queries.row<T>(first_row) + blockIdx.x * kHeadSize,
                            args.queries.stride, rows, S::kRows);
-  int key = all.first / kTileKeys * kTileKeys;
+  int key = all.first / S::kKeys * S::kKeys;
   Copy page(pages, key / ops::kPageTokens + warp, all);
-  page.start_keys(keys + warp * kSharedPageBytes<kHeadSize>);
+  const bool fetches = S::kPages == kWarps || warp < S::kPages;
+  if (fetches) page.start_keys(keys + warp * kSharedPageBytes<kHeadSize>);
   commit_copies();
 
-  FlashTile<T, kHeadSize, S::kWarpTiles, kTileKeys> tile(exponent_scale_of(spec));
-  for (; key < all.end; key += kTileKeys) {
-    const bool seen = warp_row < rows && key < bottom.end && key + kTileKeys > top.first;
+  FlashTile<T, kHeadSize, S::kWarpTiles, S::kKeys> tile(exponent_scale_of(spec));
+  for (; key < all.end; key += S::kKeys) {
+    const bool seen = warp_row < rows && key < bottom.end && key + S::kKeys > top.first;
     await_copies<0>();
     __syncthreads();
-    page.start_values(values + warp * kSharedPageBytes<kHeadSize>);
+    if (fetches) page.start_values(values + warp * kSharedPageBytes<kHeadSize>);
     commit_copies();
-    page = Copy(pages, (key + kTileKeys) / ops::kPageTokens + warp, all);
+    page = Copy(pages, (key + S::kKeys) / ops::kPageTokens + warp, all);
     if (seen) tile.score(queries + warp_row * kSharedRowBytes<kHeadSize>, keys);
 
     await_copies<0>();
     __syncthreads();
-    if (key + kTileKeys < all.end) page.start_keys(keys + warp * kSharedPageBytes<kHeadSize>);
+    if (fetches && key + S::kKeys < all.end)
+      page.start_keys(keys + warp * kSharedPageBytes<kHeadSize>);
     commit_copies();
     if (!seen) continue;
-    if (key < bottom.first || key + kTileKeys > top.end) {
+    if (key < bottom.first || key + S::kKeys > top.end) {
       tile.mask(key, [&](int held) { return keys_of(row_of(held)); });
     }
     tile.absorb(values);
@@ -85,7 +92,7 @@ __global__ void __launch_bounds__(kWarps * 32, 2) attend_rows(const Call<Attenti
 }
 
 void run(Gpu& gpu, const Attention::Spec& spec, const Attention::Args& args, void*) {
-  visit_cache_types(spec, [&](auto served, auto size, auto codes) {
+  const auto start = [&](auto served, auto size, auto codes) {
     using S = Shape<decltype(size)::value>;
     launch(gpu, attend_rows<decltype(served), decltype(size)::value, decltype(codes)::value>,
            {.x = spec.heads.query_heads,
@@ -94,7 +101,11 @@ void run(Gpu& gpu, const Attention::Spec& spec, const Attention::Args& args, voi
             .threads = kWarps * 32,
             .shared_bytes = S::kSharedBytes},
            {spec, args});
-  });
+  };
+  if (spec.heads.head_size != kWideHead) return visit_cache_types(spec, start);
+  const std::integral_constant<int, kWideHead> wide;
+  const std::integral_constant<ops::CacheCodes, ops::CacheCodes::none> plain;
+  spec.served == DType::f16 ? start(F16{}, wide, plain) : start(BF16{}, wide, plain);
 }
 
 }  // namespace
@@ -102,7 +113,9 @@ void run(Gpu& gpu, const Attention::Spec& spec, const Attention::Args& args, voi
 ops::Kernel<Attention> flash_attention(Gpu& gpu) {
   return {"mma_flash", on(gpu, run), [&gpu](const Attention::Spec& spec, ops::Lane lane) {
             if (lane != ops::Lane::prompt) return ops::kOtherLane;
-            return attention_objection<Shape>(gpu, spec);
+            if (spec.heads.head_size != kWideHead || spec.heads.is_coded())
+              return attention_objection<Shape>(gpu, spec);
+            return operand_objection(gpu, spec);
           }};
 }
 

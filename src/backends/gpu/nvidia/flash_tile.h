@@ -325,11 +325,16 @@ void visit_cache_types(const ops::Attention::Spec& spec, const Visitor& visitor)
   });
 }
 
-inline std::string_view attention_objection(const Gpu& gpu, const ops::Attention::Spec& spec) {
+inline std::string_view operand_objection(const Gpu& gpu, const ops::Attention::Spec& spec) {
   if (!gpu.features().tensor_cores) return "no tensor cores";
   if (spec.served == DType::f32) return "needs a 16-bit dtype";
   if (!spec.heads.is_coded() && spec.heads.cache != spec.served)
     return "cache and activations differ in type";
+  return "";
+}
+
+inline std::string_view attention_objection(const Gpu& gpu, const ops::Attention::Spec& spec) {
+  if (const std::string_view why = operand_objection(gpu, spec); !why.empty()) return why;
   bool known = false;
   visit_head_types(spec, [&](auto, auto size) { known = size == spec.heads.head_size; });
   return known ? "" : "needs heads of 32, 64, 80, 128 or 256";

@@ -12,6 +12,7 @@
 #include "ops/kernel.h"
 #include "ops/linear.h"
 #include "ops/low_rank.h"
+#include "ops/modulate.h"
 #include "ops/rope_angles.h"
 #include "ops/sample.h"
 #include "ops/score.h"
@@ -31,6 +32,7 @@ ops::Kernel<ops::Embed> embed(Gpu& gpu);
 ops::Kernel<ops::Experts> experts(Gpu& gpu);
 ops::Kernel<ops::Gather> gather(Gpu& gpu);
 ops::Kernel<ops::Linear> linear(Gpu& gpu);
+ops::Kernel<ops::Modulate> modulate(Gpu& gpu);
 ops::Kernel<ops::Norm> norm(Gpu& gpu);
 ops::Kernel<ops::RopeAngles> rope_angles(Gpu& gpu);
 ops::Kernel<ops::Route> route(Gpu& gpu);

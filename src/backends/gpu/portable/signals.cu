@@ -7,6 +7,7 @@
 #include "ops/moments.h"
 #include "ops/relative_attention.h"
 #include "ops/unfold.h"
+#include "ops/unfold_plane.h"
 
 namespace keel::gpu::portable {
 namespace {
@@ -26,7 +27,8 @@ Grid grid_over(int rows, int columns) {
 }
 
 // A thread takes four columns.
-__global__ void __launch_bounds__(kSignalThreads) unfold_rows(const Call<Unfold> call) {
+template <class Op>
+__global__ void __launch_bounds__(kSignalThreads) unfold_rows(const Call<Op> call) {
   begin_kernel();
   const auto& [spec, args] = call;
   const int quads = ceil_div(args.output.columns, 4);
@@ -36,20 +38,30 @@ __global__ void __launch_bounds__(kSignalThreads) unfold_rows(const Call<Unfold>
   if (row >= args.output.rows) return;
   Quad values{};
   if (spec.channels % 4 == 0) {
-    if (const float* from = Unfold::source_of(spec, args, row, column / spec.channels))
+    if (const float* from = Op::source_of(spec, args, row, column / spec.channels))
       values = load_quad(from, column % spec.channels, spec.channels);
   } else {
     KEEL_UNROLL
     for (int i = 0; i < 4; ++i) {
-      if (const float* from = Unfold::source_of(spec, args, row, (column + i) / spec.channels))
+      if (const float* from = Op::source_of(spec, args, row, (column + i) / spec.channels))
         values.at[i] = from[(column + i) % spec.channels];
     }
   }
-  for (float& value : values.at) value *= value < 0 ? spec.slope : 1;
+  if constexpr (std::is_same_v<Op, Unfold>) {
+    for (float& value : values.at) value *= value < 0 ? spec.slope : 1;
+  }
   store_quad(args.output, row, column, args.output.columns, values);
 }
 
-// Likewise.
+template <class Op>
+ops::Kernel<Op> unfolding(Gpu& gpu) {
+  return {"portable", [&gpu](const auto& spec, const auto& args, void*) {
+            launch(gpu, unfold_rows<Op>, grid_over(args.rows(), ceil_div(args.output.columns, 4)),
+                   {spec, args});
+          }};
+}
+
+// A thread takes four columns here too.
 __global__ void __launch_bounds__(kSignalThreads) activate_values(const Activate::Args args) {
   begin_kernel();
   const int columns = args.output.columns;
@@ -115,11 +127,8 @@ __global__ void __launch_bounds__(kSignalThreads)
 }  // namespace
 
 void add_signals(Gpu& gpu, ops::KernelTable& kernels) {
-  kernels.add<Unfold>({"portable", [&gpu](const auto& spec, const auto& args, void*) {
-                         launch(gpu, unfold_rows,
-                                grid_over(args.rows(), ceil_div(args.output.columns, 4)),
-                                {spec, args});
-                       }});
+  kernels.add(unfolding<Unfold>(gpu));
+  kernels.add(unfolding<ops::UnfoldPlane>(gpu));
   kernels.add<Activate>({"portable", [&gpu](const auto&, const auto& args, void*) {
                            launch(gpu, activate_values,
                                   grid_over(args.rows(), ceil_div(args.output.columns, 4)), args);

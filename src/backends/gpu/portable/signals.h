@@ -5,7 +5,7 @@
 
 namespace keel::gpu::portable {
 
-// The ops of models that make sound.
+// The ops of convolutional models, which make sound or pixels.
 void add_signals(Gpu& gpu, ops::KernelTable& kernels);
 
 }  // namespace keel::gpu::portable

@@ -156,6 +156,14 @@ bool Windows::check_and_empty(Links& links) {
 
 void Windows::clear(Values values) { clear_values(gpu_, values); }
 
+void Windows::gather(Values values, std::span<const std::size_t> sizes) {
+  const auto ranks = static_cast<int>(sizes.size());
+  for (int rank = 0; rank < ranks; values = values.subspan(sizes[rank++])) {
+    const Values part = values.first(sizes[rank]);
+    rank == rank_ ? send(part, {0, ranks}) : receive(part, rank);
+  }
+}
+
 void Windows::meet(Values values, RankRun partners, Role role) {
   Meeting call{
       values.data(), std::ssize(values), {},  reinterpret_cast<std::uint32_t*>(turns_.get()),

@@ -26,6 +26,9 @@ class BySize final : public Peers {
   void send(Values values, RankRun to) override { way_of(values).send(values, to); }
   void receive(Values values, int from) override { way_of(values).receive(values, from); }
   void sum(Values values) override { way_of(values).sum(values); }
+  void gather(Values values, std::span<const std::size_t> sizes) override {
+    way_of(values).gather(values, sizes);
+  }
 
  private:
   Peers& way_of(Values values) const { return values.size() <= most_small_ ? *small_ : *large_; }

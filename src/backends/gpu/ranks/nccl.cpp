@@ -99,6 +99,10 @@ class NcclPeers final : public Peers {
   void send(Values values, RankRun to) override { send_over(links_, values, to); }
   void receive(Values values, int from) override { receive_over(links_, values, from); }
 
+  void gather(Values values, std::span<const std::size_t> sizes) override {
+    gather_over(links_, values, sizes);
+  }
+
   void sum(Values values) override {
     const Values parts(reinterpret_cast<float*>(parts_.get()), kMostValues + kMostRanks);
     const auto add = [this](Values own, int own_place, const float* others) {

@@ -27,6 +27,7 @@ class Windows final : public Peers {
   void send(Values values, RankRun to) override { meet(values, to, Role::sends); }
   void receive(Values values, int from) override { meet(values, {from, 1}, Role::receives); }
   void sum(Values values) override { meet(values, stage_, Role::sums); }
+  void gather(Values values, std::span<const std::size_t> sizes) override;
 
   enum class Role { sends, receives, sums };
 

@@ -1,12 +1,12 @@
-import { iconButton } from "../lib/controls.js";
-import { el } from "../lib/dom.js";
-import { fileInput } from "../lib/files.js";
+import { iconButton } from "./controls.js";
+import { el } from "./dom.js";
+import { fileInput } from "./files.js";
 
 const TYPES = ["image/png", "image/jpeg", "image/webp"];
 // In base64, a larger file would pass the limit on a request's body.
 const MOST_MIB = 47;
 
-/** The pictures of a draft, each a `name` and a data `url`. */
+/** The pictures of a draft, each a `name`, a data `url` and its `file`. */
 export function makePictures({ onError, onRemove }) {
   const node = el("ul", { class: "attached", "aria-label": "Attached pictures" });
   const input = fileInput(TYPES.join(), attach);
@@ -32,7 +32,7 @@ export function makePictures({ onError, onRemove }) {
     for (const file of files) {
       try {
         const url = await dataUrlOf(file);
-        set([...pictures, { name: file.name, url }]);
+        set([...pictures, { name: file.name, url, file }]);
       } catch (error) {
         problems.push(`${file.name} ${error.message}.`);
       }
@@ -45,7 +45,8 @@ export function makePictures({ onError, onRemove }) {
     set([]);
     return taken;
   }
-  return { node, chooser, attach, take, restore: (earlier) => set([...earlier, ...pictures]) };
+  const restore = (earlier) => set([...earlier, ...pictures]);
+  return { node, chooser, attach, take, restore, list: () => pictures };
 }
 
 function dataUrlOf(file) {
