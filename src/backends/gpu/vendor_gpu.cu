@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <deque>
+#include <map>
+#include <mutex>
 #include <unordered_map>
 
 #include "backends/gpu/vendor_runtime.h"
@@ -101,12 +103,22 @@ class VendorGpu final : public Gpu {
     Stream own = queue();
     if (const auto found = prepared_.find(kernel);
         found == prepared_.end() || found->second < grid.shared_bytes) {
-      check(prepare_kernel(kernel, grid), "loading a kernel");
-      prepared_[kernel] = grid.shared_bytes;
+      prepared_[kernel] = prepare(kernel, grid);
     }
     void* arguments[] = {const_cast<void*>(parameter)};
     check(launch_kernel(kernel, grid, arguments, own, features_.dependent_launch),
           "launching a kernel");
+  }
+
+  // The limit belongs to the card, so one model must not lower it under another. Returns it.
+  std::size_t prepare(const void* kernel, Grid grid) const {
+    static std::mutex mutex;
+    static std::map<std::pair<int, const void*>, std::size_t> limits;
+    const std::lock_guard lock(mutex);
+    std::size_t& limit = limits[{index_, kernel}];
+    grid.shared_bytes = std::max(limit, grid.shared_bytes);
+    check(prepare_kernel(kernel, grid), "loading a kernel");
+    return limit = grid.shared_bytes;
   }
 
   // A graph keeps its work, and any other is called once.
