@@ -340,7 +340,7 @@ def test_a_picture_is_made_and_edited(visit, shared_server, tiny_pipeline):
     made = page.page.locator(".takes article:not(:has(progress)) img")
     page.button("Draw").click()
     expect(made).to_have_js_property("naturalWidth", 512)
-    page.drop(".draw", "photo.png", "image/png", file_of(drawing(90, 70)))
+    page.drop(page.page.locator(".draw"), "photo.png", "image/png", file_of(drawing(90, 70)))
     expect(page.page.get_by_alt_text("photo.png")).to_be_visible()
     with page.page.expect_response("**/v1/images/edits"):
         page.button("Draw").click()

@@ -1,4 +1,5 @@
 #include <png.h>
+#include <zlib.h>
 
 #include <cstring>
 #include <new>
@@ -96,23 +97,45 @@ Header read_png_header(std::string_view file) {
   return {PngReader(file).size(), Orientation::from_exif(find_exif(file))};
 }
 
-std::string encode_png(const Picture& picture, int) {
-  png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = static_cast<png_uint_32>(picture.size.width),
-                  .height = static_cast<png_uint_32>(picture.size.height),
-                  .format = PNG_FORMAT_RGB};
-  png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string file(bytes, '\0');
-  if (png_image_write_to_memory(&image, file.data(), &bytes, 0, picture.rgb.data(), 0, nullptr) ==
-      0)
-    fail("the PNG file cannot be written: {}", image.message);
-  file.resize(bytes);
-  return file;
-}
+class PngWriter {
+ public:
+  PngWriter()
+      : png_(png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr)),
+        info_(png_create_info_struct(png_)) {}
+  PngWriter(const PngWriter&) = delete;
+  ~PngWriter() { png_destroy_write_struct(&png_, &info_); }
+
+  std::string encode(const Picture& picture) {
+    if (info_ == nullptr) throw std::bad_alloc();
+    // With room for the worst case, nothing throws through libpng.
+    file_.reserve(2 * picture.rgb.size() + 4096);
+    if (setjmp(png_jmpbuf(png_)) != 0) fail("the PNG file cannot be written");
+    png_set_write_fn(png_, &file_, on_write, [](png_structp) {});
+    png_set_IHDR(png_, info_, picture.size.width, picture.size.height, 8, PNG_COLOR_TYPE_RGB,
+                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    // A photograph repeats little, so searching it for repeats is mostly wasted time.
+    png_set_filter(png_, PNG_FILTER_TYPE_BASE, PNG_FILTER_PAETH);
+    png_set_compression_strategy(png_, Z_RLE);
+    png_write_info(png_, info_);
+    for (int y = 0; y < picture.size.height; ++y) png_write_row(png_, picture.row(y));
+    png_write_end(png_, nullptr);
+    return std::move(file_);
+  }
+
+ private:
+  static void on_write(png_structp png, png_bytep bytes, std::size_t count) {
+    static_cast<std::string*>(png_get_io_ptr(png))->append(reinterpret_cast<char*>(bytes), count);
+  }
+
+  std::string file_;
+  png_structp png_;
+  png_infop info_;
+};
 
 }  // namespace
 
 const Format png_format{read_png_header,
-                        [](std::string_view file) { return PngReader(file).decode(); }, encode_png};
+                        [](std::string_view file) { return PngReader(file).decode(); },
+                        [](const Picture& picture, int) { return PngWriter().encode(picture); }};
 
 }  // namespace keel::media
