@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/rounding.h"
 #include "base/units.h"
 #include "checkpoint/checkpoint.h"
@@ -133,6 +134,10 @@ class Pipeline final : public PictureModel {
             "the model's weights need {}, but {} has {} of memory available; try {}",
             format_bytes(both - loaded.swapped_bytes), device.name(), format_bytes(available),
             main.is_small() ? "a lower --max-model-len" : "--quantization int4");
+    if (swaps && both - loaded.swapped_bytes > room && !device.is_host()) {
+      log::warning("even in turns, the weights pass --gpu-memory-utilization by {}",
+                   format_bytes(both - loaded.swapped_bytes - room));
+    }
     swap_.emplace(device, text.weight_bytes(), main.weight_bytes(), loaded.swapped_bytes);
     for (const Turn turn : {picture_turn, prompt_turn}) {
       resources_.push_back((turn == prompt_turn ? text : main).finish(swap_->place_of(turn)));
