@@ -39,7 +39,6 @@ SCHEMES: dict[str, tuple[dict[str, Any], float]] = {
     "AWQ, groups of 128": ({"quant_method": "awq", "bits": 4}, 4.156),
     "FP8, blocks of 128": ({"quant_method": "fp8", "weight_block_size": [128, 128]}, 8),
     "EXL3, 3 bits, mul1": (exl3(3, "mul1"), 3),
-    "EXL3, 3 bits, mul1, float16": (exl3(3, "mul1"), 3),
     "EXL3, 4 bits, mul1": (exl3(4, "mul1"), 4),
     "EXL3, 4 bits, mcg": (exl3(4, "mcg"), 4),
 }
@@ -56,9 +55,7 @@ def prepare(name: str, config: dict[str, Any], folder: Path) -> tuple[list[str],
     model = Path(tempfile.mkdtemp(dir=folder))
     (model / "config.json").write_text(json.dumps(config | {"quantization_config": scheme}))
     weights = sum(math.prod(shape) for key, shape in shapes.items() if key.startswith("blk."))
-    # The dtype picks EXL3's kernel, and a checkpoint of a bfloat16 model is served in that.
-    dtype = "bfloat16" if "EXL3" in name and "float16" not in name else "float16"
-    flags = ["--load-format", "dummy", "--dtype", dtype]
+    flags = ["--load-format", "dummy", "--dtype", "float16"]
     return [str(model), *flags], weights * bits / 8
 
 

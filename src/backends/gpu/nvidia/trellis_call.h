@@ -42,10 +42,8 @@ struct TrellisCall {
   template <class Visitor>
   auto visit_decoding(const Visitor& visitor) const {
     using enum Decoding;
-    const ops::Trellis::Spec& spec = slabs.at[0].spec;
-    if (spec.weight.codebook != Codebook::mul1)
+    if (slabs.at[0].spec.weight.codebook != Codebook::mul1)
       return visitor(std::integral_constant<Decoding, halves>{});
-    if (spec.served == DType::f16) return visitor(std::integral_constant<Decoding, mul1>{});
     return visitor(std::integral_constant<Decoding, byte_sums>{});
   }
 };

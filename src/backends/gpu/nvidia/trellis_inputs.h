@@ -9,64 +9,91 @@ namespace keel::gpu::nvidia {
 
 // What stands for a weight on the tensor cores.
 enum class Decoding {
-  halves,  // these two are the codebook's value
-  mul1,
-  // mul1's sum of bytes, against whole inputs. Every sum over a block is then exact, so kernels may
-  // take different ways to it. The inputs are finer than bfloat16 but coarser than float16.
+  halves,  // the codebook's value
+  // mul1's sum of bytes, against whole inputs. Every sum over a quarter of a block is then exact,
+  // so kernels may take different ways to it.
   byte_sums,
 };
 
-// A sum of bytes is read as a subnormal float16, which counts in these.
-inline constexpr float kSubnormalStep = 0x1p-24F;
+// The middle of a sum of four bytes.
+inline constexpr int kMiddleSum = 510;
 
 // Adding this leaves the nearest integer in a float's low bits.
 inline constexpr float kRounder = 0x1.8p23F;
 
-// A block adds scale * (start + its sum of products).
-struct alignas(16) Scaling {
+// A sum of bytes is read as a subnormal float16, which counts in these.
+inline constexpr float kSubnormalStep = 0x1p-24F;
+
+// Over the lanes of a quarter, which is every other run of 8 columns in half of a block. That is
+// what two steps of the tensor cores take.
+template <class T>
+__device__ __forceinline__ T sum_quarter(T value) {
+  KEEL_UNROLL
+  for (const int lanes : {1, 4, 8}) value += shuffle_xor(value, lanes);
+  return value;
+}
+
+// A block adds scale * (its starts + its sum of products).
+struct Scaling {
   float scale;
-  float start;
-  std::int32_t steps;  // `start`, in subnormal steps
+  int start = 0;   // this lane's part, which takes the middle off the sums of bytes
+  int offset = 0;  // what the codebook adds to that, for the whole block
 };
 
 // A warp calls this, with four values to a lane.
 template <Decoding kDecoding>
 __device__ __forceinline__ Scaling scale_block(Quad& values) {
-  // A weight is at most 511 from the middle, so no sum reaches 2^24. An input fits two bytes.
+  // No quarter's sum reaches 2^24, and an input fits two bytes.
   constexpr float kTotal = 32000;
   const auto& [a, b, c, d] = values.at;
-  const float total = reduce_lanes((fabsf(a) + fabsf(b)) + (fabsf(c) + fabsf(d)), 32, Sum());
+  const float own = sum_quarter((fabsf(a) + fabsf(b)) + (fabsf(c) + fabsf(d)));
+  // Compared as integers, magnitudes rank NaN highest.
+  const auto total =
+      reinterpret_bits<float>(reduce_integers(reinterpret_bits<int>(fabsf(own)), Max()));
   const float factor = total > 0x1p-100F ? kTotal * fast_reciprocal(total) : 0;
   for (float& value : values.at) value *= factor;
   if constexpr (kDecoding == Decoding::byte_sums) {
     for (float& value : values.at) value = widen(round_to<F16>(value + kRounder - kRounder));
-    const float start =
-        rintf(reduce_lanes((a + b) + (c + d), 32, Sum()) * (kMul1Offset / kMul1Slope));
-    return {total * (kMul1Slope / kSubnormalStep / kTotal), start * kSubnormalStep,
-            static_cast<std::int32_t>(start)};
+    const auto whole = [](float value) {
+      return reinterpret_bits<int>(value + kRounder) - reinterpret_bits<int>(kRounder);
+    };
+    const int sum = whole((a + b) + (c + d));
+    return {total * (kMul1Slope / kTotal), -kMiddleSum * sum,
+            whole(static_cast<float>(reduce_integers(sum, Sum())) *
+                  (kMul1Offset / kMul1Slope + kMiddleSum))};
   } else {
     return {total * (1 / kTotal)};
   }
 }
 
-// Its scaling also spreads neighbouring blocks over the banks.
 struct HalfBlock {
   F16 values[kTrellisBlock];
-  Scaling scaling;
+  Quad starts;  // of each quarter
+  float scale;
+  float padding[7];  // spreads neighbouring blocks over the banks
 
   // A warp calls this, with its lane's four values.
   template <Decoding kDecoding>
   __device__ __forceinline__ void fill(Quad own) {
     const Scaling found = scale_block<kDecoding>(own);
-    store_run(values + thread_index() % 32 * 4, own);
-    if (thread_index() % 32 == 0) scaling = found;
+    const int lane = thread_index() % 32;
+    store_run(values + lane * 4, own);
+    constexpr float kStep = kDecoding == Decoding::byte_sums ? kSubnormalStep : 1;
+    if (lane == 0) scale = found.scale / kStep;
+    if constexpr (kDecoding == Decoding::byte_sums) {
+      const int start = sum_quarter(found.start + (lane == 0 ? found.offset : 0));
+      if ((lane & ~18) == 0) starts.at[lane / 8 + lane / 2 % 2] = static_cast<float>(start) * kStep;
+    }
   }
 };
 
 // An input is a low and a high signed byte, each once for every byte of a hash.
 struct ByteBlock {
   Words4 runs[2][4][2][4];  // by 64 columns, run of four in a tile, low or high, and tile
-  Scaling scaling;
+  struct alignas(16) Ends {
+    float scale;
+    int starts[2];  // of each half
+  } ends;
 
   template <Decoding kDecoding>
   __device__ __forceinline__ void fill(Quad own) {
@@ -82,7 +109,9 @@ struct ByteBlock {
     }
     runs[lane / 16][lane % 4][0][lane / 4 % 4] = low;
     runs[lane / 16][lane % 4][1][lane / 4 % 4] = high;
-    if (lane == 0) scaling = found;
+    const int first = reduce_integers(lane < 16 ? found.start : 0, Sum()) + found.offset;
+    const int second = reduce_integers(lane < 16 ? 0 : found.start, Sum());
+    if (lane == 0) ends = {found.scale, {first, second}};
   }
 };
 

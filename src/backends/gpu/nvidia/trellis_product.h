@@ -57,54 +57,64 @@ class HalfProduct {
   template <class Take, class Inputs>
   __device__ __forceinline__ void add(const Take& take_stream, const Inputs& inputs, int block,
                                       float (&sums)[kTiles][4]) const {
-    const int lane = thread_index() % 32;
+    const Operands weights[2] = {decode(take_stream(0)), decode(take_stream(1))};
     const HalfBlock* blocks = inputs.take(block);
-    const auto scaling = [&](int tile, int i) -> const Scaling& {
-      return blocks[inputs.place(8 * tile + lane % 4 * 2 + i % 2)].scaling;
-    };
-    float products[kTiles][4];
-    for_tiles([&](int tile, int i) {
-      products[tile][i] = kDecoding == Decoding::byte_sums ? scaling(tile, i).start : 0;
-    });
     KEEL_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      const Operands weights = decode(take_stream(half));
-      // A step takes four of a lane's 16 columns that lie together.
-      for_tiles([&](int tile, int step) {
-        const Words4 tokens = reinterpret_cast<const Words4*>(
-            blocks[inputs.place(8 * tile + lane / 4)].values)[8 * half + lane % 4 * 2 + step / 2];
-        const std::uint32_t* first = weights.steps[step % 2 * 2].at + step / 2 * 2;
-        const std::uint32_t* second = weights.steps[step % 2 * 2 + 1].at + step / 2 * 2;
-        mma<F16>(products[tile], {{first[0], first[1], second[0], second[1]}},
-                 tokens.at[step % 2 * 2], tokens.at[step % 2 * 2 + 1]);
-      });
+    for (int tile = 0; tile < kTiles; ++tile) {
+      if (tile == 4 && picks_ <= 4 * 8) break;
+      add_tile(
+          weights,
+          [&](int pick) -> const HalfBlock& { return blocks[inputs.place(8 * tile + pick)]; },
+          sums[tile]);
     }
-    for_tiles([&](int tile, int i) {
-      sums[tile][i] = fmaf(products[tile][i], scaling(tile, i).scale, sums[tile][i]);
-    });
   }
 
   __device__ void finish(float (&)[kTiles][4]) const {}
 
  private:
+  static constexpr bool kIsWhole = kDecoding == Decoding::byte_sums;
+
   template <class Stream>
   __device__ __forceinline__ Operands decode(const Stream& stream) const {
-    if constexpr (kDecoding == Decoding::byte_sums) {
+    if constexpr (kIsWhole) {
       return stream.decode(Codebook::mul1, false, [](std::uint32_t first, std::uint32_t second) {
         return pick_bytes(add_bytes(first, 0), add_bytes(second, 0), 0x5410);
       });
     } else {
-      return stream.template values<F16, (kDecoding == Decoding::mul1)>(codebook_);
+      return stream.template values<F16, false>(codebook_);
     }
   }
 
-  // Calls body(tile, 0 to 3), but not for an empty second half of the tiles.
-  template <class Body>
-  __device__ __forceinline__ void for_tiles(const Body& body) const {
+  template <class BlockOf>
+  __device__ __forceinline__ static void add_tile(const Operands (&weights)[2],
+                                                  const BlockOf& block_of, float (&sums)[4]) {
+    const int lane = thread_index() % 32;
+    const HalfBlock* own[2] = {&block_of(lane % 4 * 2), &block_of(lane % 4 * 2 + 1)};
+    float products[4][4] = {};
+    if constexpr (kIsWhole) {
+      const Quad starts[2] = {own[0]->starts, own[1]->starts};
+      KEEL_UNROLL
+      for (int i = 0; i < 16; ++i) products[i / 4][i % 4] = starts[i % 2].at[i / 4];
+    }
     KEEL_UNROLL
-    for (int i = 0; i < 4 * kTiles; ++i) {
-      if (i == 4 * 4 && picks_ <= 4 * 8) break;
-      body(i / 4, i % 4);
+    for (int quarter = 0; quarter < 4; ++quarter) {
+      // A step takes four of a lane's 16 columns that lie together.
+      const Words4 tokens = reinterpret_cast<const Words4*>(
+          block_of(lane / 4).values)[quarter / 2 * 8 + lane % 4 * 2 + quarter % 2];
+      KEEL_UNROLL
+      for (int step = 0; step < 2; ++step) {
+        const std::uint32_t* first = weights[quarter / 2].steps[2 * step].at + quarter % 2 * 2;
+        const std::uint32_t* second = weights[quarter / 2].steps[2 * step + 1].at + quarter % 2 * 2;
+        mma<F16>(products[kIsWhole ? quarter : 0], {{first[0], first[1], second[0], second[1]}},
+                 tokens.at[2 * step], tokens.at[2 * step + 1]);
+      }
+    }
+    KEEL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const float product =
+          kIsWhole ? (products[0][i] + products[1][i]) + (products[2][i] + products[3][i])
+                   : products[0][i];
+      sums[i] = fmaf(product, own[i % 2]->scale, sums[i]);
     }
   }
 
@@ -124,8 +134,9 @@ class ByteProduct {
                                       float (&sums)[1][4]) {
     const int lane = thread_index() % 32;
     const ByteBlock* blocks = inputs.take(block);
-    const Scaling scaling = blocks[inputs.place(lane % 4)].scaling;
-    std::int32_t products[2][4] = {{scaling.steps, 0, scaling.steps, 0}, {}};
+    const ByteBlock::Ends ends = blocks[inputs.place(lane % 4)].ends;
+    const auto [first, second] = ends.starts;
+    std::int32_t products[2][4] = {{first, 0, first, 0}, {second, 0, second, 0}};
     KEEL_UNROLL
     for (int half = 0; half < 2; ++half) {
       const auto stream = take_stream(half);
@@ -139,15 +150,17 @@ class ByteProduct {
         const auto hash = [&](int offset) {
           return stream.hash(Codebook::mul1, step % 4 * 8 + step / 4 * 2 + offset, offset % 2 == 0);
         };
-        mma_unsigned(products[step % 2], {{hash(0), hash(4), hash(1), hash(5)}},
-                     run.at[step % 2 * 2], run.at[step % 2 * 2 + 1]);
+        mma_unsigned(products[half], {{hash(0), hash(4), hash(1), hash(5)}}, run.at[step % 2 * 2],
+                     run.at[step % 2 * 2 + 1]);
       }
     }
     KEEL_UNROLL
     for (int i = 0; i < 4; i += 2) {
-      const std::int32_t whole =
-          products[0][i] + products[1][i] + 256 * (products[0][i + 1] + products[1][i + 1]);
-      sums[0][i] = fmaf(static_cast<float>(whole) * kSubnormalStep, scaling.scale, sums[0][i]);
+      // Each half is rounded as the sum of its two quarters would be.
+      const auto whole = [i](const std::int32_t* own) {
+        return static_cast<float>(own[i] + 256 * own[i + 1]);
+      };
+      sums[0][i] = fmaf(whole(products[0]) + whole(products[1]), ends.scale, sums[0][i]);
     }
   }
 

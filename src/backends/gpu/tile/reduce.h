@@ -27,6 +27,16 @@ __device__ T reduce_lanes(T value, int lanes, Op op) {
   return value;
 }
 
+// The same over 32 lanes, which is one instruction from Ampere on.
+template <class Op>
+__device__ int reduce_integers(int value, [[maybe_unused]] Op op) {
+#if __CUDA_ARCH__ >= 800
+  return std::is_same_v<Op, Sum> ? __reduce_add_sync(~0U, value) : __reduce_max_sync(~0U, value);
+#else
+  return reduce_lanes(value, 32, op);
+#endif
+}
+
 template <class T, class Op>
 __device__ T reduce_block(T value, Op op) {
   __shared__ T wave_results[32];
