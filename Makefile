@@ -6,7 +6,7 @@ PREFIX ?= /usr/local
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keel
 PYTHON := $(CACHE)/venv/bin/python
-QWEN_TTS := $(CACHE)/venv/qwen-tts
+SPEECH := $(CACHE)/venv/speech
 PRESET = $(if $(filter cpu,$(DEVICE)),release,$(DEVICE))
 # A CUDA package has code for every card.
 DEB_PRESET = $(patsubst cuda,cuda-all,$(PRESET))
@@ -107,11 +107,11 @@ python:
 	  python3 -m venv $(CACHE)/venv && \
 	  $(PYTHON) -m pip install --quiet --no-compile -r tests/requirements.txt && \
 	  cp tests/requirements.txt $(CACHE)/venv/; }
-	@cmp -s tests/requirements-qwen-tts.txt $(QWEN_TTS)/requirements.txt || { \
-	  rm -rf $(QWEN_TTS) && \
-	  $(PYTHON) -m pip install --quiet --no-compile --no-deps --target $(QWEN_TTS) \
-	    -r tests/requirements-qwen-tts.txt && \
-	  cp tests/requirements-qwen-tts.txt $(QWEN_TTS)/requirements.txt; }
+	@cmp -s tests/requirements-speech.txt $(SPEECH)/requirements.txt || { \
+	  rm -rf $(SPEECH) && \
+	  $(PYTHON) -m pip install --quiet --no-compile --no-deps --target $(SPEECH) \
+	    -r tests/requirements-speech.txt && \
+	  cp tests/requirements-speech.txt $(SPEECH)/requirements.txt; }
 
 clean:
 	rm -rf build

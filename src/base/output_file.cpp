@@ -37,7 +37,7 @@ void OutputFile::write(std::uint64_t offset, std::string_view bytes) const {
 // Some network file systems have no locks. Two writers then put the same bytes in the same places.
 void OutputFile::lock() const {
   if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
-  log::info("waiting for another download, which holds {}", path_.string());
+  log::info("waiting for another writer, which holds {}", path_.string());
   while (::flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
   }
 }

@@ -1,10 +1,14 @@
 #include "checkpoint/checkpoint.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "checkpoint/codec_folder.h"
 #include "checkpoint/config.h"
+#include "checkpoint/cosyvoice.h"
 #include "checkpoint/gguf/header.h"
 #include "checkpoint/gguf/translate.h"
 #include "checkpoint/onnx/piper.h"
@@ -19,8 +23,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kQuantization = "quantization_config";
-// Its tensors join the model's, with this before their names.
-constexpr std::string_view kCodecFolder = "speech_tokenizer";
 
 WeightFormat declared_format(const Config& whole) {
   const Config config = whole.has("dtype") || whole.has("torch_dtype") ? whole : whole.text_model();
@@ -57,7 +59,7 @@ class Files : public Opened {
     tensors_ = std::make_unique<StoredTensors>(path, std::vector<StoredTensor>());
   }
 
-  std::optional<std::string> read_text(std::string_view name) const final {
+  std::optional<std::string> read_text(std::string_view name) const override {
     std::error_code ignored;
     // A link that leads nowhere is a broken file, not an absent one.
     if (!fs::exists(fs::symlink_status(file(name), ignored))) return std::nullopt;
@@ -79,6 +81,12 @@ class Folder final : public Files {
     config_ = parse_json_object(*text, file("config.json"));
     generation_config_ = parse_json_object(read_text("generation_config.json").value_or("{}"),
                                            file("generation_config.json"));
+    const std::optional<CodecFolder> codec = find_codec(*this, format);
+    if (codec) {
+      auto joined = std::make_shared<Json>(*config_);
+      (*joined)[codec->name + "_config"] = *codec->config;
+      config_ = std::move(joined);
+    }
     const Config owner = settings().has(kQuantization) ? settings() : settings().text_model();
     if (format == LoadFormat::dummy) {
       quantized::Scheme scheme;
@@ -88,15 +96,40 @@ class Folder final : public Files {
       return;
     }
     std::vector<StoredTensor> stored = with_usual_names(settings(), list_safetensors(path));
-    if (settings().text("model_type", "") == "qwen3_tts") {
-      for (StoredTensor& tensor : list_safetensors(file(kCodecFolder))) {
-        tensor.name = std::string(kCodecFolder) + "." + tensor.name;
-        stored.push_back(std::move(tensor));
-      }
-    }
+    if (codec) std::ranges::move(codec->list_tensors(), std::back_inserter(stored));
     tensors_ = owner.has(kQuantization)
                    ? quantized::open_tensors(owner.section(kQuantization), path, std::move(stored))
                    : std::make_unique<StoredTensors>(path, std::move(stored));
+  }
+};
+
+class CosyVoiceFolder final : public Files {
+ public:
+  CosyVoiceFolder(const std::string& path, LoadFormat format) : Files(path) {
+    const std::string origin = text_file("config.json");
+    auto config = std::make_shared<Json>(*parse_json_object(read_file(origin), origin));
+    config->erase("architectures");
+    (*config)["model_type"] = "cosyvoice3";
+    config_ = std::move(config);
+    generation_config_ = parse_json_object(
+        Files::read_text("generation_config.json").value_or("{}"), file("generation_config.json"));
+    tensors_ = format == LoadFormat::dummy
+                   ? make_random_tensors(WeightFormat::f32)
+                   : std::make_unique<StoredTensors>(path, cosyvoice::list_tensors(path));
+  }
+
+  std::optional<std::string> read_text(std::string_view name) const override {
+    std::optional<std::string> text = Files::read_text(std::string(cosyvoice::kTextFolder) += name);
+    if (!text || name != "tokenizer_config.json") return text;
+    Json config = *parse_json_object(*text, text_file(name));
+    cosyvoice::add_tokens(config, text_file(name));
+    return config.dump();
+  }
+  Config settings() const override { return {*config_, text_file("config.json")}; }
+
+ private:
+  std::string text_file(std::string_view name) const {
+    return file(cosyvoice::kTextFolder) += name;
   }
 };
 
@@ -167,6 +200,8 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::string& path, LoadFormat 
   std::error_code ignored;
   if (fs::exists(fs::path(path) / kPipelineIndex, ignored))
     return std::make_unique<PipelineFolder>(path, format);
+  if (fs::exists(fs::path(path) / cosyvoice::kMarker, ignored))
+    return std::make_unique<CosyVoiceFolder>(path, format);
   if (fs::is_directory(path, ignored)) return std::make_unique<Folder>(path, format);
   if (path.ends_with(".onnx")) return std::make_unique<PiperFile>(path, format);
   return std::make_unique<GgufFile>(path, format);

@@ -14,8 +14,8 @@ class TensorStore;
 
 enum class LoadFormat { stored, dummy };
 
-// A published model on disk: a folder of safetensors, a diffusers pipeline, one GGUF file or a
-// Piper voice. Safe to read from several threads.
+// A published model on disk: a folder of safetensors, a diffusers pipeline, CosyVoice3's folder,
+// one GGUF file or a Piper voice. Safe to read from several threads.
 class Checkpoint {
  public:
   virtual ~Checkpoint() = default;

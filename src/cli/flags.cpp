@@ -103,7 +103,8 @@ void declare_speak(const Flags& flags, LoadOptions& load, SpeakOptions& options)
                 options.format = media::audio_format_named(text);
                 require(options.format.has_value(), "must be {}", media::kAudioFormats);
               });
-  flags.value("--voice", "NAME", "One of the model's", text_into(utterance.voice));
+  flags.value("--voice", "NAME", "One of the model's, or an uploaded one",
+              text_into(utterance.voice));
   flags.value("--speed", "X", "Default 1",
               number_into(utterance.speed, speech::kSlowest, speech::kFastest));
   flags.value("--seed", "N", "Default 0", integer_into(utterance.seed, 0, kAnyLong));
@@ -115,6 +116,7 @@ void declare_speak(const Flags& flags, LoadOptions& load, SpeakOptions& options)
   flags.value("--ref-text", "TEXT", "What is said in that clip", text_into(utterance.clip_text));
   flags.value("--max-new-tokens", "N", "The most frames of sound",
               integer_into(utterance.most_frames, 1));
+  declare_voices(flags, load);
   declare_model(flags.under(kLoading), load);
   flags.allow_recipes();
 }

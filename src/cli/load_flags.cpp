@@ -114,6 +114,11 @@ void declare_ranks(const Flags& flags, RankLayout& layout) {
 
 }  // namespace
 
+void declare_voices(const Flags& flags, LoadOptions& options) {
+  flags.value("--voices-dir", "DIR", "Of uploaded voices (default ~/.local/share/keel/voices)",
+              [&](Text path) { options.voices_folder = path; });
+}
+
 void declare_painting(const Flags& flags, LoadOptions& options) {
   flags.value("--sequence-parallel-size", "N", "Divide a picture's tokens among so many processes",
               integer_into(options.ranks.sequence_shares, 1, kMostRanks));
@@ -126,6 +131,7 @@ void declare_load(const Flags& flags, LoadOptions& options) {
   declare_model(flags.under(kLoading), options);
   declare_engine(flags.under(kLoading), options);
   declare_ranks(flags.under(kLoading), options.ranks);
+  declare_voices(flags.under(kLoading), options);
   declare_painting(flags.under(kLoading), options);
 }
 

@@ -34,6 +34,7 @@ struct LoadOptions {
   EngineOptions engine{.supervision = {.stall_budget = 0.25}};
   bool language_model_only = false;
   bool offloads = false;
+  std::optional<std::string> voices_folder;
   media::PixelBounds picture_pixels;
   PicturePolicy picture_policy;
   std::size_t picture_cache_bytes = 512 * kMiB;
@@ -47,6 +48,7 @@ struct LoadOptions {
 
 // The options must outlive the command line.
 void declare_model(const Flags& flags, LoadOptions& options);
+void declare_voices(const Flags& flags, LoadOptions& options);
 void declare_engine(const Flags& flags, LoadOptions& options);
 void declare_pictures(const Flags& flags, LoadOptions& options);
 void declare_painting(const Flags& flags, LoadOptions& options);

@@ -272,7 +272,8 @@ void LocalModel::load_voice(const Checkpoint& checkpoint, const LoadOptions& opt
                              {options.engine.max_sequences, cache_bytes, options.engine.graphs});
   device.plan().allocate_scratch();
   served_.speaker = std::make_unique<speech::Speaker>(
-      *voice_.model, checkpoint, engine_options(options).supervision, device.plan());
+      *voice_.model, checkpoint, engine_options(options).supervision, device.plan(),
+      speech::VoiceShelf(options.voices_folder.value_or(speech::VoiceShelf::usual_folder())));
   served_.utterances =
       std::make_unique<TaskQueue>(std::max(kUtterances, options.engine.max_sequences.value_or(0)));
   device.log();

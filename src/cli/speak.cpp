@@ -42,6 +42,7 @@ void speak(LoadOptions load, const SpeakOptions& options) {
           "give --output FILE, or pipe the sound to a player");
   const media::AudioFormat format = format_for_output(options);
   speech::Utterance utterance = options.utterance;
+  utterance.is_streamed = is_piped;
   utterance.input = arguments.empty() ? std::string(std::istreambuf_iterator<char>(std::cin), {})
                                       : arguments.back();
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "layers/linear.h"
+#include "ops/activate.h"
 
 namespace keel::layers {
 
@@ -11,6 +12,7 @@ class Mlp {
     Linear::Spec up;
     Linear::Spec down;
     bool leaves_parts = false;  // for the caller to add among the ranks
+    bool has_silu = false;      // after `up`, whose output must then be fp32
   };
 
   Mlp(Loader& load, const Spec& spec) : Mlp(load, divide(load.share(), spec)) {}
@@ -19,6 +21,8 @@ class Mlp {
 
   void operator()(const Step& step, Matrix input, Matrix output) const {
     up_(step, input, inner_);
+    const Matrix inner = inner_.top(step.batch.rows);
+    if (activate_) (*activate_)({ops::Activate::Function::silu, inner, inner});
     down_(step, inner_.slice_columns(0, down_.inputs()), output);
   }
 
@@ -38,11 +42,15 @@ class Mlp {
   Mlp(Loader& load, const Divided& spec)
       : up_(load, spec.up),
         down_(load, spec.down),
-        inner_(load.rows("mlp", up_.outputs(), load.activation_dtype())) {}
+        inner_(
+            load.rows("mlp", up_.outputs(), spec.has_silu ? DType::f32 : load.activation_dtype())) {
+    if (spec.has_silu) activate_ = load.select<ops::Activate>({});
+  }
 
   Linear up_;
   Linear down_;
   Matrix inner_;
+  std::optional<ops::Planned<ops::Activate>> activate_;
 };
 
 }  // namespace keel::layers

@@ -18,8 +18,11 @@ Linear::Spec as_linear(const Loader& load, const PlaneConvolution::Spec& spec) {
   const int frames = spec.has_frames ? spec.side : 1;
   const bool pads = spec.side > 1 && load.activation_dtype() != DType::f32;
   std::vector<std::int32_t> picks(round_up(taps * spec.inputs, pads ? kPlaneColumnRun : 1), -1);
-  for (int i = 0; i < taps * spec.inputs; ++i)
-    picks[i] = (i % spec.inputs * frames + frames - 1) * taps + i / spec.inputs;
+  for (int i = 0; i < taps * spec.inputs; ++i) {
+    const int tap = i / spec.inputs;
+    picks[i] = (i % spec.inputs * frames + frames - 1) * taps +
+               (spec.is_turned ? tap % spec.side * spec.side + tap / spec.side : tap);
+  }
   return {
       .inputs = spec.inputs * frames * taps,
       .parts = {{spec.name, spec.outputs}},

@@ -38,7 +38,8 @@ class PlaneConvolution {
     // frame.
     bool has_frames = true;
     Scaling scaling = Scaling::none;
-    bool adds = false;  // to what the output holds
+    bool adds = false;       // to what the output holds
+    bool is_turned = false;  // its filter's last two axes are the picture's columns and then lines
   };
 
   PlaneConvolution(Loader& load, const Spec& spec);

@@ -209,6 +209,28 @@ std::vector<int> read_rope_runs(const Config& config, int pairs) {
   return axes;
 }
 
+RopeSpec plain_rope(double theta, int head_size) {
+  RopeSpec rope{.context = Config::kLargest};
+  for (int i = 0; i < head_size; i += 2)
+    rope.frequencies.push_back(static_cast<float>(std::pow(theta, -1.0 * i / head_size)));
+  return rope;
+}
+
+std::vector<Range> pairs_apart(int heads, int head_size) {
+  std::vector<Range> rows;
+  for (int head = 0; head < heads; ++head) {
+    for (int i = 0; i < head_size; ++i)
+      rows.push_back({head * head_size + 2 * i % head_size + 2 * i / head_size, 1});
+  }
+  return rows;
+}
+
+std::vector<Range> fused_pairs_apart(int heads, int head_size) {
+  std::vector<Range> rows = pairs_apart(2 * heads, head_size);
+  rows.push_back({2 * heads * head_size, heads * head_size});
+  return rows;
+}
+
 Rope::Rope(Loader& load, const RopeSpec& spec, const std::string& name)
     : frequencies_(load.constants(frequencies_by_axis(spec))),
       op_(load.select<ops::RopeAngles>({static_cast<int>(spec.frequencies.size()), spec.magnitude,

@@ -33,6 +33,14 @@ std::vector<int> read_rope_axes(const Config& config, int pairs,
 // The older M-RoPE, where each axis has one run of pairs.
 std::vector<int> read_rope_runs(const Config& config, int pairs);
 
+// Of whole heads, with no scaling and no limit.
+RopeSpec plain_rope(double theta, int head_size);
+
+// The op turns values that are half a head apart. For a model that turns neighbours, these give the
+// rows of a projection in that order; the second for one of queries, keys and values.
+std::vector<Range> pairs_apart(int heads, int head_size);
+std::vector<Range> fused_pairs_apart(int heads, int head_size);
+
 // Computes a step's rotations once for all layers.
 class Rope {
  public:

@@ -20,13 +20,28 @@ int padding_of(const Filter& spec) { return spec.is_causal ? 0 : (spec.taps - sp
 
 int phases_of(const Filter& spec) { return spec.kind == transposed ? spec.stride : 1; }
 
+DType input_type_of(const Loader& load, const Filter& spec) {
+  return spec.is_fp32 ? DType::f32 : load.activation_dtype();
+}
+
+DType served_type_of(const Loader& load, const Filter& spec) {
+  return spec.is_fp32 ? DType::f32 : load.precision().served;
+}
+
+// A strided one reads whole strides, of whose first so many rows meet no tap.
+int skipped_rows_of(const Filter& spec) {
+  const int before = spec.before.value_or(spec.taps - spec.stride);
+  return spec.kind == strided ? round_up(before, spec.stride) - before : 0;
+}
+
 ops::Unfold::Spec unfolding_of(const Filter& spec) {
   if (spec.kind == strided) {
-    const int taps = spec.taps / spec.stride;
-    return {checked_mul(spec.inputs, spec.stride, spec.name), taps, 1, taps - 1, spec.slope};
+    return {checked_mul(spec.inputs, spec.stride, spec.name),
+            ceil_div(skipped_rows_of(spec) + spec.taps, spec.stride), 1,
+            ceil_div(spec.before.value_or(spec.taps - spec.stride), spec.stride), spec.slope};
   }
   if (spec.kind != transposed) {
-    const int before = spec.is_causal ? spec.taps - 1 : (spec.taps - 1) / 2;
+    const int before = spec.before.value_or((spec.taps - 1) / (spec.is_causal ? 1 : 2));
     return {spec.inputs, spec.taps, spec.dilation, before, spec.slope, spec.mirrors, spec.start};
   }
   const int before = (spec.taps - 1 - padding_of(spec)) / spec.stride;
@@ -39,26 +54,6 @@ std::vector<float> read_shaped(Loader& load, const std::string& name,
   int columns = 1;
   for (const int size : std::span(shape).subspan(1)) columns = checked_mul(columns, size, name);
   return load.read({.name = name, .rows = shape[0], .columns = columns, .shape = shape});
-}
-
-std::vector<float> read_filter(Loader& load, const Filter& spec) {
-  std::vector<int> shape{spec.outputs, spec.kind == depthwise ? 1 : spec.inputs, spec.taps};
-  if (spec.kind == transposed) std::swap(shape[0], shape[1]);
-  if (spec.kind == linear) shape.pop_back();
-  const bool is_old = load.tensors().contains(spec.name + ".weight_v");
-  const std::string pair = spec.name + (is_old ? ".weight_" : ".parametrizations.weight.original");
-  const std::string directions = pair + (is_old ? "v" : "1");
-  if (!load.tensors().contains(directions)) return read_shaped(load, spec.name + ".weight", shape);
-  std::vector values = read_shaped(load, directions, shape);
-  const std::vector lengths = read_shaped(load, pair + (is_old ? "g" : "0"), {shape[0], 1, 1});
-  const std::size_t each = values.size() / lengths.size();
-  for (std::size_t i = 0; i < lengths.size(); ++i) {
-    const std::span row = std::span(values).subspan(i * each, each);
-    double squares = 0;
-    for (const double value : row) squares += value * value;
-    for (float& value : row) value *= static_cast<float>(lengths[i] / std::sqrt(squares));
-  }
-  return values;
 }
 
 int stored_output(const Filter& spec, int row) {
@@ -89,10 +84,11 @@ void copy_tap(const Filter& spec, const std::vector<float>& stored, std::size_t 
 
 // A row for each output of each phase of the stride, and a column for each input of each tap.
 const Weight& load_filter(Loader& load, const Filter& spec) {
-  const std::vector stored = read_filter(load, spec);
+  const std::vector stored = SignalConvolution::read_filter(load, spec);
   const ops::Unfold::Spec unfolding = unfolding_of(spec);
   const int used = checked_mul(unfolding.taps, unfolding.channels, spec.name);
-  const int columns = round_up(used, load.activation_dtype() == DType::f32 ? 1 : kUnfoldedMultiple);
+  const int columns =
+      round_up(used, input_type_of(load, spec) == DType::f32 ? 1 : kUnfoldedMultiple);
   const int rows = checked_mul(phases_of(spec), spec.kept.count, spec.name);
   std::vector<float> values(checked_mul(rows, columns, spec.name));
   // An output's phases go together, since they lie together in a transposed filter.
@@ -102,18 +98,20 @@ const Weight& load_filter(Loader& load, const Filter& spec) {
       for (int place = 0; place < used / spec.inputs; ++place) {
         const int tap = spec.kind == transposed
                             ? phase + padding_of(spec) + (unfolding.before - place) * spec.stride
-                            : place;
+                            : place - skipped_rows_of(spec);
         if (tap >= 0 && tap < spec.taps)
           copy_tap(spec, stored, stored_output(spec, kept), tap, row + place * spec.inputs);
       }
     }
   }
-  return load.computed_matrix(std::move(values), columns, spec.name);
+  return load.computed_matrix(std::move(values), columns, spec.name, served_type_of(load, spec));
 }
 
 Vector load_filter_bias(Loader& load, const Filter& spec) {
   if (!spec.bias) return {};
-  const std::vector stored = load.read({spec.name + ".bias", spec.outputs, 1, TensorRole::bias});
+  const std::vector stored =
+      spec.biases.empty() ? load.read({spec.name + ".bias", spec.outputs, 1, TensorRole::bias})
+                          : spec.biases;
   std::vector<float> values(phases_of(spec) * spec.kept.count);
   for (int row = 0; row < std::ssize(values); ++row) {
     const int output = stored_output(spec, row);
@@ -122,8 +120,8 @@ Vector load_filter_bias(Loader& load, const Filter& spec) {
   return load.constants(std::move(values));
 }
 
-Matrix slab_for(Loader& load, int columns) {
-  Matrix slab = load.rows("unfolded", kSlabColumns, load.activation_dtype());
+Matrix slab_for(Loader& load, int columns, DType dtype) {
+  Matrix slab = load.rows("unfolded", kSlabColumns, dtype);
   slab.rows = static_cast<int>(std::min<long>(slab.rows, long{slab.rows} * kSlabColumns / columns));
   require(slab.rows > 0, "--max-num-batched-tokens is too low for a convolution of {} inputs",
           columns);
@@ -139,16 +137,37 @@ SignalConvolution::SignalConvolution(Loader& load, const Spec& spec)
       bias_(load_filter_bias(load, spec)),
       multiply_(load.select<ops::Linear>(
           {.weight = weight_->shape,
-           .served = load.precision().served,
+           .served = served_type_of(load, spec),
            .has_bias = spec.bias,
            .epilogue = spec.adds ? ops::Epilogue::add : ops::Epilogue::none})),
-      slab_(slab_for(load, weight_->shape.columns)),
+      slab_(slab_for(load, weight_->shape.columns, input_type_of(load, spec))),
       stride_(spec.stride),
       is_strided_(spec.kind == strided) {
   if (spec.slot_values == nullptr || reach() == 0) return;
   keep_ = load.select<ops::KeepSignal>({});
   first_kept_ = *spec.slot_values;
   *spec.slot_values += round_up(checked_mul(reach(), unfold_.spec().channels, spec.name), 4);
+}
+
+std::vector<float> SignalConvolution::read_filter(Loader& load, const Spec& spec) {
+  if (!spec.filter.empty()) return spec.filter;
+  std::vector<int> shape{spec.outputs, spec.kind == depthwise ? 1 : spec.inputs, spec.taps};
+  if (spec.kind == transposed) std::swap(shape[0], shape[1]);
+  if (spec.kind == linear) shape.pop_back();
+  const bool is_old = load.tensors().contains(spec.name + ".weight_v");
+  const std::string pair = spec.name + (is_old ? ".weight_" : ".parametrizations.weight.original");
+  const std::string directions = pair + (is_old ? "v" : "1");
+  if (!load.tensors().contains(directions)) return read_shaped(load, spec.name + ".weight", shape);
+  std::vector values = read_shaped(load, directions, shape);
+  const std::vector lengths = read_shaped(load, pair + (is_old ? "g" : "0"), {shape[0], 1, 1});
+  const std::size_t each = values.size() / lengths.size();
+  for (std::size_t i = 0; i < lengths.size(); ++i) {
+    const std::span row = std::span(values).subspan(i * each, each);
+    double squares = 0;
+    for (const double value : row) squares += value * value;
+    for (float& value : row) value *= static_cast<float>(lengths[i] / std::sqrt(squares));
+  }
+  return values;
 }
 
 void SignalConvolution::operator()(const Signals& signals, Matrix input, Matrix output) const {

@@ -18,7 +18,7 @@ class SignalConvolution {
     linear,      // one tap, stored as a matrix
     depthwise,   // each output reads only the input of its number
     transposed,  // it gives `stride` rows for each
-    strided,     // it gives a row for each `stride`. It is causal, and its taps are whole strides
+    strided,     // it gives a row for each `stride`. Its last tap meets the stride's last row
   };
 
   struct Spec {
@@ -43,9 +43,17 @@ class SignalConvolution {
     // For a causal one that takes signals in pieces: the values in a slot, to which it adds its
     // own.
     std::size_t* slot_values = nullptr;
+    // The taps before a row, or before a stride's first, where the kind does not tell.
+    std::optional<int> before;
+    std::vector<float> filter;  // these two stand in for the checkpoint's, if they are not empty
+    std::vector<float> biases;
+    bool is_fp32 = false;  // whatever type is served
   };
 
   SignalConvolution(Loader& load, const Spec& spec);
+
+  // In the order in which PyTorch keeps it, for a caller that makes another `filter` of it.
+  static std::vector<float> read_filter(Loader& load, const Spec& spec);
 
   // How far it reads either way, in rows of its input.
   int reach() const {

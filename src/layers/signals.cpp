@@ -8,22 +8,27 @@ SignalPort::SignalPort(Loader& load, const std::string& name, int max_rows)
       voices_(load.array<std::int32_t>(name + " voices", max_rows)) {}
 
 Signals SignalPort::lay_out(std::span<const Stage::Work> pass) const {
-  std::vector<ops::RowSpan> spans;
+  std::vector<int> lengths;
   std::vector<std::int32_t> voices;
   for (const Stage::Work& work : pass) {
+    lengths.push_back(work.input.rows);
+    voices.resize(voices.size() + work.input.rows, work.conditioning->voice);
+  }
+  upload(voices_, voices);
+  return lay_out(lengths);
+}
+
+Signals SignalPort::lay_out(std::span<const int> lengths) const {
+  std::vector<ops::RowSpan> spans;
+  for (const int length : lengths) {
     const auto first = static_cast<int>(spans.size());
-    spans.resize(first + work.input.rows, {first, first + work.input.rows});
-    voices.resize(spans.size(), work.conditioning->voice);
+    spans.resize(first + length, {first, first + length});
   }
   upload(spans_, spans);
-  upload(voices_, voices);
   return {spans_, static_cast<int>(spans.size())};
 }
 
-Signals SignalPort::lay_out(int rows) const {
-  upload(spans_, std::vector<ops::RowSpan>(rows, {0, rows}));
-  return {spans_, rows};
-}
+Signals SignalPort::lay_out(int rows) const { return lay_out(std::span(&rows, 1)); }
 
 std::vector<float> SignalPort::download(Matrix from) const {
   std::vector<float> values(std::size_t{1} * from.rows * from.columns);

@@ -41,6 +41,7 @@ class SignalPort {
   SignalPort(Loader& load, const std::string& name, int max_rows);
 
   Signals lay_out(std::span<const Stage::Work> pass) const;
+  Signals lay_out(std::span<const int> lengths) const;
   // Of one signal.
   Signals lay_out(int rows) const;
   // Of the last pass, for each row.

@@ -2,28 +2,20 @@
 
 #include <cmath>
 
+#include "layers/rope.h"
+
 namespace keel::layers {
 namespace {
 
 constexpr float kStreamEpsilon = 1e-6F;
-
-// These models turn neighbours, and the op turns values that are half a head apart.
-std::vector<Range> pairs_apart(int heads, int head_size) {
-  std::vector<Range> rows;
-  for (int head = 0; head < heads; ++head) {
-    for (int i = 0; i < head_size; ++i)
-      rows.push_back({head * head_size + 2 * i % head_size + 2 * i / head_size, 1});
-  }
-  return rows;
-}
 
 Linear::Spec heads_projection(const TwoStreamBlock::Spec& spec,
                               const std::vector<std::string>& names) {
   const int hidden = spec.hidden();
   Linear::Spec projection{.inputs = hidden, .bias = true};
   if (names.size() == 1) {
-    projection.parts = {{names[0], 3 * hidden, false, pairs_apart(2 * spec.heads, spec.head_size)}};
-    projection.parts[0].kept.push_back({2 * hidden, hidden});
+    projection.parts = {
+        {names[0], 3 * hidden, false, fused_pairs_apart(spec.heads, spec.head_size)}};
   } else {
     const std::vector<Range> turned = pairs_apart(spec.heads, spec.head_size);
     projection.parts = {

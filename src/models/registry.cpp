@@ -7,11 +7,13 @@
 #include "checkpoint/adapter.h"
 #include "checkpoint/checkpoint.h"
 #include "models/bert/bert.h"
+#include "models/cosyvoice/cosyvoice.h"
 #include "models/deepseek_v4/deepseek_v4.h"
 #include "models/flash_next/flash_next.h"
 #include "models/gpt2.h"
 #include "models/llama.h"
 #include "models/loading.h"
+#include "models/moss/moss.h"
 #include "models/qwen.h"
 #include "models/qwen_hybrid.h"
 #include "models/qwen_image/habits.h"
@@ -59,6 +61,12 @@ constexpr Family kFamilies[] = {
     {"VitsModel", "vits", nullptr, nullptr, ModelKind::speaker, models::build_vits},
     {"Qwen3TTSForConditionalGeneration", "qwen3_tts", nullptr, nullptr, ModelKind::speaker,
      models::build_qwen3_tts},
+    {"CosyVoice3Model", "cosyvoice3", nullptr, nullptr, ModelKind::speaker,
+     models::build_cosyvoice3},
+    {"MossTTSDelayModel", "moss_tts_delay", nullptr, nullptr, ModelKind::speaker,
+     models::build_moss_tts},
+    {"MossTTSLocalModel", "moss_tts_local", nullptr, nullptr, ModelKind::speaker,
+     models::build_moss_tts},
     {"Qwen3OmniMoeForConditionalGeneration", "qwen3_omni_moe", models::build_qwen3_omni, nullptr,
      ModelKind::decoder, models::build_qwen3_omni_voice},
     {"BertModel", "bert", nullptr, models::build_bert, ModelKind::embedder},

@@ -4,7 +4,7 @@ namespace keel::ops {
 
 void Activate::twin_row(const Spec&, const Args& args, int row) {
   const auto apply_to_row = [&](Function function, bool adds) __attribute__((always_inline)) {
-    const Args own{function, args.input, args.output, args.scale, adds, args.by_column};
+    const Args own{function, args.input, args.output, args.scale, adds, args.by_column, args.run};
     const float* input = own.input.row<float>(row);
     auto* output = own.output.row<float>(row);
     for (int column = 0; column < own.output.columns; ++column) {

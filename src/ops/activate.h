@@ -23,7 +23,12 @@ struct Activate : ByRows<Activate> {
     silu,
     elu,
     snake,    // x + b * sin(pi * a * x)^2, where `by_column` has every a and then every b
-    excited,  // x * sigmoid(by_column)
+    excited,  // x * sigmoid(by_column), which has a row for each `run` of the input's
+    mish,
+    scaled_relu,  // relu(a * x + b), with `by_column` as for snake
+    // Real parts and then imaginary ones, of exp(first half) at the angle sin(second half). The
+    // output is another matrix.
+    polar,
   };
 
   struct Spec {};
@@ -35,6 +40,7 @@ struct Activate : ByRows<Activate> {
     float scale = 1;
     bool adds = false;  // to what the output holds
     const float* by_column = nullptr;
+    int run = INT32_MAX;
 
     int rows() const { return output.rows; }
   };
@@ -46,6 +52,14 @@ struct Activate : ByRows<Activate> {
     const float s = near * near;
     const float tail = -0.59926453F + s * (0.08214589F - s * 0.00737043F);
     return near * (std::numbers::pi_v<float> + s * (-5.16771278F + s * (2.55016404F + s * tail)));
+  }
+
+  KEEL_HOST_DEVICE static float polar_of(const float* row, int half, int column) {
+    constexpr float kLargestMagnitude = 100;
+    const float magnitude = expf(row[column % half]);
+    const float angle = sinf(row[half + column % half]);
+    return (magnitude > kLargestMagnitude ? kLargestMagnitude : magnitude) *
+           (column < half ? cosf(angle) : sinf(angle));
   }
 
   // Of `x`, which is the input at that place.
@@ -63,7 +77,15 @@ struct Activate : ByRows<Activate> {
         const float sine = folded_sine(x * args.by_column[column]);
         return x + args.by_column[second] * (sine * sine);
       }
-      case Function::excited: return x / (1 + expf(-args.by_column[column]));
+      case Function::excited:
+        return x / (1 + expf(-args.by_column[row / args.run * args.output.columns + column]));
+      case Function::mish: return x * tanhf(log1pf(expf(x)));
+      case Function::scaled_relu: {
+        const float scaled = x * args.by_column[column] + args.by_column[second];
+        return scaled < 0 ? 0 : scaled;
+      }
+      case Function::polar:
+        return polar_of(args.input.row<float>(row), args.output.columns / 2, column);
     }
     return x;
   }

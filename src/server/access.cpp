@@ -89,7 +89,7 @@ std::string Access::cors_fields(const http::Request& request) const {
     return fields + "Access-Control-Expose-Headers: X-Request-Id, Retry-After\r\n";
   }
   return fields + fmt::format(
-                      "Access-Control-Allow-Methods: GET, POST\r\n"
+                      "Access-Control-Allow-Methods: GET, POST, DELETE\r\n"
                       "Access-Control-Allow-Headers: {}\r\nAccess-Control-Max-Age: 600\r\n",
                       request.asked_headers);
 }

@@ -129,17 +129,18 @@ void Api::route(http::Request request, const std::shared_ptr<http::Responder>& r
     expect_method(request, "GET");
     return responder->send_as(file->type, file->bytes);
   }
-  if (const routes::Query* query = routes::find_query(path)) {
+  const Action* action = routes::find_action(path);
+  const routes::Query* query = routes::find_query(path);
+  if (query && !(action && request.method == action->method())) {
     if (query->needs_key) access.check_key(request);
     expect_method(request, "GET");
     const std::string body = query->answer(models_, path.substr(query->path.size()));
     return query->is_json ? responder->send(200, body) : responder->send_text(body);
   }
   access.check_key(request);
-  const Action* action = routes::find_action(path);
   if (path == realtime::kPath) throw ApiError(400, fmt::format("{} needs a WebSocket", path));
   if (!action) throw ApiError(404, fmt::format("there is no route {}", path));
-  expect_method(request, "POST");
+  expect_method(request, action->method());
   ModelSlot& model = routes::default_model(models_, *action);
   expect_room(request);
   pass(std::make_shared<Job>(Job{*action, &model, std::move(request), responder}), intake_,
@@ -155,6 +156,7 @@ void Api::pass(const std::shared_ptr<Job>& job, TaskQueue& queue,
 
 void Api::parse(const std::shared_ptr<Job>& job) {
   http::Request& request = job->request;
+  if (job->action.body == Body::none) request.body = "{}";
   job->json = job->action.body == Body::form ? request.form.to_json()
                                              : parse_json(std::exchange(request.body, {}));
   if (const Field name = Fields(*job->json)["model"]) job->slot = &find_model(models_, name.text());
@@ -175,6 +177,7 @@ void Api::prepare(const std::shared_ptr<Job>& job) {
   Call& call = job->call.emplace(Call{*job->lease, Fields(body), job->responder});
   if (job->translation) call.translation = &*job->translation;
   call.form = std::move(job->request.form);
+  call.name = job->request.path.substr(job->action.path.size());
   call.arrival = {job->arrived, job->lease};
   call.fields["model"];
   if (job->action.body == Body::messages) call.pictures = Pictures(call.fields, call.model);

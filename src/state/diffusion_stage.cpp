@@ -52,7 +52,8 @@ void DiffusionStage::advance(Work& work, std::span<const float> velocity) const 
     for (std::size_t i = 0; i < values.size(); ++i) values[i] += interval * velocity[i];
     return values;
   };
-  Packet packet{.number = work.input.number, .steps = walk.step + 1};
+  Packet packet{
+      .number = work.input.number, .rows_before = work.input.rows_before, .steps = walk.step + 1};
   work.goes_on = packet.steps < steps;
   packet.is_last = !work.goes_on && work.input.is_last;
   const int shown = path.previews.value_or(0) + 1;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,7 +23,7 @@ class SpeechModel {
   // What a packet's codes are.
   enum class Input {
     symbols,  // of a sentence
-    tokens,   // of a passage, after `rows_before` that open the assistant's turn
+    tokens,   // of a passage, as Info::word gives them
     // Of the user's turns of a chat, which are `rows_before`, and then of the assistant's turn, in
     // several packets. A row of a picture or a sound is kMediaRow, and has values.
     reply,
@@ -31,6 +32,20 @@ class SpeechModel {
   static constexpr Token kMediaRow = -1;
   static constexpr double kShortestClip = 0.5;  // these two are in seconds
   static constexpr double kLongestClip = 30;
+
+  // What a request asks of one passage. An empty text asks for nothing.
+  struct Wording {
+    std::string passage;
+    std::string instructions;
+    std::string language;
+    std::string clip_text;
+    bool has_clip = false;
+    std::function<std::vector<Token>(const std::string&)> encode;
+
+    void append(std::vector<Token>& tokens, const std::string& text) const {
+      for (const Token token : encode(text)) tokens.push_back(token);
+    }
+  };
 
   struct Info {
     int sample_rate = 0;
@@ -41,6 +56,13 @@ class SpeechModel {
     std::vector<std::string> languages;
     bool takes_instructions = false;
     bool takes_clips = false;  // at the sample rate
+    bool takes_clip_text = false;
+    bool needs_clip = false;
+    bool takes_any_language = false;
+    std::size_t passage_bytes =
+        600;  // about 40 s; more would hold more cache, and go astray sooner
+    // Sets the codes, with a kMediaRow where the clip's belong, and the most frames.
+    std::function<Packet(const Wording&)> word;
   };
 
   virtual ~SpeechModel() = default;

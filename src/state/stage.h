@@ -20,9 +20,8 @@ struct Conditioning {
   float speed = 1;
   std::optional<int> language;
   std::optional<int> most_frames;  // that a token loop makes of all the request's packets
-  std::vector<Token> instructions;
-  std::vector<float> clip;  // samples of a voice to imitate
-  std::vector<Token> clip_text;
+  std::vector<float> clip;         // samples of a voice to imitate
+  bool is_streamed = true;         // if not, a stage may wait for all of a part
   std::shared_ptr<const PictureBrief> brief;
 };
 
@@ -35,9 +34,11 @@ struct Packet {
   std::vector<std::int32_t> axes;
   int rows_before = 0;  // these two count rows that are only context
   int rows_after = 0;
-  int most_frames = 0;  // that a token loop may make of the part
-  int steps = 0;        // that a diffusion has taken
-  bool is_last = true;  // of its part
+  int most_frames = 0;  // these two bound what a token loop makes of the part
+  int least_frames = 0;
+  int steps = 0;                 // that a diffusion has taken
+  bool is_last = true;           // of its part
+  std::vector<Packet> enclosed;  // for the stage after a token loop, ahead of what that draws
 };
 
 // One part of a model that runs in stages. A pass takes a packet from each of several requests, and

@@ -12,7 +12,9 @@ ROOT = Path(__file__).resolve().parents[2]
 def pytest_addoption(parser):
     parser.addoption("--keel", default=ROOT / "build/release/keel", help="the program to test")
     parser.addoption("--device", default="cpu", help="the device that it runs on")
-    parser.addoption("--qwen-tts", help="a folder that qwen_tts_reference.py has filled")
+    parser.addoption(
+        "--speech-references", help="a folder with what each NAME_reference.py wrote, as NAME"
+    )
     parser.addoption("--real-gguf", help="a GGUF file of real weights")
 
 

@@ -3,28 +3,16 @@
 from unittest import mock
 
 import diffusers
-import numpy as np
 import torch
 from diffusers.models.autoencoders.vae import DiagonalGaussianDistribution
+from noise import diffusion_noise
 
 CHANNELS = 16
 
 
-def mix(state, counter):
-    """SplitMix64."""
-    with np.errstate(over="ignore"):
-        z = np.uint64(state) + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-        z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-        z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return z ^ z >> np.uint64(31)
-
-
 def noise(seed, width, height, number=0):
     """Channels by lines by latents."""
-    keys = mix(mix(mix(seed, 0), number), np.arange(width * height // 64))
-    bits = mix(keys[:, None], np.arange(2 * CHANNELS)) >> np.uint64(32)
-    uniform = (bits.astype(np.float32) + np.float32(0.5)).astype(np.float64) / 2**32
-    normal = np.sqrt(-2 * np.log(uniform[:, ::2])) * np.cos(2 * np.pi * uniform[:, 1::2])
+    normal = diffusion_noise(seed, width * height // 64, CHANNELS, number)
     return torch.tensor(normal.T.reshape(CHANNELS, height // 8, width // 8)).float()
 
 

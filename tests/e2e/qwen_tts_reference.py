@@ -1,6 +1,6 @@
 """Writes tiny Qwen3-TTS checkpoints into a folder, and what `qwen-tts` says with them.
 
-It runs in a process of its own, with the packages of requirements-qwen-tts.txt.
+It runs in a process of its own, with the packages of requirements-speech.txt.
 """
 
 import json

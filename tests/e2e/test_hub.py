@@ -157,6 +157,25 @@ def test_a_pipeline_is_fetched_part_by_part(resolve):
     assert "lacks transformer/one.safetensors" in error_of(resolve(HF_HUB_OFFLINE=1))
 
 
+def test_of_cosyvoice_only_what_is_served_is_fetched(resolve):
+    texts = ["config.json", "merges.txt", "tokenizer_config.json", "vocab.json"]
+    small = {
+        name: b"{}" for name in ["cosyvoice3.yaml", *(f"CosyVoice-BlankEN/{t}" for t in texts)]
+    }
+    weights = ["llm.pt", "flow.pt", "hift.pt", "campplus.onnx", "speech_tokenizer_v3.onnx"]
+    files = small | {name: name.encode() for name in weights}
+    unneeded = {
+        "llm.rl.pt": b"a",
+        "config.json": b"{ }",
+        "CosyVoice-BlankEN/model.safetensors": b"b",
+    }
+    with MockHub(files | unneeded) as hub:
+        assert contents_of(resolve(MODEL, "no-weights", HF_ENDPOINT=hub.url)) == small
+        assert "lacks campplus.onnx" in error_of(resolve(HF_HUB_OFFLINE=1))
+        assert contents_of(resolve(HF_ENDPOINT=hub.url)) == files
+    assert contents_of(resolve(HF_HUB_OFFLINE=1)) == files
+
+
 def test_the_library_reads_our_cache(resolve, cache):
     folder = path_of(resolve())
     offline = {"cache_dir": cache, "local_files_only": True}

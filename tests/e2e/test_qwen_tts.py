@@ -2,50 +2,20 @@
 
 import base64
 import json
-import os
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
-from recordings import wav_of
-from talker_parts import FRAME, warble
-from talker_samples import CASES, RATE, TEXT
-from text_driver import find_driver
+from clone_support import check_close, clip_file, clip_url, data_url, first_stage, said, written_by
+from talker_parts import FRAME
+from talker_samples import CASES, TEXT
 from voice_models import check_samples, samples_of, speech
-
-
-def data_url(file):
-    return f"data:audio/wav;base64,{base64.b64encode(file).decode()}"
-
-
-def clip_url(seconds, seed=0):
-    return data_url(wav_of(warble(seconds, RATE, seed), RATE))
-
-
-def said(server, fields):
-    fields = dict(fields)
-    if "ref_audio" in fields:
-        fields["ref_audio"] = clip_url(fields["ref_audio"])
-    return samples_of(speech(server, fields.pop("input"), **fields))
 
 
 @pytest.fixture(scope="session")
 def reference(pytestconfig, tmp_path_factory):
-    if ready := pytestconfig.getoption("--qwen-tts"):
-        return Path(ready)
-    folder = tmp_path_factory.mktemp("qwen-tts")
-    done = subprocess.run(
-        [sys.executable, Path(__file__).with_name("qwen_tts_reference.py"), folder],
-        env=os.environ | {"PYTHONPATH": f"{sys.prefix}/qwen-tts"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    return folder
+    return written_by("qwen_tts", pytestconfig, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
@@ -75,21 +45,13 @@ def test_it_says_what_the_reference_says(shared_server, reference, name):
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if "ref_text" in CASES[name][1]])
-def test_the_encoders_of_a_clip_match_the_reference(
-    pytestconfig, device, reference, tmp_path, name
-):
+def test_the_encoders_of_a_clip_match_the_reference(pytestconfig, reference, tmp_path, name):
     """A draw would hide a small error, so this looks at what the talker is given."""
-    fields = CASES[name][1]
-    clip = tmp_path / "clip.wav"
-    clip.write_bytes(wav_of(warble(fields["ref_audio"], RATE), RATE))
-    driver = find_driver(pytestconfig, "prompter_driver")
-    command = driver, reference / "base", device, fields["input"], clip, fields["ref_text"]
-    codes, *lines = subprocess.check_output(command, text=True).splitlines()
+    _, rows, codes, _ = first_stage(pytestconfig, reference / "base", CASES[name][1], tmp_path)
     expected = np.load(reference / f"{name}.npz")
-    assert [*map(int, codes.split())] == expected["codes"].flatten().tolist()
+    assert codes.tolist() == expected["codes"].flatten().tolist()
     assert len(np.unique(expected["codes"], axis=0)) > len(expected["codes"]) / 3
-    rows = np.loadtxt(lines)[: len(expected["rows"])]
-    assert np.abs(rows - expected["rows"]).max() < 1e-4 * np.abs(expected["rows"]).max()
+    check_close(rows[: expected["rows"].size], expected["rows"], 1e-4)
 
 
 def test_the_cases_end_both_by_themselves_and_at_their_limit(reference):
@@ -227,7 +189,7 @@ def test_the_longest_clip_is_taken(base):
 
 def test_the_command_clones_as_the_server_does(run_keel, base, sampling, tmp_path):
     clip, path = tmp_path / "clip.wav", tmp_path / "said.wav"
-    clip.write_bytes(wav_of(warble(1, RATE), RATE))
+    clip.write_bytes(clip_file(1))
     flags = "--ref-audio", clip, "--ref-text", "Hello.", "--language", "english", "--seed", 3
     result = run_keel("speak", sampling / "base", TEXT, *flags, "--output", path)
     assert result.returncode == 0, result.stderr

@@ -37,7 +37,10 @@ TARGETS = {
         JSON_WORDS,
     ),
     "gguf": Target(weight_seeds.gguf, ("checkpoint/gguf/*.cpp", "text/tokenizer/gguf.cpp")),
-    "onnx": Target(weight_seeds.onnx, ("checkpoint/onnx/graph.cpp",)),
+    "onnx": Target(
+        weight_seeds.onnx, ("checkpoint/onnx/graph.cpp", "checkpoint/onnx/module_weights.cpp")
+    ),
+    "torch": Target(weight_seeds.torch_files, ("checkpoint/torch/*.cpp",), ("PK\6\6", "PK\6\7")),
     "tokenizer": Target(
         text_seeds.tokenizer,
         ("text/tokenizer/json_*.cpp", "text/tokenizer/regex_dialect.cpp"),

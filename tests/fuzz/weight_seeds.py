@@ -1,8 +1,10 @@
-"""Small, sound inputs for the safetensors and GGUF targets: one for each way of storing weights."""
+"""Small, sound inputs for the targets that read weights: one for each way of storing weights."""
 
+import io
 import json
 import math
 import struct
+import zipfile
 
 VALUE_BYTES = {"F32": 4, "I32": 4, "I64": 8, "F16": 2, "BF16": 2, "I16": 2}
 
@@ -183,3 +185,22 @@ def onnx():
     for kind, size in ((1, 4), (10, 2)):
         tensor = proto((1, 2), (1, b"\3"), (2, kind), (8, b"w"), (9, bytes(6 * size)))
         yield [proto((1, 8), (7, proto((1, node), (5, tensor))))]
+    constant = proto((2, b"c"), (4, b"Constant"), (5, proto((5, tensor))))
+    alias = proto((1, b"c"), (2, b"d"), (4, b"Identity"))
+    user = proto((1, b"x"), (1, b"d"), (3, b"/a/a.0/Mul"), (4, b"Mul"))
+    yield [proto((7, proto((1, constant), (1, alias), (1, user))))]
+
+
+def torch_files():
+    """A state dictionary of one 2 by 3 matrix, pickled as torch.save does it."""
+    ordered = b"ccollections\nOrderedDict\nq\0)R"
+    for kind in (b"Float", b"BFloat16"):
+        storage = b"(\x8c\7storagectorch\n%bStorage\nX\1\0\0\0000\x8c\3cpuK\7tQ" % kind
+        arguments = b"(%bK\1K\2M\3\0\x86K\3J\1\0\0\0\x86\x89h\0)Rt" % storage
+        tensor = b"ctorch._utils\n_rebuild_tensor_v2\n%bR" % arguments
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("m/data.pkl", b"\x80\2%b(\x8c\1w%bu}b." % (ordered, tensor))
+            archive.writestr("m/byteorder", "little")
+            archive.writestr("m/data/0", bytes(28))
+        yield [file.getvalue()]

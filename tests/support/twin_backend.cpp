@@ -4,11 +4,13 @@
 #include "ops/attention.h"
 #include "ops/attention_weights.h"
 #include "ops/cache_write.h"
+#include "ops/context_means.h"
 #include "ops/copy_pages.h"
 #include "ops/delta_rule.h"
 #include "ops/dilated_convolution.h"
 #include "ops/embed.h"
 #include "ops/experts.h"
+#include "ops/filter_columns.h"
 #include "ops/gather.h"
 #include "ops/keep.h"
 #include "ops/keep_signal.h"
@@ -51,7 +53,8 @@ class TwinBackend final : public ops::Backend {
     add_twins<ops::DilatedConvolution, ops::Keep, ops::NgramGate, ops::NgramRows, ops::ScoreRoute,
               ops::StreamGates, ops::StreamRead, ops::StreamWrite, ops::Summarize, ops::TurnHeads,
               ops::PickBlocks, ops::SparseAttention>();
-    add_twins<ops::Activate, ops::KeepSignal, ops::Moments, ops::RelativeAttention, ops::Unfold>();
+    add_twins<ops::Activate, ops::ContextMeans, ops::FilterColumns, ops::KeepSignal, ops::Moments,
+              ops::RelativeAttention, ops::Unfold>();
     add_twins<ops::Modulate, ops::UnfoldPlane>();
   }
 

@@ -9,8 +9,10 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel.h"
 #include "ops/activate.h"
+#include "ops/context_means.h"
 #include "ops/copy_pages.h"
 #include "ops/dilated_convolution.h"
+#include "ops/filter_columns.h"
 #include "ops/gather.h"
 #include "ops/keep.h"
 #include "ops/keep_signal.h"
@@ -123,8 +125,8 @@ class CpuBackend final : public ops::Backend {
     add_row_twins<ops::DilatedConvolution, ops::Keep, ops::NgramGate, ops::NgramRows,
                   ops::ScoreRoute, ops::StreamGates, ops::StreamRead, ops::StreamWrite,
                   ops::Summarize, ops::TurnHeads>(portable);
-    add_row_twins<ops::Activate, ops::KeepSignal, ops::Moments, ops::RelativeAttention,
-                  ops::Unfold>(portable);
+    add_row_twins<ops::Activate, ops::ContextMeans, ops::FilterColumns, ops::KeepSignal,
+                  ops::Moments, ops::RelativeAttention, ops::Unfold>(portable);
     add_row_twins<ops::Modulate, ops::UnfoldPlane>(portable);
   }
 

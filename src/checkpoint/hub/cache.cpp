@@ -55,6 +55,13 @@ std::optional<std::string> missing_of_pipeline(const fs::path& folder, const Nam
   return std::nullopt;
 }
 
+Cached expecting(const fs::path& folder, const Names& present, const Names& needed) {
+  for (const std::string& name : needed) {
+    if (!present.contains(name)) return {folder, name};
+  }
+  return {folder, std::nullopt, true};
+}
+
 bool config_has(const fs::path& folder, std::string_view text) {
   return read_file(folder / kConfig).find(text) != std::string::npos;
 }
@@ -80,17 +87,15 @@ std::optional<Cached> RepoCache::look_up(HubFiles files, const std::string& tag)
   if (!is_hash(commit) || !fs::is_directory(folder)) return std::nullopt;
 
   const Names present = files_in(folder);
-  if (files == HubFiles::adapter) {
-    for (const char* name : kAdapterFiles) {
-      if (!present.contains(name)) return Cached{folder, name};
-    }
-    return Cached{folder, std::nullopt, true};
-  }
+  if (files == HubFiles::adapter)
+    return expecting(folder, present, {kAdapterFiles.begin(), kAdapterFiles.end()});
   const Names listed = parse_cached_tree(read_if_present(folder_ / "trees" / (commit + ".json")));
   if (tag.empty() && present.contains(kPipelineIndex)) {
     const std::optional missing = missing_of_pipeline(folder, present, listed, files);
     return Cached{folder, missing, !missing};
   }
+  if (tag.empty() && present.contains(cosyvoice::kMarker))
+    return expecting(folder, present, cosyvoice_files(files));
   const bool may_have_safetensors =
       has_safetensors(present) || has_safetensors(listed) ||
       (listed.empty() && present.contains(kConfig) && !fs::exists(absence_mark(commit, kWeights)));

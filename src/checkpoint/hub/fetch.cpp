@@ -33,11 +33,13 @@ class Fetcher {
   fs::path run(HubFiles files, const std::string& tag) {
     const bool is_gguf = !tag.empty() || (!has_safetensors(names_) && !gguf_models(names_).empty());
     const std::optional<std::string> voice = piper_voice(names_, tag);
-    fs::path path = files == HubFiles::adapter                       ? get_adapter()
-                    : voice                                          ? get_voice(*voice)
-                    : tag.empty() && names_.contains(kPipelineIndex) ? get_pipeline(files)
-                    : is_gguf                                        ? get_gguf(choose_gguf(tag))
-                                                                     : get_folder(files);
+    const auto is_marked = [&](const char* file) { return tag.empty() && names_.contains(file); };
+    fs::path path = files == HubFiles::adapter      ? get_adapter()
+                    : voice                         ? get_voice(*voice)
+                    : is_marked(kPipelineIndex)     ? get_pipeline(files)
+                    : is_marked(cosyvoice::kMarker) ? get_cosyvoice(files)
+                    : is_gguf                       ? get_gguf(choose_gguf(tag))
+                                                    : get_folder(files);
     cache_.set_main(commit_);
     return path;
   }
@@ -73,6 +75,14 @@ class Fetcher {
     require(names_.contains(name + ".json"), "it has no {}.json", name);
     get({name, name + ".json"});
     return folder_ / name;
+  }
+
+  fs::path get_cosyvoice(HubFiles files) {
+    Names needed = cosyvoice_files(files);
+    for (const std::string& name : needed) require(names_.contains(name), "it has no {}", name);
+    needed.insert(cosyvoice::kMarker);
+    get(needed);
+    return folder_;
   }
 
   fs::path get_adapter() {

@@ -56,6 +56,15 @@ std::optional<std::string> weights_of_part(const Names& names, const std::string
   return std::nullopt;
 }
 
+Names cosyvoice_files(HubFiles files) {
+  Names names;
+  for (const char* name : cosyvoice::kTextFiles)
+    names.insert(std::string(cosyvoice::kTextFolder) += name);
+  if (files == HubFiles::all)
+    names.insert(cosyvoice::kWeightFiles.begin(), cosyvoice::kWeightFiles.end());
+  return names;
+}
+
 Names gguf_models(const Names& names, std::string_view tag) {
   Names models;
   for (const std::string& name : names) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "checkpoint/adapter.h"
+#include "checkpoint/cosyvoice.h"
 #include "checkpoint/hub.h"
 #include "checkpoint/hub/listing.h"
 
@@ -52,6 +53,9 @@ inline constexpr std::array kWeightedParts = {"text_encoder/", "transformer/", "
 Names pipeline_settings(const Names& names);
 // A part's one file of weights, or else its index, if either is among the names.
 std::optional<std::string> weights_of_part(const Names& names, const std::string& part);
+
+// Of CosyVoice3, beside its marker.
+Names cosyvoice_files(HubFiles files);
 
 // The first file of each GGUF model whose name ends with the tag, such as Q4_0, or of all of them.
 Names gguf_models(const Names& names, std::string_view tag = {});

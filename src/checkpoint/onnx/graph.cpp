@@ -101,34 +101,6 @@ class Proto {
   bool has_length_ = false;
 };
 
-void read_attribute(Proto fields, Node& node) {
-  constexpr int kName = 1;
-  constexpr int kIntegers = 8;
-  std::string name;
-  std::vector<std::uint64_t> numbers;
-  while (fields.next()) {
-    if (fields.number == kName) name = fields.text();
-    if (fields.number == kIntegers && (name == "dilations" || name == "strides"))
-      fields.add_numbers(numbers);
-  }
-  if (!numbers.empty())
-    (name == "strides" ? node.stride : node.dilation) = static_cast<std::int64_t>(numbers[0]);
-}
-
-Node read_node(Proto fields) {
-  constexpr int kInput = 1;
-  constexpr int kType = 4;
-  constexpr int kAttribute = 5;
-  Node node;
-  while (fields.next()) {
-    if (fields.number == kInput && node.inputs.size() < kMostAxes)
-      node.inputs.push_back(fields.text());
-    if (fields.number == kType) node.type = fields.text();
-    if (fields.number == kAttribute) read_attribute(fields.message(), node);
-  }
-  return node;
-}
-
 void read_tensor(Proto fields, const Bytes& bytes, std::vector<StoredTensor>& tensors) {
   constexpr int kSizes = 1;
   constexpr int kType = 2;
@@ -155,6 +127,43 @@ void read_tensor(Proto fields, const Bytes& bytes, std::vector<StoredTensor>& te
   tensors.push_back(std::move(tensor));
 }
 
+void read_attribute(Proto fields, const Bytes& bytes, Node& node,
+                    std::vector<StoredTensor>& values) {
+  constexpr int kName = 1;
+  constexpr int kTensor = 5;
+  constexpr int kIntegers = 8;
+  std::string name;
+  std::vector<std::uint64_t> numbers;
+  while (fields.next()) {
+    if (fields.number == kName) name = fields.text();
+    if (fields.number == kTensor && values.empty()) read_tensor(fields.message(), bytes, values);
+    if (fields.number == kIntegers && (name == "dilations" || name == "strides"))
+      fields.add_numbers(numbers);
+  }
+  if (!numbers.empty())
+    (name == "strides" ? node.stride : node.dilation) = static_cast<std::int64_t>(numbers[0]);
+}
+
+void read_node(Proto fields, const Bytes& bytes, Graph& graph) {
+  constexpr int kInput = 1;
+  constexpr int kOutput = 2;
+  constexpr int kName = 3;
+  constexpr int kType = 4;
+  constexpr int kAttribute = 5;
+  Node& node = graph.nodes.emplace_back();
+  std::vector<StoredTensor> values;
+  while (fields.next()) {
+    if (fields.number == kInput && node.inputs.size() < kMostAxes)
+      node.inputs.push_back(fields.text());
+    if (fields.number == kOutput && node.output.empty()) node.output = fields.text();
+    if (fields.number == kName) node.name = fields.text();
+    if (fields.number == kType) node.type = fields.text();
+    if (fields.number == kAttribute) read_attribute(fields.message(), bytes, node, values);
+  }
+  if (node.type == "Constant" && !values.empty())
+    graph.tensors.emplace_back(std::move(values[0])).name = node.output;
+}
+
 }  // namespace
 
 Graph read_graph(const std::string& path) {
@@ -167,7 +176,7 @@ Graph read_graph(const std::string& path) {
     if (model.number != kGraph) continue;
     for (Proto fields = model.message(); fields.next();) {
       fields.expect(graph.nodes.size() + graph.tensors.size() < kMostItems);
-      if (fields.number == kNode) graph.nodes.push_back(read_node(fields.message()));
+      if (fields.number == kNode) read_node(fields.message(), bytes, graph);
       if (fields.number == kInitializer) read_tensor(fields.message(), bytes, graph.tensors);
     }
   }

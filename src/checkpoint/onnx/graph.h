@@ -14,11 +14,14 @@ struct Node {
   std::vector<std::string> inputs;
   std::int64_t dilation = 1;  // these two along the first axis
   std::int64_t stride = 1;
+  std::string name;
+  std::string output;  // the first
 };
 
 struct Graph {
   std::vector<Node> nodes;
-  std::vector<StoredTensor> tensors;  // those of floats that the file holds as raw bytes
+  // Those of floats that the file holds as raw bytes. A Constant's is named after its output.
+  std::vector<StoredTensor> tensors;
 };
 
 Graph read_graph(const std::string& path);

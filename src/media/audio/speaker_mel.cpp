@@ -8,7 +8,8 @@
 
 namespace keel::media {
 
-std::vector<float> SpeakerMel::compute(std::span<const float> samples) const {
+template <int kFrameSamples, int kHop>
+std::vector<float> SpeakerMel<kFrameSamples, kHop>::compute(std::span<const float> samples) const {
   constexpr int kMirrored = (kFrameSamples - kHop) / 2;
   const auto count = static_cast<int>(samples.size());
   require(count > kMirrored, "{} samples are too few for a frame", count);
@@ -31,5 +32,8 @@ std::vector<float> SpeakerMel::compute(std::span<const float> samples) const {
   }
   return features;
 }
+
+template class SpeakerMel<1024, 256>;
+template class SpeakerMel<1920, 480>;
 
 }  // namespace keel::media

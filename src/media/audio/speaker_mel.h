@@ -9,11 +9,9 @@ namespace keel::media {
 
 // The features that vocoders and speaker encoders take: the natural logarithm of the magnitude in
 // mel bands.
+template <int kFrameSamples, int kHop>
 class SpeakerMel {
  public:
-  static constexpr int kFrameSamples = 1024;
-  static constexpr int kHop = 256;
-
   SpeakerMel(int bins, int sample_rate)
       : bands_(make_mel_bands(bins, sample_rate, kFrameSamples)) {}
 

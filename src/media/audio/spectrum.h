@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-// Fourier transforms of frames under a Hann window, whose size has only the factors 2 and 5.
+// Fourier transforms of frames whose size has only the factors 2, 3 and 5.
 namespace keel::media::spectrum {
 
 // Each lane transforms two frames at once, as the real and the imaginary part of one signal.
@@ -53,12 +53,14 @@ void transform(const Complex* in, Complex* out, const Complex* roots) {
       out[k] = out[k] + odd;
     }
   } else {
-    constexpr int kPart = n / 5;
+    constexpr int kParts = n % 3 == 0 ? 3 : 5;
+    constexpr int kPart = n / kParts;
     std::array<Complex, n> parts;
-    for (int p = 0; p < 5; ++p) transform<kSize, kPart>(in + p * kStride, &parts[p * kPart], roots);
+    for (int p = 0; p < kParts; ++p)
+      transform<kSize, kPart>(in + p * kStride, &parts[p * kPart], roots);
     for (int k = 0; k < n; ++k) {
       Complex sum = parts[k % kPart];
-      for (int p = 1; p < 5; ++p) {
+      for (int p = 1; p < kParts; ++p) {
         sum = sum + parts[p * kPart + k % kPart] * roots[p * k % n * kStride];
       }
       out[k] = sum;
@@ -67,15 +69,17 @@ void transform(const Complex* in, Complex* out, const Complex* roots) {
 }
 
 // The power spectra of the kGroup frames from `samples` on: the first kLanes, then the others.
-template <int kSize, int kHop>
+// Each is put under a Hann window, unless it has had its own.
+template <int kSize, int kHop, bool kIsWindowed = false>
 auto power_spectra(const float* samples) {
   constexpr int kLines = kSize / 2 + 1;
   static const Tables<kSize> tables;
   std::array<Complex, kSize> signal;
   for (int i = 0; i < kSize; ++i) {
     const auto at = [&](int frame) { return samples[frame * kHop + i]; };
-    signal[i] = {Lanes{at(0), at(1), at(2), at(3)} * tables.hann[i],
-                 Lanes{at(4), at(5), at(6), at(7)} * tables.hann[i]};
+    const float weight = kIsWindowed ? 1 : tables.hann[i];
+    signal[i] = {Lanes{at(0), at(1), at(2), at(3)} * weight,
+                 Lanes{at(4), at(5), at(6), at(7)} * weight};
   }
   std::array<Complex, kSize> lines;
   transform<kSize, kSize>(signal.data(), lines.data(), tables.roots.data());

@@ -12,13 +12,11 @@ namespace qwen_omni {
 namespace {
 
 using namespace qwen_speech;
+using speaking::drawing_of;
+using speaking::read_draw;
 
 constexpr int kSampleRate = 24'000;
 constexpr int kRoleTokens = 3;  // that open the assistant's turn
-
-Config drawing_of(const Checkpoint& checkpoint) {
-  return {checkpoint.generation_config(), checkpoint.path() + "/generation_config.json"};
-}
 
 TalkerShape read_talker(const Checkpoint& checkpoint) {
   const Config config = checkpoint.settings().section("talker_config");
@@ -74,7 +72,7 @@ class Handover final : public Stage {
         info_{kSampleRate, thinker.size("vocab_size"), 1, SpeechModel::Input::reply},
         marks_(checkpoint.settings(), info_.vocabulary),
         most_frames_(drawing_of(checkpoint).size("talker_max_new_tokens", 4096)),
-        embed_(load, tables, shape.groups,
+        embed_(load, tables,
                {"thinker.model.embed_tokens.weight", info_.vocabulary, thinker.size("hidden_size"),
                 TensorRole::vocabulary},
                resizer("talker.text_projection", thinker, talker)),
@@ -149,7 +147,7 @@ class OmniVoice final : public Synthesizer {
  public:
   OmniVoice(layers::Loader& load, const Checkpoint& checkpoint, const TalkerShape& shape,
             const SpeechLimits& limits)
-      : tables_(load, shape),
+      : tables_(load_code_tables(load, shape)),
         handover_(load, checkpoint, shape, tables_),
         codec_(build_codec(
             load, {checkpoint.settings().section("code2wav_config"), CodecShape::Kind::omni, shape},

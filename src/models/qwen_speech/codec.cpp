@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "layers/embedding.h"
 #include "layers/signal_streams.h"
@@ -136,12 +135,10 @@ class Codec final : public Stage {
                  {"codec", streams, max_rows_, kLongestChunk, 2 * kMostFrames,
                   shape.transformer.window, 1, slot_values_},
                  transformer_),
-        free_slots_(streams),
+        free_slots_(speaking::all_slots(streams)),
         port_(load, "codec port", 1),
         codes_(load.array<Token>("codec codes", max_rows_, groups_)),
-        hidden_(load, "codec hidden", max_rows_, shape.transformer.hidden) {
-    std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
-  }
+        hidden_(load, "codec hidden", max_rows_, shape.transformer.hidden) {}
 
   int max_rows() const override { return max_rows_; }
 
@@ -162,28 +159,7 @@ class Codec final : public Stage {
   }
 
  private:
-  // It has a slot only within a part, or it could keep one from the talker's other requests while
-  // it waits for their pages.
-  struct Stream final : Memory {
-    explicit Stream(std::vector<int>& slots) : free_slots(slots) {}
-    ~Stream() override { close(); }
-
-    bool open() {
-      if (slot >= 0 || free_slots.empty()) return slot >= 0;
-      slot = free_slots.back();
-      free_slots.pop_back();
-      position = 0;
-      return true;
-    }
-
-    void close() {
-      if (slot >= 0) free_slots.push_back(std::exchange(slot, -1));
-    }
-
-    std::vector<int>& free_slots;
-    int slot = -1;
-    int position = 0;
-  };
+  using Stream = speaking::SlotHold;
 
   static Stream& stream_of(const Work& work) { return static_cast<Stream&>(*work.memory); }
 
@@ -219,16 +195,9 @@ class Codec final : public Stage {
   std::pair<Signals, Matrix> transform(std::span<Work* const> chunks) {
     std::vector<layers::SignalStreams::Piece> pieces;
     for (const Work* work : chunks)
-      pieces.push_back({stream_of(*work).slot, stream_of(*work).position, work->input.rows});
-    std::vector<Token> codes;
-    for (int group = 0; group < groups_; ++group) {
-      for (const Work* work : chunks) {
-        for (int row = 0; row < work->input.rows; ++row)
-          codes.push_back(work->input.codes[row * groups_ + group]);
-      }
-    }
+      pieces.push_back({stream_of(*work).slot(), stream_of(*work).position, work->input.rows});
     const auto [signals, batch] = streams_.lay_out(pieces);
-    port_.upload(codes_, codes);
+    port_.upload(codes_, speaking::by_group(chunks, groups_));
     const Matrix hidden = hidden_(signals, normalize_.spec().columns);
     ends_->embed(signals, codes_, hidden);
     transformer_(batch, hidden);

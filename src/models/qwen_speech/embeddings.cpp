@@ -20,37 +20,18 @@ Matrix resized_rows(layers::Loader& load, const std::string& name, int columns) 
 
 }  // namespace
 
-CodeTables::CodeTables(layers::Loader& load, const TalkerShape& shape) {
+CodeTables load_code_tables(layers::Loader& load, const TalkerShape& shape) {
+  std::vector<TensorSpec> tables(shape.groups);
   for (int group = 0; group < shape.groups; ++group) {
-    const layers::Weight& weight = load.matrix(
-        {{{.name = group == 0 ? "talker.model.codec_embedding.weight"
-                              : fmt::format("talker.code_predictor.model.codec_embedding.{}.weight",
-                                            group - 1),
-           .rows = (group == 0 ? shape.talker : shape.predictor).tokens,
-           .columns = shape.talker.hidden,
-           .stays_float = true}}});
-    tables_.push_back({&weight, load.select<ops::Embed>({weight.shape}),
-                       load.select<ops::Embed>({weight.shape, true})});
+    tables[group] = {
+        .name = group == 0 ? "talker.model.codec_embedding.weight"
+                           : fmt::format("talker.code_predictor.model.codec_embedding.{}.weight",
+                                         group - 1),
+        .rows = (group == 0 ? shape.talker : shape.predictor).tokens,
+        .columns = shape.talker.hidden,
+        .stays_float = true};
   }
-}
-
-void CodeTables::look_up(int group, const Token* codes, Matrix output) const {
-  tables_[group].replace({tables_[group].weight->data, codes, output});
-}
-
-void CodeTables::add_frames(const Token* codes, const float* scales, Matrix output) const {
-  for (int group = 0; group < std::ssize(tables_); ++group) {
-    tables_[group].add({tables_[group].weight->data, codes + group * output.rows, output,
-                        group == 0 ? scales : scales + output.rows});
-  }
-}
-
-void FrameColumns::set(int row, std::span<const Token> frame) {
-  const std::size_t rows = scales.size() / 2;
-  for (std::size_t group = 0; group < frame.size(); ++group) {
-    codes[group * rows + row] = frame[group];
-    scales[group == 0 ? row : rows + row] = 1;
-  }
+  return {load, tables};
 }
 
 Resizer::Resizer(layers::Loader& load, const Spec& spec)
@@ -69,34 +50,30 @@ Matrix Resizer::operator()(int rows) const {
   return output_.top(rows);
 }
 
-RowEmbedder::RowEmbedder(layers::Loader& load, const CodeTables& tables, int groups,
-                         const TensorSpec& text, const Resizer::Spec& resizer)
-    : tables_(tables),
-      groups_(groups),
-      embed_(load, load.matrix({{text}})),
+RowEmbedder::RowEmbedder(layers::Loader& load, const CodeTables& tables, const TensorSpec& text,
+                         const Resizer::Spec& resizer)
+    : embed_(load, load.matrix({{text}})),
       resize_(load, resizer),
       port_(load, "prompt", 1),
       tokens_(load.array<Token>("prompt tokens", resize_.input().rows)),
-      codes_(load.array<Token>("prompt codes", resize_.input().rows, groups)),
-      scales_(load.array<float>("prompt scales", resize_.input().rows, 2)) {}
+      frames_(load, tables, "prompt", resize_.input().rows) {}
 
-std::vector<float> RowEmbedder::operator()(std::span<const Row> rows) const {
+std::vector<float> RowEmbedder::operator()(std::span<const Row> rows) {
   std::vector<float> values;
   for (const layers::Slab& slab :
        layers::cut_slabs(static_cast<int>(rows.size()), resize_.input().rows)) {
     const int count = slab.step.batch.rows;
     std::vector<Token> tokens(count);
-    FrameColumns frames(count, groups_);
+    std::vector<std::span<const Token>> frames(count);
     for (int row = 0; row < count; ++row) {
       tokens[row] = rows[slab.first + row].text;
-      frames.set(row, rows[slab.first + row].codes);
+      frames[row] = rows[slab.first + row].codes;
     }
     port_.upload(tokens_, tokens);
-    port_.upload(codes_, frames.codes);
-    port_.upload(scales_, frames.scales);
+    frames_.send(frames);
     embed_(tokens_, resize_.input().top(count));
     const Matrix sums = resize_(count);
-    tables_.add_frames(codes_, scales_, sums);
+    frames_.add_to(sums);
     std::ranges::copy(port_.download(sums), std::back_inserter(values));
   }
   return values;

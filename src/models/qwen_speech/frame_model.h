@@ -6,8 +6,7 @@
 
 namespace keel::models::qwen_speech {
 
-// The talker and the predictor, on the device. All that draw() queues follows from its rows, so one
-// graph holds a whole frame.
+// The talker's head and the predictor, which draw a frame of a state without the host.
 class FrameModel {
  public:
   // The arrays have a run of rows for each group.
@@ -19,30 +18,20 @@ class FrameModel {
 
   FrameModel(layers::Loader& load, const TalkerShape& shape, const CodeTables& tables, int streams);
 
-  // Its pages are the caller's to reserve and to deal out. A prompt runs on it alone.
-  layers::CausalStack& talker() { return talker_; }
-
-  void draw(const ops::Batch& batch, Matrix residual, const Draws& draws) const;
+  void draw(Matrix states, const Draws& draws) const;
 
  private:
-  // The predictor's step that draws one group.
-  struct Guess {
-    layers::Linear head;
-    ops::Batch batch;  // for all streams
-  };
-
-  void plan_guesses(layers::Loader& load, const TalkerShape& shape, int streams);
   void predict(Matrix residual, const Draws& draws) const;
 
   const CodeTables& tables_;
-  layers::CausalStack talker_;
   layers::Norm last_norm_;
   ops::Planned<ops::Norm> normalize_;
   layers::Linear head_;
   ops::Planned<ops::Sample> sample_first_;
   std::optional<layers::Linear> narrow_;  // if the predictor has another width
   layers::CausalStack predictor_;
-  std::vector<Guess> guesses_;
+  speaking::InnerSteps steps_;
+  std::vector<layers::Linear> heads_;  // one for each of those
   ops::Planned<ops::Sample> sample_others_;
   Matrix first_logits_;
   Matrix other_logits_;

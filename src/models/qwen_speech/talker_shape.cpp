@@ -9,18 +9,14 @@
 namespace keel::models::qwen_speech {
 namespace {
 
+using speaking::read_below;
+
 constexpr int kMostGroups = 64;
 
 LlamaBlocks read_predictor(const Config& config) {
   LlamaVariant variant = qwen3_variant(config);
   variant.default_head_size = 128;
   return {config, std::move(variant)};
-}
-
-Token read_below(const Config& config, std::string_view key, int vocabulary) {
-  const Token token = config.index(key);
-  if (token >= vocabulary) config.reject(key, fmt::format("but the vocabulary has {}", vocabulary));
-  return token;
 }
 
 }  // namespace
@@ -49,20 +45,9 @@ TextMarks::TextMarks(const Config& config, int vocabulary)
       end(read_below(config, "tts_eos_token_id", vocabulary)),
       pad(read_below(config, "tts_pad_token_id", vocabulary)) {}
 
-ops::SampleRow read_draw(const Config& config, const std::string& prefix,
-                         std::string_view switch_key) {
-  if (!config.flag(switch_key, true)) return {};
-  return {.temperature = static_cast<float>(config.positive(prefix + "temperature", 0.9)),
-          .top_p = static_cast<float>(config.positive(prefix + "top_p", 1)),
-          .top_k = config.index(prefix + "top_k", 50)};
-}
-
+// The predictor starts with two rows for each.
 int count_streams(const layers::Loader& load, const SpeechLimits& limits) {
-  constexpr int kFewestRows = 64;
-  require(load.max_rows() >= kFewestRows, "--max-num-batched-tokens must be at least {} to speak",
-          kFewestRows);
-  // The predictor starts with two rows for each.
-  return std::min(limits.streams.value_or(load.device().is_host() ? 16 : 128), load.max_rows() / 2);
+  return speaking::count_streams(load, limits, load.device().is_host() ? 16 : 128, 2);
 }
 
 }  // namespace keel::models::qwen_speech

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/llama_blocks.h"
+#include "models/speaking/parts.h"
 #include "ops/sample.h"
 #include "state/speech_model.h"
 
@@ -8,8 +8,7 @@
 // The talker draws the first, a predictor the others, and a codec makes samples of them.
 namespace keel::models::qwen_speech {
 
-// Of one part of a request, which is over ten minutes.
-inline constexpr int kMostFrames = 8192;
+using speaking::kMostFrames;
 
 struct TalkerShape {
   // The last so many of the talker's codes are marks, and no sound.
@@ -43,10 +42,6 @@ struct TextMarks {
 
   Token start, end, pad;
 };
-
-// From the keys with that prefix in a generation_config.json. `switch_key` can turn sampling off.
-ops::SampleRow read_draw(const Config& config, const std::string& prefix,
-                         std::string_view switch_key);
 
 // The most requests that hold state at once.
 int count_streams(const layers::Loader& load, const SpeechLimits& limits);

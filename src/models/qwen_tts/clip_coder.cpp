@@ -16,7 +16,6 @@ using ops::Activate;
 const std::string kCoder = "speech_tokenizer.encoder.";
 constexpr int kPieceFrames = 32;
 constexpr int kRowsInFrame = 2;  // of the transformer
-constexpr int kSearchedFrames = 64;
 
 int read_taps(const Config& config, const char* key, int usual) {
   return read_size_up_to(config, key, 64, usual);
@@ -80,23 +79,16 @@ ClipCoder::ClipCoder(layers::Loader& load, const Config& config,
                    projection_of(load, "acoustic", shape_.hidden, width_)},
       activate_(load.select<Activate>({})),
       gather_(load.select<ops::Gather>({shape_.hidden})),
-      score_(load.select<ops::Linear>(
-          {.weight = {WeightFormat::f32, codes_, width_}, .has_bias = true})),
-      choose_(load.select<ops::Sample>({codes_, kSearchedFrames})),
-      subtract_(load.select<ops::Embed>({score_.spec().weight, true})),
+      search_(load, codes_, width_),
       port_(load, "clip frame", most_frames_),
       rows_(clip_buffer(load, "clip rows", config, frame_samples_, most_frames_ * shape_.hidden)),
       inner_(clip_buffer(load, "clip inner", config, frame_samples_, most_frames_ * width_)),
       activated_(clip_buffer(load, "clip activated", config, frame_samples_,
                              kRowsInFrame * most_frames_ * shape_.hidden)),
       transformed_(load, "clip transformed", kRowsInFrame * most_frames_, shape_.hidden),
-      scores_(load, "clip scores", kSearchedFrames, codes_),
       picks_(load.array<std::int32_t>("clip picks", most_frames_, kRowsInFrame)),
-      greedy_(load.array<ops::SampleRow>("clip draws", kSearchedFrames)),
-      minus_ones_(load.constants(std::vector<float>(kSearchedFrames, -1))),
       found_(load.array<Token>("clip codes", most_frames_, groups_)) {
   read_codebooks(load);
-  port_.upload(greedy_, std::vector<ops::SampleRow>(kSearchedFrames));
 }
 
 // One with no name is the next of the encoder's layers.
@@ -137,7 +129,7 @@ std::vector<ClipCoder::Level> ClipCoder::read_levels(layers::Loader& load, const
   return levels;
 }
 
-// They stay in fp32, since neighbours differ by little.
+// The nearest entry is the one with the largest product, less half of its squared length.
 void ClipCoder::read_codebooks(layers::Loader& load) {
   for (int group = 0; group < groups_; ++group) {
     const std::string at =
@@ -147,8 +139,8 @@ void ClipCoder::read_codebooks(layers::Loader& load) {
     std::vector<float> offsets(codes_);
     for (std::size_t i = 0; i < entries.size(); ++i)
       offsets[i / width_] -= entries[i] * entries[i] / 2;
-    codebooks_.push_back({&load.computed_matrix(std::move(entries), width_, at, DType::f32),
-                          load.constants(std::move(offsets))});
+    const layers::Weight& table = load.computed_matrix(std::move(entries), width_, at, DType::f32);
+    codebooks_.push_back({&table, load.constants(std::move(offsets)), &table});
   }
 }
 
@@ -220,16 +212,7 @@ void ClipCoder::quantize(const layers::Signals& signals, Matrix frames, Token* c
   const Matrix left = inner_(signals, width_);
   for (int group = 0; group < groups_; ++group, codes += left.rows) {
     if (group < 2) projections_[group](signals, frames, left);
-    const auto& [entries, offsets] = codebooks_[group];
-    for (const layers::Slab& slab : layers::cut_slabs(left.rows, kSearchedFrames)) {
-      const Matrix scores = scores_(signals, codes_).top(slab.step.batch.rows);
-      score_({.weight = entries->data,
-              .bias = offsets.data(),
-              .input = slab.of(left),
-              .output = scores});
-      choose_({scores, greedy_, nullptr, codes + slab.first});
-      subtract_({entries->data, codes + slab.first, slab.of(left), minus_ones_.data()});
-    }
+    search_(codebooks_[group], left, codes);
   }
 }
 

@@ -3,8 +3,8 @@
 #include "layers/signal_convolution.h"
 #include "layers/signal_streams.h"
 #include "models/qwen_speech/codec_shape.h"
+#include "models/speaking/code_search.h"
 #include "ops/activate.h"
-#include "ops/embed.h"
 #include "ops/gather.h"
 
 namespace keel::models::qwen_tts {
@@ -29,12 +29,6 @@ class ClipCoder {
     Convolution downsample;
   };
 
-  // The nearest entry is the one with the largest product, less half of its squared length.
-  struct Codebook {
-    const layers::Weight* entries;
-    layers::Vector offsets;
-  };
-
   Convolution causal(layers::Loader& load, Convolution::Spec spec);
   std::vector<Level> read_levels(layers::Loader& load, const Config& config);
   void read_codebooks(layers::Loader& load);
@@ -57,17 +51,13 @@ class ClipCoder {
   layers::SignalStreams stream_;
   Convolution halve_;
   std::array<Convolution, 2> projections_;  // for the first group, and for the others
-  std::vector<Codebook> codebooks_;
+  std::vector<speaking::CodeSearch::Codebook> codebooks_;
   ops::Planned<ops::Activate> activate_;
   ops::Planned<ops::Gather> gather_;
-  ops::Planned<ops::Linear> score_;
-  ops::Planned<ops::Sample> choose_;
-  ops::Planned<ops::Embed> subtract_;
+  speaking::CodeSearch search_;
   layers::SignalPort port_;
-  layers::SignalBuffer rows_, inner_, activated_, transformed_, scores_;
+  layers::SignalBuffer rows_, inner_, activated_, transformed_;
   std::int32_t* picks_;
-  ops::SampleRow* greedy_;
-  layers::Vector minus_ones_;
   Token* found_;
 };
 

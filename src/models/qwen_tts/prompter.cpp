@@ -12,6 +12,39 @@ namespace {
 constexpr int kSpareFrames = 125;
 constexpr int kMostFramesForToken = 16;
 
+// The turns of a chat, up to the opening of the assistant's, are `rows_before`. Without its text, a
+// clip only tells who speaks.
+Packet word(const SpeechModel::Wording& wording) {
+  Packet packet;
+  if (!wording.instructions.empty())
+    wording.append(packet.codes, "<|im_start|>user\n" + wording.instructions + "<|im_end|>\n");
+  wording.append(packet.codes, "<|im_start|>assistant\n");
+  packet.rows_before = static_cast<int>(packet.codes.size());
+  wording.append(packet.codes, wording.clip_text);
+  const std::size_t before = packet.codes.size();
+  wording.append(packet.codes, wording.passage);
+  packet.most_frames =
+      kSpareFrames + kMostFramesForToken * static_cast<int>(packet.codes.size() - before);
+  if (!wording.clip_text.empty()) packet.codes.push_back(SpeechModel::kMediaRow);
+  return packet;
+}
+
+// The frames that the sound is to follow on from, for the codec.
+std::vector<Packet> context_of(int number, std::span<const Token> codes, int groups) {
+  const int frames = static_cast<int>(codes.size()) / groups;
+  std::vector<Packet> chunks;
+  for (int first = 0; first < frames; first += qwen_speech::kLongestChunk) {
+    const int end = std::min(first + qwen_speech::kLongestChunk, frames);
+    chunks.push_back({.number = number,
+                      .rows = end - first,
+                      .codes = {codes.begin() + first * groups, codes.begin() + end * groups},
+                      .rows_before = end - first,
+                      .rows_after = frames - end,
+                      .is_last = false});
+  }
+  return chunks;
+}
+
 SpeechModel::Info read_info(const Config& config, const Config& codec_config) {
   const std::string kind = config.text("tts_model_type");
   if (kind != "base" && kind != "custom_voice" && kind != "voice_design")
@@ -21,7 +54,9 @@ SpeechModel::Info read_info(const Config& config, const Config& codec_config) {
           .input = SpeechModel::Input::tokens,
           // The smaller models were not trained with any.
           .takes_instructions = kind != "base" && config.text("tts_model_size", "") != "0b6",
-          .takes_clips = kind == "base"};
+          .takes_clips = kind == "base",
+          .takes_clip_text = kind == "base",
+          .word = word};
 }
 
 qwen_speech::RowEmbedder embedder_of(layers::Loader& load, const Config& talker,
@@ -30,7 +65,6 @@ qwen_speech::RowEmbedder embedder_of(layers::Loader& load, const Config& talker,
   const int width = talker.size("text_hidden_size", 2048);
   return {load,
           tables,
-          shape.groups,
           {"talker.model.text_embedding.weight", talker.size("text_vocab_size"), width,
            TensorRole::vocabulary},
           {"talker.text_projection", width, width, shape.talker.hidden}};
@@ -83,7 +117,7 @@ void Prompter::run(std::span<Work> pass) {
   std::vector<Row> rows;
   for (const Work& work : pass) {
     auto& heard = static_cast<Heard&>(*work.memory);
-    hear(*work.conditioning, heard);
+    hear(work, heard);
     std::ranges::copy(scripts.emplace_back(write(work, heard)).rows, std::back_inserter(rows));
   }
   const std::vector<float> values = embed_(rows);
@@ -93,23 +127,24 @@ void Prompter::run(std::span<Work> pass) {
     const Packet& passage = pass[i].input;
     const auto count = static_cast<int>(scripts[i].rows.size());
     const auto first = std::exchange(next, next + count * shape_.talker.hidden);
-    Packet& packet = pass[i].outputs.emplace_back(Packet{
-        .number = passage.number,
-        .rows = count,
-        .codes = heard.frames,
-        .values = {first, next},
-        .rows_before = scripts[i].first_drawing,
-        .most_frames = kSpareFrames + kMostFramesForToken * (passage.rows - passage.rows_before)});
+    Packet& packet = pass[i].outputs.emplace_back(
+        Packet{.number = passage.number,
+               .rows = count,
+               .values = {first, next},
+               .rows_before = scripts[i].first_drawing,
+               .most_frames = passage.most_frames,
+               .enclosed = context_of(passage.number, heard.frames, shape_.groups)});
     float* speaker = &packet.values[scripts[i].speaker_row * shape_.talker.hidden];
     for (const float value : heard.speaker) *speaker++ += value;
   }
 }
 
-// Without its text, a clip only tells who speaks.
-void Prompter::hear(const Conditioning& conditioning, Heard& heard) {
+void Prompter::hear(const Work& work, Heard& heard) {
+  const Conditioning& conditioning = *work.conditioning;
   if (conditioning.clip.empty() || !heard.speaker.empty()) return;
   heard.speaker = identify_.value()(conditioning.clip);
-  if (!conditioning.clip_text.empty()) heard.frames = code_.value()(conditioning.clip);
+  if (work.input.codes.back() == SpeechModel::kMediaRow)
+    heard.frames = code_.value()(conditioning.clip);
   require(std::ranges::count(heard.frames, ops::kNoToken) == 0,
           "the clip's encoding is no numbers; --dtype float32 may help");
 }
@@ -128,7 +163,6 @@ Prompter::Script Prompter::write(const Work& work, const Heard& heard) const {
   const std::span tokens(work.input.codes);
   Script script;
   std::vector<Row>& rows = script.rows;
-  for (const Token token : conditioning.instructions) rows.push_back({token});
   for (const Token token : tokens.first(work.input.rows_before)) rows.push_back({token});
 
   const std::optional<Token> language = language_of(conditioning);
@@ -144,8 +178,8 @@ Prompter::Script Prompter::write(const Work& work, const Heard& heard) const {
   }
   rows.push_back({marks_.start, {shape_.pad}});
 
-  std::vector<Token> text = conditioning.clip_text;
-  std::ranges::copy(tokens.subspan(work.input.rows_before), std::back_inserter(text));
+  std::vector<Token> text(tokens.begin() + work.input.rows_before, tokens.end());
+  std::erase(text, SpeechModel::kMediaRow);
   text.push_back(marks_.end);
   write_text(script, std::move(text), heard);
   return script;

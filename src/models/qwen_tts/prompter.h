@@ -44,7 +44,7 @@ class Prompter final : public Stage {
   };
 
   void read_voices(const Config& talker);
-  void hear(const Conditioning& conditioning, Heard& heard);
+  void hear(const Work& work, Heard& heard);
   std::optional<Token> language_of(const Conditioning& conditioning) const;
   Script write(const Work& work, const Heard& heard) const;
   void write_text(Script& script, std::vector<Token> text, const Heard& heard) const;

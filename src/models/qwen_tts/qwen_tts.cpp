@@ -12,14 +12,14 @@ namespace qwen_tts {
 namespace {
 
 using namespace qwen_speech;
+using speaking::read_draw;
 
 TalkerShape read_talker(const Checkpoint& checkpoint) {
   const Config config = checkpoint.settings().section("talker_config");
   if (config.flag("use_sliding_window", false))
     config.reject("use_sliding_window", "which is not supported");
   TalkerShape shape(config, {config, qwen3_variant(config)});
-  const Config drawing(checkpoint.generation_config(),
-                       checkpoint.path() + "/generation_config.json");
+  const Config drawing = speaking::drawing_of(checkpoint);
   shape.first_draw = read_draw(drawing, "", "do_sample");
   shape.other_draws = read_draw(drawing, "subtalker_", "subtalker_dosample");
   shape.repetition_penalty = static_cast<float>(drawing.positive("repetition_penalty", 1.05));
@@ -32,7 +32,7 @@ class QwenTts final : public Synthesizer {
  public:
   QwenTts(layers::Loader& load, const Config& config, const Config& codec_config,
           const TalkerShape& talker, const CodecShape& codec, const SpeechLimits& limits)
-      : tables_(load, talker),
+      : tables_(load_code_tables(load, talker)),
         prompter_(load, config, codec_config, talker, codec, tables_),
         codec_(build_codec(load, codec, count_streams(load, limits))),
         talker_(load, talker, tables_, limits) {}
@@ -59,12 +59,7 @@ class QwenTts final : public Synthesizer {
 std::unique_ptr<Synthesizer> build_qwen3_tts(const Checkpoint& checkpoint, layers::Loader& load,
                                              const SpeechLimits& limits) {
   using qwen_speech::CodecShape;
-  const std::string name = "speech_tokenizer/config.json";
-  const std::optional<std::string> text = checkpoint.read_text(name);
-  require(text.has_value(), "{} has no {}", checkpoint.path(), name);
-  const std::string origin = checkpoint.path() + "/" + name;
-  const std::shared_ptr<const Json> json = parse_json_object(*text, origin);
-  const Config codec(*json, origin);
+  const Config codec = checkpoint.settings().section("speech_tokenizer_config");
   if (codec.text("model_type") != "qwen3_tts_tokenizer_12hz")
     codec.reject("model_type", "but only qwen3_tts_tokenizer_12hz is supported");
   const qwen_speech::TalkerShape talker = qwen_tts::read_talker(checkpoint);

@@ -54,7 +54,7 @@ SpeakerEncoder::SpeakerEncoder(layers::Loader& load, const Config& config, int o
                                int sample_rate, int most_samples)
     : shape_(config),
       outputs_(outputs),
-      max_rows_(most_samples / media::SpeakerMel::kHop),
+      max_rows_(most_samples / kHop),
       mel_(shape_.bins, sample_rate),
       first_(mirroring(load, "blocks.0.conv", shape_.bins, shape_.channels[0], shape_.taps[0],
                        shape_.dilations[0])),

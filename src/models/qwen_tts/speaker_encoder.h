@@ -18,6 +18,8 @@ class SpeakerEncoder {
   std::vector<float> operator()(std::span<const float> samples) const;
 
  private:
+  static constexpr int kHop = 256;
+
   using Convolution = layers::SignalConvolution;
 
   struct Shape {
@@ -44,7 +46,7 @@ class SpeakerEncoder {
   Shape shape_;
   int outputs_;
   int max_rows_;
-  media::SpeakerMel mel_;
+  media::SpeakerMel<1024, kHop> mel_;
   Convolution first_;
   std::vector<Block> blocks_;
   Convolution join_, attend_, weigh_, last_;

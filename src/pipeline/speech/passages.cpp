@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/tensor_store.h"
@@ -9,40 +10,38 @@
 
 namespace keel::speech {
 
-Passages::Passages(const Checkpoint& checkpoint, int vocabulary)
-    : tokenizer_(load_tokenizer(checkpoint)), vocabulary_(vocabulary) {
+Passages::Passages(const Checkpoint& checkpoint, const SpeechModel::Info& info)
+    : tokenizer_(load_tokenizer(checkpoint)), info_(info) {
   if (tokenizer_) return;
   require(checkpoint.tensors().is_random(), "{} has no tokenizer", checkpoint.path());
-  tokenizer_ = placeholder_tokenizer(vocabulary);
+  tokenizer_ = placeholder_tokenizer(info.vocabulary);
 }
 
-void Passages::condition(const Utterance& utterance, Conditioning& conditioning) const {
-  conditioning.clip_text = encode("ref_text", utterance.clip_text);
-  if (utterance.instructions.empty()) return;
-  conditioning.instructions =
-      encode("instructions", "<|im_start|>user\n" + utterance.instructions + "<|im_end|>\n");
-}
-
-std::vector<Packet> Passages::write(std::string_view text) const {
-  // About 40 seconds. The longer a passage, the more cache it holds and the likelier it goes
-  // astray.
-  constexpr std::size_t kPassageBytes = 600;
-  const std::vector<Token> role = encode("input", "<|im_start|>assistant\n");
-  std::vector<Packet> packets;
-  for (const std::string_view passage : split_passages(text, kPassageBytes)) {
-    Packet packet{.number = static_cast<int>(packets.size()),
-                  .codes = role,
-                  .rows_before = static_cast<int>(role.size())};
-    std::ranges::copy(encode("input", passage), std::back_inserter(packet.codes));
+Passages::Written Passages::write(const Utterance& utterance) const {
+  // Once they are worded, a refusal could not tell the fields apart.
+  encode("instructions", utterance.instructions);
+  encode("ref_text", utterance.clip_text);
+  SpeechModel::Wording wording{
+      .instructions = utterance.instructions,
+      .language = ascii_lower(utterance.language) == "auto" ? "" : utterance.language,
+      .clip_text = utterance.clip_text,
+      .has_clip = utterance.clip.has_value(),
+      .encode = [this](const std::string& text) { return encode("input", text); }};
+  Written written;
+  for (const std::string_view passage : split_passages(utterance.input, info_.passage_bytes)) {
+    wording.passage = passage;
+    written.tokens += std::ssize(encode("input", passage));
+    Packet packet = info_.word(wording);
+    packet.number = static_cast<int>(written.packets.size());
     packet.rows = static_cast<int>(packet.codes.size());
-    packets.push_back(std::move(packet));
+    written.packets.push_back(std::move(packet));
   }
-  return packets;
+  return written;
 }
 
 std::vector<Token> Passages::encode(const char* field, std::string_view text) const {
   std::vector<Token> tokens = tokenizer_->encode(text, false);
-  if (!tokens.empty() && std::ranges::max(tokens) >= vocabulary_)
+  if (!tokens.empty() && std::ranges::max(tokens) >= info_.vocabulary)
     refuse(field, "{} has token {}, which the model lacks", field, std::ranges::max(tokens));
   return tokens;
 }

@@ -4,26 +4,28 @@
 #include <string_view>
 
 #include "pipeline/speech/utterance.h"
-#include "state/stage.h"
+#include "state/speech_model.h"
 #include "text/tokenizer.h"
 
 namespace keel::speech {
 
-// How Qwen3-TTS wants its text: as the tokens of a chat's turns, a passage at a time.
+// Cuts a text into passages, each as the tokens that its model words it in.
 class Passages {
  public:
-  Passages(const Checkpoint& checkpoint, int vocabulary);
+  struct Written {
+    std::vector<Packet> packets;
+    long tokens = 0;  // of the text itself
+  };
 
-  // Fills in the tokens that go with every passage.
-  void condition(const Utterance& utterance, Conditioning& conditioning) const;
+  Passages(const Checkpoint& checkpoint, const SpeechModel::Info& info);
 
-  std::vector<Packet> write(std::string_view text) const;
+  Written write(const Utterance& utterance) const;
 
  private:
   std::vector<Token> encode(const char* field, std::string_view text) const;
 
   std::unique_ptr<Tokenizer> tokenizer_;
-  int vocabulary_;
+  SpeechModel::Info info_;
 };
 
 }  // namespace keel::speech

@@ -20,6 +20,8 @@ namespace {
 
 using Input = SpeechModel::Input;
 
+constexpr std::size_t kLongestLanguage = 64;
+
 // The default is the first. The others go by their names if they have any, or else by number.
 std::vector<std::string> name_voices(const Config& config, const SpeechModel::Info& info) {
   std::vector<std::string> names{kDefaultVoice};
@@ -31,12 +33,6 @@ std::vector<std::string> name_voices(const Config& config, const SpeechModel::In
     if (count > 1 && ids.index(name) < count) names[1 + ids.index(name)] = name;
   }
   return names;
-}
-
-void check_text(const char* field, const std::string& text, std::size_t longest) {
-  if (text.size() > longest)
-    refuse(field, "{} is {} bytes of text, but the limit is {}", field, text.size(), longest);
-  if (!tokenizer::is_utf8(text)) refuse(field, "{} is not UTF-8", field);
 }
 
 // False if there was nothing to pass on.
@@ -52,33 +48,55 @@ bool pass_on(StageGraph::Flight& flight, bool waits, Speaker::Take take) {
 }  // namespace
 
 Speaker::Speaker(SpeechModel& model, const Checkpoint& checkpoint, Supervision supervision,
-                 ops::Plan& plan)
+                 ops::Plan& plan, const VoiceShelf& shelf)
     : info_(model.info()),
-      voices_(name_voices(checkpoint.settings(), info_)),
+      shelf_(shelf),
+      voices_{name_voices(checkpoint.settings(), info_)},
       graph_(model.stages(), std::move(supervision), plan) {
+  if (info_.takes_clips) voices_.shelf = shelf;
   switch (info_.input) {
     case Input::symbols: spelling_.emplace(checkpoint, info_.vocabulary); break;
-    case Input::tokens: passages_.emplace(checkpoint, info_.vocabulary); break;
+    case Input::tokens: passages_.emplace(checkpoint, info_); break;
     case Input::reply: roles_.emplace(checkpoint.settings()); break;
   }
 }
 
 int Speaker::voice_of(const std::string& name, const char* field) const {
-  return std::max(find_voice(voices_, name, field) - 1, 0);
+  return std::max(find_voice(voices_.own, name, field) - 1, 0);
 }
 
 std::optional<int> Speaker::language_of(const std::string& name) const {
-  if (name.empty() || ascii_lower(name) == "auto") return std::nullopt;
+  if (name.empty() || ascii_lower(name) == "auto" || info_.takes_any_language) return std::nullopt;
+  if (info_.languages.empty()) refuse("language", "language does not apply to this model");
   const auto found = std::ranges::find(info_.languages, ascii_lower(name));
   if (found != info_.languages.end()) return found - info_.languages.begin();
   refuse("language", "language must be auto or one of {}", fmt::join(info_.languages, ", "));
 }
 
-void Speaker::check(const Utterance& utterance) const {
+Utterance Speaker::prepare(Utterance utterance) const {
   check_text("input", utterance.input, kLongestInput);
   if (tokenizer::trim_left(utterance.input).empty()) refuse("input", "input is empty");
+  const std::string name = ascii_lower(utterance.voice);
+  if (voices_.shelf && std::ranges::count(voices_.own, name) == 0) {
+    if (std::optional<VoiceShelf::Voice> voice = voices_.shelf->find(name)) {
+      if (utterance.clip) refuse("ref_audio", "ref_audio cannot go with an uploaded voice");
+      utterance.voice = kDefaultVoice;
+      utterance.clip = std::move(voice->clip);
+      if (info_.takes_clip_text && utterance.clip_text.empty())
+        utterance.clip_text = voice->clip_text;
+    } else {
+      find_voice(voices_.all(), utterance.voice, "voice");
+    }
+  }
   voice_of(utterance.voice);
   check_extras(utterance);
+  return utterance;
+}
+
+std::vector<float> Speaker::read_clip(std::string file, const std::string& field) const {
+  return media::read_clip(
+      std::move(file), {info_.sample_rate, SpeechModel::kShortestClip, SpeechModel::kLongestClip},
+      field);
 }
 
 void Speaker::check_extras(const Utterance& utterance) const {
@@ -87,25 +105,25 @@ void Speaker::check_extras(const Utterance& utterance) const {
   };
   expect(!utterance.instructions.empty(), info_.takes_instructions, "instructions");
   expect(utterance.clip.has_value(), info_.takes_clips, "ref_audio");
-  expect(!utterance.clip_text.empty(), info_.takes_clips, "ref_text");
+  expect(!utterance.clip_text.empty(), info_.takes_clip_text, "ref_text");
   expect(utterance.most_frames.has_value(), passages_.has_value(), "max_new_tokens");
   expect(!utterance.language.empty(), passages_.has_value(), "language");
   check_text("instructions", utterance.instructions, kLongestNote);
   check_text("ref_text", utterance.clip_text, kLongestNote);
   if (!utterance.clip_text.empty() && !utterance.clip)
     refuse("ref_text", "ref_text needs ref_audio");
+  if (info_.needs_clip && !utterance.clip)
+    refuse("voice",
+           "this model has no voice of its own: give ref_audio, or name an uploaded voice");
+  check_text("language", utterance.language, kLongestLanguage);
   language_of(utterance.language);
 }
 
 Conditioning Speaker::conditioning_of(const Utterance& utterance) const {
   Conditioning conditioning{utterance.seed, voice_of(utterance.voice), utterance.speed,
                             language_of(utterance.language), utterance.most_frames};
-  if (passages_) passages_->condition(utterance, conditioning);
-  if (utterance.clip) {
-    conditioning.clip = media::read_clip(
-        *utterance.clip, {info_.sample_rate, SpeechModel::kShortestClip, SpeechModel::kLongestClip},
-        "ref_audio");
-  }
+  if (utterance.clip) conditioning.clip = read_clip(*utterance.clip, "ref_audio");
+  conditioning.is_streamed = utterance.is_streamed;
   return conditioning;
 }
 
@@ -124,9 +142,8 @@ void Speaker::spell(std::string_view text, FunctionRef<bool(Packet)> push) const
                  unknown.size());
 }
 
-std::optional<long> Speaker::speak(const Utterance& utterance, Take take,
-                                   const std::stop_token& stop) {
-  check(utterance);
+std::optional<long> Speaker::speak(const Utterance& asked, Take take, const std::stop_token& stop) {
+  const Utterance utterance = prepare(asked);
   StageGraph::Flight flight(graph_, conditioning_of(utterance), stop);
   // A talker has no speed of its own.
   std::optional<media::Stretcher> stretcher;
@@ -136,13 +153,15 @@ std::optional<long> Speaker::speak(const Utterance& utterance, Take take,
   };
   long symbols = 0;
   const auto push = [&](Packet packet) {
-    symbols += packet.rows - packet.rows_before;
+    if (spelling_) symbols += packet.rows;
     flight.push(std::move(packet));
     while (pass_on(flight, !flight.has_room(), deliver)) continue;
     return !stop.stop_requested();
   };
   if (passages_) {
-    for (Packet& packet : passages_->write(utterance.input)) push(std::move(packet));
+    Passages::Written written = passages_->write(utterance);
+    symbols = written.tokens;
+    for (Packet& packet : written.packets) push(std::move(packet));
   } else {
     spell(utterance.input, push);
   }
@@ -162,6 +181,12 @@ bool Speaker::speak_reply(ReplyFeed& feed, Conditioning conditioning, Take take,
   }
   while (pass_on(flight, true, take)) continue;
   return !stop.stop_requested();
+}
+
+void check_text(const char* field, const std::string& text, std::size_t longest) {
+  if (text.size() > longest)
+    refuse(field, "{} is {} bytes of text, but the limit is {}", field, text.size(), longest);
+  if (!tokenizer::is_utf8(text)) refuse(field, "{} is not UTF-8", field);
 }
 
 int find_voice(std::span<const std::string> voices, const std::string& name,

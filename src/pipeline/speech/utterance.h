@@ -24,6 +24,7 @@ struct Utterance {
   std::optional<std::string> clip;  // an audio file, whose voice is to be imitated
   std::string clip_text;
   std::optional<int> most_frames;
+  bool is_streamed = true;  // the samples are the same, but whole ones may take less work
 };
 
 }  // namespace keel::speech

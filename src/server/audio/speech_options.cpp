@@ -31,6 +31,7 @@ SpeechRequest read_speech_request(Fields& fields) {
     request.format = *format;
   }
   request.delivery = read_delivery(fields, request.format);
+  utterance.is_streamed = request.delivery != SpeechRequest::Delivery::whole;
   for (const auto& [key, text] : {std::pair("instructions", &utterance.instructions),
                                   {"language", &utterance.language},
                                   {"ref_text", &utterance.clip_text}}) {

@@ -118,8 +118,10 @@ std::optional<int> ModelSlot::max_model_len() const {
 }
 
 std::vector<std::string> ModelSlot::voices() const {
-  const Lock lock(occupancy_->mutex);
-  return voices_;
+  Lock lock(occupancy_->mutex);
+  const speech::VoiceList list = voices_;
+  lock.unlock();
+  return list.all();
 }
 
 bool ModelSlot::healthy() const {

@@ -80,7 +80,7 @@ class ModelSlot {
   const std::shared_ptr<Occupancy> occupancy_ = std::make_shared<Occupancy>();
   Model model_;
   std::optional<int> max_model_len_;
-  std::vector<std::string> voices_{speech::kDefaultVoice};
+  speech::VoiceList voices_{{speech::kDefaultVoice}};
   std::vector<Use> waiting_;
   bool stopping_ = false;
   std::thread thread_;

@@ -23,6 +23,7 @@ struct Call {
   Form form;          // if the body was one
   Arrival arrival;
   const Translation* translation = nullptr;  // that gave `fields`, if they came by another API
+  std::string name;                          // what follows the route in the path
 };
 
 namespace routes {
@@ -37,6 +38,8 @@ void rerank(Call& call);
 void transcriptions(Call& call);
 void translations(Call& call);
 void speak(Call& call);
+void add_voice(Call& call);
+void remove_voice(Call& call);
 void generate_images(Call& call);
 void edit_images(Call& call);
 void tokenize(Call& call);

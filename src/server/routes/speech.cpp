@@ -21,7 +21,7 @@ class SpeechJob {
         model_(call.model),
         responder_(call.responder),
         request_(read_speech_request(call.fields)) {
-    model_.speaker->check(request_.utterance);
+    request_.utterance = model_.speaker->prepare(std::move(request_.utterance));
   }
 
   void run() {

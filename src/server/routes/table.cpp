@@ -23,10 +23,21 @@ constexpr Action kActions[] = {
     {"/v1/audio/transcriptions", transcriptions, Task::transcribe, Body::form},
     {"/v1/audio/translations", translations, Task::transcribe, Body::form},
     {"/v1/audio/speech", speak, Task::speak},
+    {"/v1/audio/voices", add_voice, Task::speak, Body::form},
+    {"/v1/audio/voices/", remove_voice, Task::speak, Body::none},
     {"/v1/images/generations", generate_images, Task::paint},
     {"/v1/images/edits", edit_images, Task::paint, Body::form},
     {"/tokenize", tokenize, std::nullopt, Body::messages},
     {"/detokenize", detokenize}};
+
+template <class Route, std::size_t kCount>
+const Route* find_route(const Route (&routes)[kCount], std::string_view path) {
+  for (const Route& route : routes) {
+    if (route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path)
+      return &route;
+  }
+  return nullptr;
+}
 
 bool serves(const ModelSlot& model, const Action& action) {
   if (action.task) return action.task == model.task();
@@ -35,24 +46,17 @@ bool serves(const ModelSlot& model, const Action& action) {
 
 }  // namespace
 
-const Query* find_query(std::string_view path) {
-  for (const Query& query : kQueries) {
-    if (query.path.ends_with('/') ? path.starts_with(query.path) : path == query.path)
-      return &query;
-  }
-  return nullptr;
-}
+const Query* find_query(std::string_view path) { return find_route(kQueries, path); }
 
-const Action* find_action(std::string_view path) {
-  const Action* action = std::ranges::find(kActions, path, &Action::path);
-  return action == std::end(kActions) ? nullptr : action;
-}
+const Action* find_action(std::string_view path) { return find_route(kActions, path); }
 
 void expect_task(const ModelSlot& model, const Action& asked) {
   if (serves(model, asked)) return;
   std::string served;
   for (const Action& action : kActions) {
-    if (action.task != model.task() || action.translate) continue;
+    if (action.task != model.task() || action.translate ||
+        action.path.starts_with("/v1/audio/voices"))
+      continue;
     served += fmt::format("{}{}", served.empty() ? "" : " and ", action.path);
   }
   throw ApiError(404, fmt::format("{} does not serve {}: it serves {}", model.names().front(),

@@ -17,11 +17,13 @@ struct Query {
   bool is_json = true;
 };
 
-enum class Body { json, messages, form };
+enum class Body { json, messages, form, none };
 
-// A POST.
+// A POST, or with no body a DELETE.
 struct Action {
-  std::string_view path;
+  std::string_view method() const { return body == Body::none ? "DELETE" : "POST"; }
+
+  std::string_view path;  // as for a query
   void (*run)(Call& call);
   std::optional<Task> task;  // empty: any model with a tokenizer serves it
   Body body = Body::json;

@@ -1,4 +1,6 @@
 #include "ops/activate.h"
+#include "ops/context_means.h"
+#include "ops/filter_columns.h"
 #include "ops/keep_signal.h"
 #include "ops/moments.h"
 #include "ops/relative_attention.h"
@@ -9,6 +11,8 @@ namespace keel::verify {
 namespace {
 
 using ops::Activate;
+using ops::ContextMeans;
+using ops::FilterColumns;
 using ops::KeepSignal;
 using ops::Moments;
 using ops::RelativeAttention;
@@ -55,6 +59,22 @@ Outcome try_keeping_signals(Workspace& space, ops::Lane, const Launch<KeepSignal
   return outcome;
 }
 
+Outcome try_context_means(Workspace& space, ops::Lane, const Launch<ContextMeans>& launch) {
+  const Matrix output = space.reserve(DType::f32, 3, 135);
+  launch({space.matrix(DType::f32, 11, 135), 4, output});
+  Outcome outcome;
+  outcome.add(space.get(output));
+  return outcome;
+}
+
+Outcome try_column_filter(Workspace& space, ops::Lane, const Launch<FilterColumns>& launch) {
+  const Matrix output = space.matrix(DType::f32, 11, 35);
+  launch({space.matrix(DType::f32, 11, 35), space.floats(35 * 7, -1, 1), 7, output});
+  Outcome outcome;
+  outcome.add(space.get(output));
+  return outcome;
+}
+
 Outcome try_moments(Workspace& space, ops::Lane, const Launch<Moments>& launch) {
   Outcome outcome;
   for (const int weighed : {0, 11}) {
@@ -70,10 +90,10 @@ Outcome try_activate(Workspace& space, ops::Lane, const Launch<Activate>& launch
   using enum Activate::Function;
   Outcome outcome;
   for (const Activate::Function function :
-       {identity, relu, gelu, tanh, gated, silu, elu, snake, excited}) {
-    const Matrix output = space.matrix(DType::f32, 9, 35);
+       {identity, relu, gelu, tanh, gated, silu, elu, snake, excited, mish, scaled_relu, polar}) {
+    const Matrix output = space.matrix(DType::f32, 9, function == polar ? 18 : 35);
     launch({function, space.matrix(DType::f32, 9, 70, 4), output, 0.75F, function == gelu,
-            space.floats(70, -2, 2)});
+            space.floats(70, -2, 2), 5});
     outcome.add(space.get(output));
   }
   return outcome;
@@ -98,6 +118,8 @@ void check_signals(Checker& checker) {
     check_unfolding(checker, {8, 7, 3, 6, 1, false, 4}, checker.activations(served));
   }
   checker.check<Activate>({}, rounding_of(DType::f32), try_activate);
+  checker.check<ContextMeans>({}, rounding_of(DType::f32), try_context_means);
+  checker.check<FilterColumns>({}, rounding_of(DType::f32), try_column_filter);
   checker.check<KeepSignal>({}, rounding_of(DType::f32), try_keeping_signals);
   checker.check<Moments>({}, rounding_of(DType::f32), try_moments);
   checker.check<RelativeAttention>(kNearAttention, rounding_of(DType::f32), try_near_attention);

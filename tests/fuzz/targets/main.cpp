@@ -19,7 +19,7 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"--target=tokenizer", tokenizer_json}, {"--target=jinja", jinja_template},
     {"--target=multipart", multipart},      {"--target=request", request},
     {"--target=reply", model_reply},        {"--target=grammar", text_format},
-    {"--target=onnx", onnx_graph}};
+    {"--target=torch", torch_file},         {"--target=onnx", onnx_graph}};
 
 Target chosen = nullptr;
 bool inputs_are_sound = false;

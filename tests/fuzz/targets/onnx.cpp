@@ -1,4 +1,4 @@
-#include "checkpoint/onnx/graph.h"
+#include "checkpoint/onnx/module_weights.h"
 #include "fuzz/targets/targets.h"
 #include "support/scratch_folder.h"
 
@@ -11,6 +11,8 @@ void onnx_graph(std::string_view input) {
     expect(tensor.offset <= input.size() && tensor.bytes <= input.size() - tensor.offset,
            "a tensor lies within its file");
   }
+  for (const StoredTensor& weight : onnx::module_weights(graph))
+    expect(!weight.name.empty() && weight.format.has_value(), "a weight has a name and a format");
 }
 
 }  // namespace keel::fuzz

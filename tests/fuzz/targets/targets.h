@@ -11,6 +11,7 @@ namespace keel::fuzz {
 void safetensors(std::string_view input);
 void gguf(std::string_view input);
 void onnx_graph(std::string_view input);
+void torch_file(std::string_view input);
 void tokenizer_json(std::string_view input);
 void jinja_template(std::string_view input);
 void model_reply(std::string_view input);

@@ -1,5 +1,5 @@
-// `prompter_driver MODEL DEVICE TEXT CLIP CLIP_TEXT` runs the first stage of a Qwen3-TTS that
-// clones. It prints a line of the clip's codes, and then the talker's inputs, a row on each line.
+// `prompter_driver MODEL DEVICE TEXT CLIP CLIP_TEXT` runs the first stage of a model that clones.
+// It prints four lines: the codes and the values of the prompt, and then of all that it encloses.
 
 #include <fmt/format.h>
 
@@ -17,6 +17,13 @@
 namespace keel {
 namespace {
 
+void print_packets(std::span<const Packet> packets) {
+  for (const Packet& packet : packets) fmt::print("{} ", fmt::join(packet.codes, " "));
+  fmt::print("\n");
+  for (const Packet& packet : packets) fmt::print("{} ", fmt::join(packet.values, " "));
+  fmt::print("\n");
+}
+
 void print_prompt(const std::vector<std::string>& arguments) {
   require(arguments.size() == 5, "the arguments are MODEL DEVICE TEXT CLIP CLIP_TEXT");
   ThreadPool pool(2);
@@ -26,23 +33,21 @@ void print_prompt(const std::vector<std::string>& arguments) {
   const LoadedSpeechModel loaded = load_speech_model(*checkpoint, plan, {.dtype = DType::f32}, {1});
   plan.allocate_scratch();
   const SpeechModel::Info info = loaded.model->info();
-  const speech::Passages passages(*checkpoint, info.vocabulary);
-  Conditioning conditioning{
-      .clip = media::read_clip(read_file(arguments[3]),
-                               {info.sample_rate, 0, SpeechModel::kLongestClip}, "CLIP")};
-  passages.condition({.clip_text = arguments[4]}, conditioning);
+  const speech::Passages passages(*checkpoint, info);
+  const std::string clip = read_file(arguments[3]);
+  const Conditioning conditioning{
+      .clip = media::read_clip(clip, {info.sample_rate, 0, SpeechModel::kLongestClip}, "CLIP")};
 
   Stage& stage = *loaded.model->stages().front();
-  Stage::Work work{&conditioning, passages.write(arguments[2]).at(0)};
+  Stage::Work work{&conditioning,
+                   passages.write({.input = arguments[2], .clip = clip, .clip_text = arguments[4]})
+                       .packets.at(0)};
   std::unique_ptr<Stage::Memory> memory;
   stage.admit(conditioning, work.input, memory);
   work.memory = memory.get();
-  stage.run({&work, 1});
-  const Packet& prompt = work.outputs.at(0);
-  fmt::print("{}\n", fmt::join(prompt.codes, " "));
-  const std::size_t columns = prompt.values.size() / prompt.rows;
-  for (std::size_t first = 0; first < prompt.values.size(); first += columns)
-    fmt::print("{}\n", fmt::join(std::span(prompt.values).subspan(first, columns), " "));
+  while (work.outputs.empty()) stage.run({&work, 1});
+  print_packets(work.outputs);
+  print_packets(work.outputs[0].enclosed);
 }
 
 }  // namespace

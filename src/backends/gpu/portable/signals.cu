@@ -3,6 +3,8 @@
 #include "backends/gpu/tile/reduce.h"
 #include "backends/gpu/tile/values.h"
 #include "ops/activate.h"
+#include "ops/context_means.h"
+#include "ops/filter_columns.h"
 #include "ops/keep_signal.h"
 #include "ops/moments.h"
 #include "ops/relative_attention.h"
@@ -87,6 +89,21 @@ __global__ void __launch_bounds__(kSignalThreads) keep_signals(const KeepSignal:
     KeepSignal::keep(args, row, index % args.input.columns);
 }
 
+template <class Op>
+__global__ void __launch_bounds__(kSignalThreads) compute_values(const typename Op::Args args) {
+  begin_kernel();
+  const int index = static_cast<int>(blockIdx.x) * kSignalThreads + thread_index();
+  if (const int row = index / args.output.columns; row < args.rows())
+    Op::compute(args, row, index % args.output.columns);
+}
+
+template <class Op>
+ops::Kernel<Op> by_values(Gpu& gpu) {
+  return {"portable", [&gpu](const auto&, const auto& args, void*) {
+            launch(gpu, compute_values<Op>, grid_over(args.rows(), args.output.columns), args);
+          }};
+}
+
 __global__ void __launch_bounds__(kSignalThreads) measure_columns(const Moments::Args args) {
   begin_kernel();
   const int column = static_cast<int>(blockIdx.x) * kSignalThreads + thread_index();
@@ -129,6 +146,8 @@ __global__ void __launch_bounds__(kSignalThreads)
 void add_signals(Gpu& gpu, ops::KernelTable& kernels) {
   kernels.add(unfolding<Unfold>(gpu));
   kernels.add(unfolding<ops::UnfoldPlane>(gpu));
+  kernels.add(by_values<ops::ContextMeans>(gpu));
+  kernels.add(by_values<ops::FilterColumns>(gpu));
   kernels.add<Activate>({"portable", [&gpu](const auto&, const auto& args, void*) {
                            launch(gpu, activate_values,
                                   grid_over(args.rows(), ceil_div(args.output.columns, 4)), args);
