@@ -28,8 +28,10 @@ struct Conditioner::Part final : Memory {
     silence = std::ranges::count(kSilences, token) > 0 ? silence + 1 : 0;
     if (silence <= kLongestSilence) tokens.push_back(token);
   }
+  // A stream that is made at twice real time never runs dry.
   int next_end() const {
-    return round_up(sent + std::max(sent - voice.rows, kChunkTokens / 2), kChunkTokens);
+    const int least = round_up(sent + kChunkTokens / 2, kChunkTokens);
+    return std::max(least, (sent + 2 * (sent - voice.rows)) / kChunkTokens * kChunkTokens);
   }
 
   Packet voice;

@@ -11,7 +11,7 @@ inline constexpr int kConditionColumns = 3 * kMelBins;
 
 // Gathers a part's voice and its tokens, and gives the flow its conditions whenever enough chunks
 // are whole. Each packet starts from the clip again: keeping what the flow made of earlier chunks
-// would take 90 MB for a second. So packets double in length, and `rows_before` are not new.
+// would take 90 MB for a second. So their speech triples in length, and `rows_before` are not new.
 class Conditioner final : public Stage {
  public:
   explicit Conditioner(layers::Loader& load);
