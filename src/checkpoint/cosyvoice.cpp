@@ -65,7 +65,7 @@ void add_tokens(Json& tokenizer_config, const std::string& origin) {
   for (const char* list : {kAddedMarks, kAddedSounds}) {
     std::istringstream words(list);
     for (std::string word; words >> word;) {
-      if (list == kAddedSounds) word = "[" + word + "]";
+      if (list == kAddedSounds) word.insert(0, 1, '[') += ']';
       if (known.contains(word)) continue;
       tokenizer_config[kKey][std::to_string(++last)] = {
           {"content", word}, {"special", true}, {"normalized", false}};

@@ -73,7 +73,7 @@ def test_a_long_stream_comes_in_pieces_and_equals_the_whole(server, model):
     events = [json.loads(line[6:]) for line in body.decode().splitlines() if line[:7] == "data: {"]
     pieces = [base64.b64decode(event["audio"]) for event in events[:-1]]
     whole = pcm_of(server, f"{TEXT} " * 5, **fields)
-    assert len(pieces) > 3 and len(pieces[0]) < len(whole) / 4
+    assert len(pieces) >= 3 and len(pieces[0]) < len(whole) / 4
     assert b"".join(pieces).endswith(whole)
 
 

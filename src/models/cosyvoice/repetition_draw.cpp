@@ -16,7 +16,8 @@ Token pick_among(std::span<const Token> tokens, const std::vector<float>& weight
   for (const Token token : tokens) left += weights[token];
   left *= uniform;
   for (const Token token : tokens) {
-    if ((left -= weights[token]) < 0) return token;
+    left -= weights[token];
+    if (left < 0) return token;
   }
   return ops::kNoToken;
 }

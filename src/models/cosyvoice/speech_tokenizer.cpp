@@ -46,9 +46,10 @@ std::vector<float> angles_of_clip() {
 
 Token token_of(std::span<const float> digits) {
   Token token = 0;
-  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
-    require(std::isfinite(*digit), "the clip's encoding is no numbers; --dtype float32 may help");
-    token = 3 * token + 1 + static_cast<Token>(std::lrint(0.999F * std::tanh(*digit)));
+  for (int place = 1; const float digit : digits) {
+    require(std::isfinite(digit), "the clip's encoding is no numbers; --dtype float32 may help");
+    token += place * (1 + static_cast<Token>(std::lrint(0.999F * std::tanh(digit))));
+    place *= 3;
   }
   return token;
 }
