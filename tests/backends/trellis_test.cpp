@@ -185,6 +185,18 @@ TEST_P(Kernels, TrellisMatchesTheTwin) {
   rig.expect_coverage<TrellisSet>({TrellisSet::Spec{{real}}});
 }
 
+// Each width has its own loop, and a share of three or four blocks leaves it by either exit.
+TEST_P(Kernels, TrellisRowAloneHasTheSameBitsAtEveryWidth) {
+  const int columns = kTrellisBlock * (rig.size() == Size::small ? 1 : 27);
+  for (int bits = 1; bits <= 8; ++bits) {
+    const TrellisProblem problem(rig.backend(),
+                                 {Size::small, 128, columns, 3, bits, Codebook::mul1}, DType::f16);
+    rig.for_each_kernel<TrellisSet>({{problem.spec}}, [&](const auto& kernel, ops::Lane) {
+      expect_same_bits(problem.run(rig, kernel, 1, 1), problem.run(rig, kernel, 0, 3), 1);
+    });
+  }
+}
+
 TEST_P(Kernels, TrellisRowsIgnoreTheirNeighbours) {
   const int rows = rig.crowds().back();
   for (const int experts : {0, 2}) {

@@ -36,6 +36,14 @@ __device__ __forceinline__ Quad rotate_scaled(Quad inputs, float norm, const Qua
   return rotate_block(inputs);
 }
 
+// What an output takes beside its product.
+struct OutputTerms {
+  Quad scales;
+  Quad bias;
+  Quad before;
+  float share;
+};
+
 // Some of a call's picks, numbered from the first.
 struct TrellisSlab {
   ops::Trellis::Spec spec;
@@ -49,6 +57,8 @@ struct TrellisSlab {
   KEEL_HOST_DEVICE int weight_of(int pick) const {
     return ops::Trellis::weight_of(spec, args, first_pick + pick);
   }
+
+  __device__ int output_row(int pick) const { return (first_pick + pick) / spec.picks_in_output(); }
 
   int usual_picks() const { return spec.experts == 0 ? picks : ceil_div(picks, spec.experts); }
 
@@ -89,29 +99,40 @@ struct TrellisSlab {
     }
   }
 
-  // Whole waves call this, with any columns. `index` is the pick's weight.
-  __device__ __forceinline__ void finish(int pick, int index, int column,
-                                         const Quad& products) const {
+  // `index` is the pick's weight.
+  __device__ __forceinline__ OutputTerms load_terms(int pick, int index, int column) const {
+    return {load_quad(args.output_scales + index * spec.weight.rows, column, spec.outputs),
+            load_quad(args.bias, column, spec.has_bias ? spec.outputs : 0),
+            load_quad(args.output, output_row(pick), column,
+                      spec.epilogue == ops::Epilogue::none ? 0 : spec.outputs),
+            spec.experts > 0 ? args.choices[first_pick + pick].weight : 1};
+  }
+
+  // Whole waves call this.
+  __device__ __forceinline__ Quad outputs_of(const Quad& products, const OutputTerms& terms) const {
     using enum ops::Epilogue;
-    const int row = (first_pick + pick) / spec.picks_in_output();
-    const Quad scales =
-        load_quad(args.output_scales + index * spec.weight.rows, column, spec.outputs);
-    const Quad bias = load_quad(args.bias, column, spec.has_bias ? spec.outputs : 0);
-    const Quad before =
-        load_quad(args.output, row, column, spec.epilogue == none ? 0 : spec.outputs);
-    const float share = spec.experts > 0 ? args.choices[first_pick + pick].weight : 1;
     Quad values = rotate_block(products);
     KEEL_UNROLL
     for (int i = 0; i < 4; ++i) {
       float& value = values.at[i];
-      value = fmaf(value, scales.at[i], bias.at[i]);
-      if (spec.epilogue == add) value = fmaf(share, value, before.at[i]);
+      value = fmaf(value, terms.scales.at[i], terms.bias.at[i]);
+      if (spec.epilogue == add) value = fmaf(terms.share, value, terms.before.at[i]);
       if (spec.epilogue == swiglu) {
         value = spec.limit.of_gate(value);
-        value *= sigmoid(value) * spec.limit.of_up(before.at[i]);
+        value *= sigmoid(value) * spec.limit.of_up(terms.before.at[i]);
       }
     }
-    store_quad(args.output, row, column, spec.outputs, values);
+    return values;
+  }
+
+  __device__ __forceinline__ void store(int pick, int column, const Quad& values) const {
+    store_quad(args.output, output_row(pick), column, spec.outputs, values);
+  }
+
+  // Those three in turn, with any columns.
+  __device__ __forceinline__ void finish(int pick, int index, int column,
+                                         const Quad& products) const {
+    store(pick, column, outputs_of(products, load_terms(pick, index, column)));
   }
 
   // The whole block calls this. A normed input is fp32.

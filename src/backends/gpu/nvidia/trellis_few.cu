@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/gpu/nvidia/trellis_bytes.h"
 #include "backends/gpu/nvidia/trellis_call.h"
 
 namespace keel::gpu::nvidia {
@@ -21,7 +22,7 @@ struct Few {
   static constexpr bool kAsBytes = kDecoding == Decoding::byte_sums;
   using Sums = float[kSides][1][4];
   using Block = std::conditional_t<kAsBytes, ByteBlock, HalfBlock>;
-  using Product = std::conditional_t<kAsBytes, ByteProduct, HalfProduct<kDecoding, 1>>;
+  using Cursor = StripCursor<kAsBytes ? 2 : 1>;
 };
 
 // A share as long as a band holds the whole row once, if every band has the same inputs.
@@ -102,31 +103,59 @@ __device__ __forceinline__ void hold_inputs(const TrellisCall& call, int first,
   __syncthreads();
 }
 
-// Each of the first warps takes a pick.
-template <class S>
-__device__ __forceinline__ void write(const TrellisSlab* slab, const typename S::Sums& sums,
-                                      int band) {
-  __shared__ Quad laid_out[S::kWarpStrips][kFewRows][kTrellisBlock / 4];
-  const int warp = thread_index() / 32;
-  const int lane = thread_index() % 32;
-  __syncthreads();
-  KEEL_UNROLL
-  for (int i = 0; i < 4 * S::kWarpStrips; ++i) {
-    const int row = warp * kStripRows + i / 2 % 2 * 8 + lane / 4;
-    if (lane % 4 == 0) laid_out[i / 4][i % 2][row / 4].at[row % 4] = sums[i / 4][0][i % 4];
+__device__ __forceinline__ Quad as_stored(Quad values, DType dtype) {
+  for (float& value : values.at) {
+    if (dtype == DType::f16) value = widen(round_to<F16>(value));
+    if (dtype == DType::bf16) value = widen(round_to<BF16>(value));
   }
-  __syncthreads();
-  if (warp >= slab->picks) return;
-  KEEL_NO_UNROLL
-  for (int side = 0; side < S::kWarpStrips; ++side) {
-    slab[side].finish(warp, 0, band * kTrellisBlock + 4 * lane, laid_out[side][warp][lane]);
-  }
+  return values;
 }
+
+// Each of the first warps takes a pick. The next kernel waits for all of this, so its loads start
+// before the other shares' sums are collected, and an up projection reaches its gate in registers.
+template <class S>
+class BandWriter {
+ public:
+  __device__ __forceinline__ BandWriter(const TrellisSlab* slab, int band)
+      : slab_(slab), column_(band * kTrellisBlock + 4 * lane()) {
+    if (warp() >= slab->picks) return;
+    KEEL_UNROLL
+    for (int side = 0; side < kSides; ++side)
+      terms_[side] = slab[side].load_terms(warp(), 0, column_);
+  }
+
+  __device__ __forceinline__ void write(const typename S::Sums& sums) {
+    __shared__ Quad laid_out[kSides][kFewRows][kTrellisBlock / 4];
+    __syncthreads();
+    KEEL_UNROLL
+    for (int i = 0; i < 4 * kSides; ++i) {
+      const int row = warp() * kStripRows + i / 2 % 2 * 8 + lane() / 4;
+      if (lane() % 4 == 0) laid_out[i / 4][i % 2][row / 4].at[row % 4] = sums[i / 4][0][i % 4];
+    }
+    __syncthreads();
+    if (warp() >= slab_->picks) return;
+    Quad values = slab_->outputs_of(laid_out[0][warp()][lane()], terms_[0]);
+    if constexpr (kSides == 2) {
+      terms_[1].before = as_stored(values, slab_->args.output.dtype);
+      values = slab_[1].outputs_of(laid_out[1][warp()][lane()], terms_[1]);
+    }
+    slab_->store(warp(), column_, values);
+  }
+
+ private:
+  static constexpr int kSides = S::kWarpStrips;
+
+  __device__ static int warp() { return thread_index() / 32; }
+  __device__ static int lane() { return thread_index() % 32; }
+
+  const TrellisSlab* slab_;
+  int column_;
+  OutputTerms terms_[kSides] = {};
+};
 
 template <class S>
 __global__ void __launch_bounds__(kRotationThreads, kTrellisResident)
     trellis_few(const __grid_constant__ TrellisCall call) {
-  let_next_kernel_start();
   const Shares& shares = call.shares;
   const int begin = shares.first_block(own_share());
   const int end = shares.first_block(own_share() + 1);
@@ -136,11 +165,13 @@ __global__ void __launch_bounds__(kRotationThreads, kTrellisResident)
                                            call.slabs.at[0].picks};
   const auto open = [&](const Piece& piece, int side) {
     const TrellisSlab& slab = call.slabs.at[piece.part + side];
-    return StripCursor(slab.spec.weight, slab.args.words, piece);
+    return typename S::Cursor(slab.spec.weight, slab.args.words, piece);
   };
   Piece piece = call.piece_from(begin, end);
-  StripCursor strip = open(piece, 0);
+  auto strip = open(piece, 0);
   hold_inputs<S>(call, is_whole ? 0 : begin, held);
+  // A step takes 3% longer if this comes before the inputs.
+  let_next_kernel_start();
   for (int at = begin; at < end;) {
     const Piece own = piece;
     const TrellisSlab* slab = call.slabs.at + own.part;
@@ -150,7 +181,7 @@ __global__ void __launch_bounds__(kRotationThreads, kTrellisResident)
     typename S::Sums sums = {};
     KEEL_NO_UNROLL
     for (int side = 0; side < S::kWarpStrips; ++side) {
-      const StripCursor own_strip = strip;
+      const auto own_strip = strip;
       if (side + 1 < S::kWarpStrips) {
         strip = open(own, side + 1);
       } else if (at < end) {
@@ -159,8 +190,14 @@ __global__ void __launch_bounds__(kRotationThreads, kTrellisResident)
       if (own.first == 0) slab[side].prefetch_output_scales(own.band);
       // The sides' sums move down, so that no register is indexed at run time.
       float side_sums[1][4] = {};
-      multiply_piece<typename S::Product>(slab[side].spec.weight, own_strip, own.count,
-                                          held.from(side, first_held), held.picks, side_sums);
+      const TrellisShape& shape = slab[side].spec.weight;
+      const auto inputs = held.from(side, first_held);
+      if constexpr (S::kAsBytes) {
+        multiply_bytes(shape.bits, own_strip, own.count, inputs, held.picks, side_sums[0]);
+      } else {
+        multiply_piece<HalfProduct<S::kDecoding, 1>>(shape, own_strip, own.count, inputs,
+                                                     held.picks, side_sums);
+      }
       KEEL_UNROLL
       for (int i = 0; i < 4; ++i) {
         sums[0][0][i] = sums[S::kWarpStrips - 1][0][i];
@@ -171,8 +208,9 @@ __global__ void __launch_bounds__(kRotationThreads, kTrellisResident)
       Mail<S>(call.mailboxes[0], shares, held.picks).send(sums);
       continue;
     }
+    BandWriter<S> writer(slab, own.band);
     if (at == end) Mail<S>(call.mailboxes[0], shares, held.picks).collect(sums);
-    write<S>(slab, sums, own.band);
+    writer.write(sums);
   }
 }
 

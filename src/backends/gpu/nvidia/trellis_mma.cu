@@ -71,7 +71,7 @@ template <class S>
 __device__ __forceinline__ void run_piece(const TrellisCall& call, const TrellisSlab& slab,
                                           const PickList<S::kTokens>& list, const Piece& piece,
                                           Words4* mailbox, bool is_last) {
-  const StripCursor strip(slab.spec.weight, list.words(slab), piece);
+  const StripCursor<1> strip(slab.spec.weight, list.words(slab), piece);
   if (slab.spec.experts == 0) slab.prefetch_output_scales(piece.band);
   await_inputs();
   const typename S::Inputs inputs(slab, piece, list.picks, list.count);

@@ -44,12 +44,20 @@ class Stream {
   // From one 64 columns to the next.
   static constexpr int kStride = kBlockSteps * kTrellisStreams * kBits;
 
-  __device__ __forceinline__ explicit Stream(const std::uint32_t* first) {
+  // From a stream's first word to the last of the stream before it.
+  __device__ static int before_offset() {
+    return (kBits - 1) * kTrellisStreams + (threadIdx.x % 32 < 4 ? 7 : -1);
+  }
+
+  __device__ __forceinline__ Stream(const std::uint32_t* first, const std::uint32_t* before) {
     assume_global(first);
+    assume_global(before);
     KEEL_UNROLL
     for (int i = 0; i < kBits; ++i) words_[kBits - 1 - i] = first[i * kTrellisStreams];
-    words_[kBits] = first[(kBits - 1) * kTrellisStreams + (threadIdx.x % 32 < 4 ? 7 : -1)];
+    words_[kBits] = *before;
   }
+  __device__ __forceinline__ explicit Stream(const std::uint32_t* first)
+      : Stream(first, first + before_offset()) {}
 
   // The multiplier and the bit unit run side by side, and either can shift. Callers balance them.
   __device__ __forceinline__ std::uint32_t hash(Codebook codebook, int value,
@@ -57,6 +65,11 @@ class Stream {
     return (multiplier_shifts && 8 % kBits != 0 ? raised_state(value) : state(value)) *
                multiplier_of(codebook) +
            addend_of(codebook);
+  }
+
+  // Whether the multiplier alone can shift a state into place.
+  __device__ static constexpr bool rises_within_word(int value) {
+    return first_bit(value) % 32 < 16 && first_bit(value) % 8 != 0;
   }
 
   // `pair` makes a word of two hashes.
@@ -80,9 +93,13 @@ class Stream {
   }
 
  private:
+  __device__ static constexpr int first_bit(int value) {
+    return (kStreamValues - 1 - value) * kBits;
+  }
+
   // States that are whole bytes apart share a shift, three to a window.
   __device__ __forceinline__ std::uint32_t state(int value) const {
-    const int bit = (kStreamValues - 1 - value) * kBits;
+    const int bit = first_bit(value);
     const int byte = bit % 8 == 0 && bit % 32 <= 16 ? bit % 32 / 8 : bit / 8 % 3;
     const int start = bit - 8 * byte;
     const std::uint32_t window =
@@ -92,7 +109,7 @@ class Stream {
 
   // Moved to the top of a window that several states share.
   __device__ __forceinline__ std::uint32_t raised_state(int value) const {
-    const int bit = (kStreamValues - 1 - value) * kBits;
+    const int bit = first_bit(value);
     const std::uint32_t window = shift_right(words_[bit / 32], words_[bit / 32 + 1], bit & 16);
     return pick_bytes(window << (16 - bit % 16), 0, 0x4432);
   }
