@@ -34,7 +34,7 @@ class Fetcher {
     const bool is_gguf = !tag.empty() || (!has_safetensors(names_) && !gguf_models(names_).empty());
     const std::optional<std::string> voice = piper_voice(names_, tag);
     const auto is_marked = [&](const char* file) { return tag.empty() && names_.contains(file); };
-    fs::path path = files == HubFiles::adapter      ? get_adapter()
+    fs::path path = files == HubFiles::adapter      ? get_each(kAdapterFiles)
                     : voice                         ? get_voice(*voice)
                     : is_marked(kPipelineIndex)     ? get_pipeline(files)
                     : is_marked(cosyvoice::kMarker) ? get_cosyvoice(files)
@@ -77,18 +77,17 @@ class Fetcher {
     return folder_ / name;
   }
 
-  fs::path get_cosyvoice(HubFiles files) {
-    Names needed = cosyvoice_files(files);
-    for (const std::string& name : needed) require(names_.contains(name), "it has no {}", name);
-    needed.insert(cosyvoice::kMarker);
-    get(needed);
+  template <class Files>
+  fs::path get_each(const Files& needed) {
+    for (const auto& name : needed) require(names_.contains(name), "it has no {}", name);
+    get({needed.begin(), needed.end()});
     return folder_;
   }
 
-  fs::path get_adapter() {
-    for (const char* name : kAdapterFiles) require(names_.contains(name), "it has no {}", name);
-    get({kAdapterFiles.begin(), kAdapterFiles.end()});
-    return folder_;
+  fs::path get_cosyvoice(HubFiles files) {
+    Names needed = cosyvoice_files(files);
+    needed.insert(cosyvoice::kMarker);
+    return get_each(needed);
   }
 
   // With the index last, a snapshot that has it has the other small files.

@@ -6,6 +6,7 @@
 #include "base/rounding.h"
 #include "layers/rope.h"
 #include "models/cosyvoice/shape.h"
+#include "models/speaking/parts.h"
 
 namespace keel::models::cosyvoice {
 namespace {
@@ -47,7 +48,7 @@ std::vector<float> angles_of_clip() {
 Token token_of(std::span<const float> digits) {
   Token token = 0;
   for (int place = 1; const float digit : digits) {
-    require(std::isfinite(digit), "the clip's encoding is no numbers; --dtype float32 may help");
+    require(std::isfinite(digit), "{}", speaking::kClipNotFinite);
     token += place * (1 + static_cast<Token>(std::lrint(0.999F * std::tanh(digit))));
     place *= 3;
   }

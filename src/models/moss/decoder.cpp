@@ -3,13 +3,8 @@
 #include <numeric>
 
 namespace keel::models::moss {
-namespace {
 
-speaking::SlotHold& hold_of(const Stage::Work& work) {
-  return static_cast<speaking::SlotHold&>(*work.memory);
-}
-
-}  // namespace
+using speaking::SlotHold;
 
 Decoder::Decoder(layers::Loader& load, const CodecShape& codec, const Quantizer& quantizer,
                  int streams)
@@ -22,8 +17,8 @@ Decoder::Decoder(layers::Loader& load, const CodecShape& codec, const Quantizer&
       codes_(load.array<Token>("codec codes", max_rows(), codec.books)) {}
 
 bool Decoder::admit(const Conditioning&, const Packet&, std::unique_ptr<Memory>& memory) {
-  if (!memory) memory = std::make_unique<speaking::SlotHold>(free_slots_);
-  return static_cast<speaking::SlotHold&>(*memory).open();
+  if (!memory) memory = std::make_unique<SlotHold>(free_slots_);
+  return static_cast<SlotHold&>(*memory).open();
 }
 
 void Decoder::run(std::span<Work> pass) {
@@ -33,14 +28,14 @@ void Decoder::run(std::span<Work> pass) {
   }
   if (!chunks.empty()) decode(chunks);
   for (const Work& work : pass) {
-    if (work.input.is_last) hold_of(work).close();
+    if (work.input.is_last) SlotHold::of(work).close();
   }
 }
 
 void Decoder::decode(std::span<Work* const> chunks) {
   std::vector<Ladder::Piece> pieces;
   for (const Work* work : chunks) {
-    speaking::SlotHold& hold = hold_of(*work);
+    SlotHold& hold = SlotHold::of(*work);
     pieces.push_back({hold.slot(), hold.position, work->input.rows});
     hold.position += work->input.rows;
   }

@@ -100,8 +100,7 @@ void Prompter::run(std::span<Work> pass) {
     work.goes_on = frames_left(*work.conditioning, hearing) > 0;
     if (work.goes_on) continue;
     hearing.close();
-    if (std::ranges::count(hearing.codes, ops::kNoToken) > 0)
-      work.error = "the clip's encoding is no numbers; --dtype float32 may help";
+    if (std::ranges::count(hearing.codes, ops::kNoToken) > 0) work.error = speaking::kClipNotFinite;
     work.outputs.push_back(write(work.input, hearing.codes));
   }
 }

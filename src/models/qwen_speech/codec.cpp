@@ -154,14 +154,12 @@ class Codec final : public Stage {
     }
     if (!chunks.empty()) decode(chunks);
     for (const Work& work : pass) {
-      if (work.input.is_last) stream_of(work).close();
+      if (work.input.is_last) Stream::of(work).close();
     }
   }
 
  private:
   using Stream = speaking::SlotHold;
-
-  static Stream& stream_of(const Work& work) { return static_cast<Stream&>(*work.memory); }
 
   std::unique_ptr<CodecEnds> build_ends(layers::Loader& load, const CodecShape& shape) {
     if (shape.kind == CodecShape::Kind::omni) return std::make_unique<EmbeddedEnds>(load, shape);
@@ -180,7 +178,7 @@ class Codec final : public Stage {
     auto next = samples.begin();
     for (Work* work : near) {
       const int count = work->input.rows * frame_samples_;
-      const int lost = vocoder_.lost_samples() - stream_of(*work).position * frame_samples_;
+      const int lost = vocoder_.lost_samples() - Stream::of(*work).position * frame_samples_;
       const int first = std::clamp(lost, work->input.rows_before * frame_samples_, count);
       if (first < count) {
         work->outputs.push_back({.number = work->input.number,
@@ -189,13 +187,13 @@ class Codec final : public Stage {
       }
       next += count;
     }
-    for (const Work* work : chunks) stream_of(*work).position += work->input.rows;
+    for (const Work* work : chunks) Stream::of(*work).position += work->input.rows;
   }
 
   std::pair<Signals, Matrix> transform(std::span<Work* const> chunks) {
     std::vector<layers::SignalStreams::Piece> pieces;
     for (const Work* work : chunks)
-      pieces.push_back({stream_of(*work).slot(), stream_of(*work).position, work->input.rows});
+      pieces.push_back({Stream::of(*work).slot(), Stream::of(*work).position, work->input.rows});
     const auto [signals, batch] = streams_.lay_out(pieces);
     port_.upload(codes_, speaking::by_group(chunks, groups_));
     const Matrix hidden = hidden_(signals, normalize_.spec().columns);

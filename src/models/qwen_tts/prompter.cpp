@@ -145,8 +145,7 @@ void Prompter::hear(const Work& work, Heard& heard) {
   heard.speaker = identify_.value()(conditioning.clip);
   if (work.input.codes.back() == SpeechModel::kMediaRow)
     heard.frames = code_.value()(conditioning.clip);
-  require(std::ranges::count(heard.frames, ops::kNoToken) == 0,
-          "the clip's encoding is no numbers; --dtype float32 may help");
+  require(std::ranges::count(heard.frames, ops::kNoToken) == 0, "{}", speaking::kClipNotFinite);
 }
 
 std::optional<Token> Prompter::language_of(const Conditioning& conditioning) const {

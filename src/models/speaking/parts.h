@@ -12,6 +12,9 @@ namespace keel::models::speaking {
 // Of one part of a request.
 inline constexpr int kMostFrames = 8192;
 
+inline constexpr const char* kClipNotFinite =
+    "the clip's encoding is no numbers; --dtype float32 may help";
+
 // The most requests that hold state at once, where a step takes `rows_each` for one.
 int count_streams(const layers::Loader& load, const SpeechLimits& limits, int usual, int rows_each);
 
@@ -52,6 +55,8 @@ class SlotHold : public Stage::Memory {
   explicit SlotHold(std::vector<int>& free_slots) : free_slots_(free_slots) {}
   SlotHold(const SlotHold&) = delete;
   ~SlotHold() override { close(); }
+
+  static SlotHold& of(const Stage::Work& work) { return static_cast<SlotHold&>(*work.memory); }
 
   // False if there is none to be had.
   bool open();
