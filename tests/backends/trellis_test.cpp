@@ -185,15 +185,21 @@ TEST_P(Kernels, TrellisMatchesTheTwin) {
   rig.expect_coverage<TrellisSet>({TrellisSet::Spec{{real}}});
 }
 
-// Each width has its own loop, and a share of three or four blocks leaves it by either exit.
+// Each width of each codebook has its own loops, and a share of three or four blocks leaves one by
+// either exit.
 TEST_P(Kernels, TrellisRowAloneHasTheSameBitsAtEveryWidth) {
   const int columns = kTrellisBlock * (rig.size() == Size::small ? 1 : 27);
-  for (int bits = 1; bits <= 8; ++bits) {
-    const TrellisProblem problem(rig.backend(),
-                                 {Size::small, 128, columns, 3, bits, Codebook::mul1}, DType::f16);
-    rig.for_each_kernel<TrellisSet>({{problem.spec}}, [&](const auto& kernel, ops::Lane) {
-      expect_same_bits(problem.run(rig, kernel, 1, 1), problem.run(rig, kernel, 0, 3), 1);
-    });
+  for (const Codebook codebook : {Codebook::plain, Codebook::mcg, Codebook::mul1}) {
+    for (int bits = 1; bits <= 8; ++bits) {
+      const TrellisProblem problem(rig.backend(), {Size::small, 128, columns, 3, bits, codebook},
+                                   DType::f16);
+      const Expected expected = problem.expect();
+      rig.for_each_kernel<TrellisSet>({{problem.spec}}, [&](const auto& kernel, ops::Lane) {
+        const Table whole = problem.run(rig, kernel, 0, 3);
+        expect_near(whole, expected);
+        expect_same_bits(problem.run(rig, kernel, 1, 1), whole, 1);
+      });
+    }
   }
 }
 

@@ -40,6 +40,10 @@ inline std::uint32_t add_bytes(std::uint32_t word, std::uint32_t sum) {
   return sum;
 }
 
+inline std::uint32_t take_half(std::uint32_t word, bool high) {
+  return high ? word >> 16 : word & 0xffff;
+}
+
 inline std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
   std::uint32_t picked = 0;
   for (int i = 0; i < 4; ++i, picks >>= 4) {
@@ -82,6 +86,12 @@ void mma(float (&c)[4], const Words4& a, std::uint32_t b0, std::uint32_t b1) {
     }
     c[i] += sum;
   }
+}
+
+inline Words2 mma_halves(const Words4& a, std::uint32_t b0, std::uint32_t b1) {
+  float c[4] = {};
+  mma<F16>(c, a, b0, b1);
+  return {{round_pair<F16>(c[0], c[1]), round_pair<F16>(c[2], c[3])}};
 }
 
 inline Words4 load_tiles(const void* row) {

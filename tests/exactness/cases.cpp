@@ -256,16 +256,17 @@ std::vector<Case> every_format() {
         {.dtype = DType::bf16, .quantization = format, .w4a8 = format != WeightFormat::fp8}};
     cases.push_back(make_case(Target::gpu, "llama", rounded, kSmallInBlocks, kAcrossTwoSplits));
   }
-  const auto add_exl3 = [&](Target target, const char* family, const Width& width,
-                            const Workload& workload) {
+  const auto add_exl3 = [&](Target target, const char* family, const std::string& codebook) {
+    const std::string name = "exl3_" + codebook;
     Case& made = cases.emplace_back(
-        make_case(target, family, {"exl3", {.dtype = DType::bf16}}, width, workload));
-    made.subject.config.insert(
-        1, R"("quantization_config": {"quant_method": "exl3", "bits": 3, "codebook": "mul1"},)");
+        make_case(target, family, {name.c_str(), {.dtype = DType::bf16}}, kSmallInBlocks,
+                  target == Target::cpu ? kShort : kAcrossTwoSplits));
+    const std::string scheme = R"({"quant_method": "exl3", "bits": 3, "codebook": ")" + codebook;
+    made.subject.config.insert(1, R"("quantization_config": )" + scheme + R"("},)");
   };
   for (const char* family : {"llama", "qwen3_moe"}) {
-    add_exl3(Target::cpu, family, kSmallInBlocks, kShort);
-    add_exl3(Target::gpu, family, kSmallInBlocks, kAcrossTwoSplits);
+    add_exl3(Target::cpu, family, "mul1");
+    for (const char* codebook : {"mul1", "mcg"}) add_exl3(Target::gpu, family, codebook);
   }
   const Precision both{"int4_k_fp8_cache",
                        {.dtype = DType::f16,

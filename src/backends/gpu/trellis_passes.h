@@ -42,6 +42,7 @@ struct OutputTerms {
   Quad bias;
   Quad before;
   float share;
+  int row;
 };
 
 // Some of a call's picks, numbered from the first.
@@ -99,40 +100,47 @@ struct TrellisSlab {
     }
   }
 
-  // `index` is the pick's weight.
-  __device__ __forceinline__ OutputTerms load_terms(int pick, int index, int column) const {
+  // `index` is the pick's weight. A caller that has what was there before leaves that out.
+  __device__ __forceinline__ OutputTerms load_terms(int pick, int index, int column,
+                                                    bool with_before = true) const {
+    const int row = output_row(pick);
     return {load_quad(args.output_scales + index * spec.weight.rows, column, spec.outputs),
             load_quad(args.bias, column, spec.has_bias ? spec.outputs : 0),
-            load_quad(args.output, output_row(pick), column,
-                      spec.epilogue == ops::Epilogue::none ? 0 : spec.outputs),
-            spec.experts > 0 ? args.choices[first_pick + pick].weight : 1};
+            with_before && spec.epilogue != ops::Epilogue::none
+                ? load_quad(args.output, row, column, spec.outputs)
+                : Quad{},
+            spec.experts > 0 ? args.choices[first_pick + pick].weight : 1, row};
   }
 
-  // Whole waves call this.
-  __device__ __forceinline__ Quad outputs_of(const Quad& products, const OutputTerms& terms) const {
-    using enum ops::Epilogue;
-    Quad values = rotate_block(products);
+  // From products that are rotated already.
+  __device__ __forceinline__ Quad outputs_of(Quad values, const OutputTerms& terms) const {
+    const ops::GateLimit limit = spec.limit;
     KEEL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      float& value = values.at[i];
-      value = fmaf(value, terms.scales.at[i], terms.bias.at[i]);
-      if (spec.epilogue == add) value = fmaf(terms.share, value, terms.before.at[i]);
-      if (spec.epilogue == swiglu) {
-        value = spec.limit.of_gate(value);
-        value *= sigmoid(value) * spec.limit.of_up(terms.before.at[i]);
+    for (int i = 0; i < 4; ++i)
+      values.at[i] = fmaf(values.at[i], terms.scales.at[i], terms.bias.at[i]);
+    if (spec.epilogue == ops::Epilogue::add) {
+      KEEL_UNROLL
+      for (int i = 0; i < 4; ++i)
+        values.at[i] = fmaf(terms.share, values.at[i], terms.before.at[i]);
+    } else if (spec.epilogue == ops::Epilogue::swiglu) {
+      KEEL_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const float gate = limit.of_gate(values.at[i]);
+        values.at[i] = gate * (sigmoid(gate) * limit.of_up(terms.before.at[i]));
       }
     }
     return values;
   }
 
-  __device__ __forceinline__ void store(int pick, int column, const Quad& values) const {
-    store_quad(args.output, output_row(pick), column, spec.outputs, values);
+  __device__ __forceinline__ void store(int row, int column, const Quad& values) const {
+    store_quad(args.output, row, column, spec.outputs, values);
   }
 
-  // Those three in turn, with any columns.
+  // Those in turn, with any columns. Whole waves call this.
   __device__ __forceinline__ void finish(int pick, int index, int column,
                                          const Quad& products) const {
-    store(pick, column, outputs_of(products, load_terms(pick, index, column)));
+    const OutputTerms terms = load_terms(pick, index, column);
+    store(terms.row, column, outputs_of(rotate_block(products), terms));
   }
 
   // The whole block calls this. A normed input is fp32.

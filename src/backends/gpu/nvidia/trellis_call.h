@@ -19,6 +19,8 @@ struct TrellisCall {
   bool is_gated;
   SortedPicks lists{1};
 
+  KEEL_HOST_DEVICE int sides() const { return is_gated ? 2 : 1; }
+
   // From a block of all bands', to the end of its band at most.
   __device__ __forceinline__ Piece piece_from(int block, int end) const {
     Piece piece{shares.band_of(block)};
@@ -36,15 +38,6 @@ struct TrellisCall {
             .threads = kRotationThreads,
             .shared_bytes = kTrellisSharedBytes,
             .in_order = true};
-  }
-
-  // Calls visitor(decoding), with that as a type.
-  template <class Visitor>
-  auto visit_decoding(const Visitor& visitor) const {
-    using enum Decoding;
-    if (slabs.at[0].spec.weight.codebook != Codebook::mul1)
-      return visitor(std::integral_constant<Decoding, halves>{});
-    return visitor(std::integral_constant<Decoding, byte_sums>{});
   }
 };
 

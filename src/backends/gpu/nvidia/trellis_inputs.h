@@ -15,6 +15,10 @@ enum class Decoding {
   byte_sums,
 };
 
+template <Codebook kCodebook>
+inline constexpr Decoding kDecodingOf =
+    kCodebook == Codebook::mul1 ? Decoding::byte_sums : Decoding::halves;
+
 // The middle of a sum of four bytes.
 inline constexpr int kMiddleSum = 510;
 
@@ -72,6 +76,11 @@ struct HalfBlock {
   float scale;
   float padding[7];  // spreads neighbouring blocks over the banks
 
+  // A lane's B operands for the two steps of a quarter.
+  __device__ Words4 run(int quarter, int lane) const {
+    return reinterpret_cast<const Words4*>(values)[quarter / 2 * 8 + lane % 4 * 2 + quarter % 2];
+  }
+
   // A warp calls this, with its lane's four values.
   template <Decoding kDecoding>
   __device__ __forceinline__ void fill(Quad own) {
@@ -128,7 +137,7 @@ struct Piece {
 };
 
 // A product reads a piece's inputs from shared memory. The whole thread block calls take() for each
-// block in turn, and a pick's is place() further on. These are copied from the slab a few ahead.
+// block in turn, and gets every pick's. These are copied from the slab a few ahead.
 template <int kTokens>
 class StagedInputs {
  public:
@@ -153,8 +162,6 @@ class StagedInputs {
     fetch(block + kStages - 1);
     return stage(block);
   }
-
-  __device__ int place(int pick) const { return pick; }
 
  private:
   static constexpr int kRuns = sizeof(HalfBlock) / sizeof(Words4);

@@ -19,15 +19,15 @@ constexpr int kMostSplits = 8;
 // In one launch. Half of the mailbox is for gates.
 constexpr int kMostRows = kSlabRows / 2;
 
-template <Decoding kDecoding, int kPickTiles>
+template <Codebook kOwnCodebook, int kPickTiles>
 struct Tiles {
+  static constexpr Codebook kCodebook = kOwnCodebook;
   static constexpr int kTiles = kPickTiles;
   static constexpr int kTokens = kTiles * kTileTokens;
   static constexpr int kWarpStrips = 1;
   static constexpr int kWarps = kTrellisWarps;
   using Sums = float[1][kTiles][4];
   using Inputs = StagedInputs<kTokens>;
-  using Product = HalfProduct<kDecoding, kTiles>;
 
   static_assert(Inputs::kStages * kTokens * sizeof(HalfBlock) <= kTrellisSharedBytes);
 };
@@ -76,8 +76,8 @@ __device__ __forceinline__ void run_piece(const TrellisCall& call, const Trellis
   await_inputs();
   const typename S::Inputs inputs(slab, piece, list.picks, list.count);
   typename S::Sums sums = {};
-  multiply_piece<typename S::Product>(slab.spec.weight, strip, piece.count, inputs, list.count,
-                                      sums[0]);
+  multiply_piece<S::kCodebook>(slab.spec.weight.bits, strip, piece.count, inputs, list.count,
+                               sums[0]);
   if (piece.first > 0) {
     Mail<S>(mailbox, call.shares, slab.picks).send(sums);
   } else if (is_last) {
@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(kRotationThreads, kTrellisResident)
     const Piece piece = call.piece_from(at, end);
     at += piece.count;
     KEEL_NO_UNROLL
-    for (int half = 0; half < (call.is_gated ? 2 : 1); ++half) {
+    for (int half = 0; half < call.sides(); ++half) {
       run_piece<S>(call, slabs[piece.part + half], list, piece, call.mailboxes[half], at == end);
     }
   }
@@ -114,10 +114,11 @@ void multiply(Gpu& gpu, TrellisCall call, void* scratch) {
   const TrellisSlab& slab = call.slabs.at[0];
   const bool is_narrow = slab.usual_picks() <= (slab.spec.experts > 0 ? 6 : kTileTokens);
   call.lists = list_picks(gpu, slab, (is_narrow ? 1 : 8) * kTileTokens, scratch);
-  call.visit_decoding([&](auto decoding) {
-    constexpr Decoding kDecoding = decltype(decoding)::value;
-    launch(gpu, scale_input_rows<kDecoding>, input_pass_grid(gpu, call.slabs), call.slabs);
-    launch(gpu, is_narrow ? trellis_mma<Tiles<kDecoding, 1>> : trellis_mma<Tiles<kDecoding, 8>>,
+  visit_codebook(slab.spec.weight.codebook, [&](auto codebook) {
+    constexpr Codebook kCodebook = decltype(codebook)::value;
+    launch(gpu, scale_input_rows<kDecodingOf<kCodebook>>, input_pass_grid(gpu, call.slabs),
+           call.slabs);
+    launch(gpu, is_narrow ? trellis_mma<Tiles<kCodebook, 1>> : trellis_mma<Tiles<kCodebook, 8>>,
            call.grid(), call);
   });
 }

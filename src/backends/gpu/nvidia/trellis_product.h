@@ -2,6 +2,7 @@
 
 #include "backends/gpu/nvidia/trellis_inputs.h"
 #include "backends/gpu/nvidia/trellis_stream.h"
+#include "backends/gpu/tile/byte_mma.h"
 
 // A thread block multiplies some blocks of one band of an EXL3 weight. Each warp has a strip, whose
 // streams it reads straight from memory, and the inputs lie in shared memory.
@@ -48,64 +49,86 @@ class StripCursor {
   const std::uint32_t* line_;
 };
 
-// Adds a block of a strip to sums in mma()'s layout, for any number of picks. It asks for the
-// block's two streams in turn, and decodes them to float16.
-template <Decoding kDecoding, int kTiles>
-class HalfProduct {
+// The tensor cores also turn hashes into weights: a matrix of ones and zeros adds up each hash's
+// parts, and leaves the sum in the lane that it came from.
+template <Decoding kDecoding>
+class HalfDecoder {
  public:
-  __device__ HalfProduct(Codebook codebook, int picks) : codebook_(codebook), picks_(picks) {}
+  __device__ HalfDecoder() {
+    const int lane = thread_index() % 32;
+    constexpr std::uint32_t kOnes = kIsWhole ? 0x0101'0101 : 0x3c00'3c00;
+    for (int i = 0; i < 2; ++i) ones_[i] = lane / 4 == lane % 4 * 2 + i ? kOnes : 0;
+  }
 
-  template <class Take, class Inputs>
-  __device__ __forceinline__ void add(const Take& take_stream, const Inputs& inputs, int block,
-                                      float (&sums)[kTiles][4]) const {
-    const Operands weights[2] = {decode(take_stream(0)), decode(take_stream(1))};
-    const HalfBlock* blocks = inputs.take(block);
-    KEEL_UNROLL
-    for (int tile = 0; tile < kTiles; ++tile) {
-      if (tile == 4 && picks_ <= 4 * 8) break;
-      add_tile(
-          weights,
-          [&](int pick) -> const HalfBlock& { return blocks[inputs.place(8 * tile + pick)]; },
-          sums[tile]);
-    }
+  // Step i of four has the lane's columns from 4i.
+  template <class Stream>
+  __device__ __forceinline__ Words4 operand(const Stream& stream, int step) const {
+    const Words2 low = pairs(stream.hashes(2 * step));
+    const Words2 high = pairs(stream.hashes(2 * step + 1));
+    return {{low.at[0], low.at[1], high.at[0], high.at[1]}};
   }
 
  private:
   static constexpr bool kIsWhole = kDecoding == Decoding::byte_sums;
 
-  template <class Stream>
-  __device__ __forceinline__ Operands decode(const Stream& stream) const {
+  __device__ __forceinline__ Words2 pairs(Words4 hashes) const {
     if constexpr (kIsWhole) {
-      return stream.decode(Codebook::mul1, false, [](std::uint32_t first, std::uint32_t second) {
-        return pick_bytes(add_bytes(first, 0), add_bytes(second, 0), 0x5410);
-      });
+      std::int32_t sums[4] = {};
+      mma_unsigned(sums, hashes, ones_[0], ones_[1]);
+      return {{pick_bytes(sums[0], sums[1], 0x5410), pick_bytes(sums[2], sums[3], 0x5410)}};
     } else {
-      return stream.template values<F16, false>(codebook_);
+      for (std::uint32_t& hash : hashes.at) hash = halves_of(hash);
+      return mma_halves(hashes, ones_[0], ones_[1]);
     }
   }
 
-  template <class BlockOf>
-  __device__ __forceinline__ static void add_tile(const Operands (&weights)[2],
-                                                  const BlockOf& block_of, float (&sums)[4]) {
+  std::uint32_t ones_[2];
+};
+
+// Adds a block of a strip for any number of picks. It asks for the block's two streams in turn.
+template <Decoding kDecoding, int kTiles>
+class HalfProduct {
+ public:
+  __device__ explicit HalfProduct(int picks) : picks_(picks) {}
+
+  template <class Take, class Inputs>
+  __device__ __forceinline__ void add(const Take& take_stream, const Inputs& inputs, int block,
+                                      float (&sums)[kTiles][4]) const {
+    Words4 weights[8];
+    KEEL_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const auto stream = take_stream(half);
+      KEEL_UNROLL
+      for (int step = 0; step < 4; ++step)
+        weights[4 * half + step] = decoder_.operand(stream, step);
+    }
+    const HalfBlock* blocks = inputs.take(block);
+    KEEL_UNROLL
+    for (int tile = 0; tile < kTiles; ++tile) {
+      if (tile == 4 && picks_ <= 4 * 8) break;
+      add_tile(weights, blocks + 8 * tile, sums[tile]);
+    }
+  }
+
+ private:
+  __device__ __forceinline__ static void add_tile(const Words4 (&weights)[8],
+                                                  const HalfBlock* picks, float (&sums)[4]) {
+    constexpr bool kIsWhole = kDecoding == Decoding::byte_sums;
     const int lane = thread_index() % 32;
-    const HalfBlock* own[2] = {&block_of(lane % 4 * 2), &block_of(lane % 4 * 2 + 1)};
+    const HalfBlock* own = picks + lane % 4 * 2;
     float products[4][4] = {};
     if constexpr (kIsWhole) {
-      const Quad starts[2] = {own[0]->starts, own[1]->starts};
+      const Quad starts[2] = {own[0].starts, own[1].starts};
       KEEL_UNROLL
       for (int i = 0; i < 16; ++i) products[i / 4][i % 4] = starts[i % 2].at[i / 4];
     }
     KEEL_UNROLL
     for (int quarter = 0; quarter < 4; ++quarter) {
-      // A step takes four of a lane's 16 columns that lie together.
-      const Words4 tokens = reinterpret_cast<const Words4*>(
-          block_of(lane / 4).values)[quarter / 2 * 8 + lane % 4 * 2 + quarter % 2];
+      const Words4 tokens = picks[lane / 4].run(quarter, lane);
       KEEL_UNROLL
       for (int step = 0; step < 2; ++step) {
-        const std::uint32_t* first = weights[quarter / 2].steps[2 * step].at + quarter % 2 * 2;
-        const std::uint32_t* second = weights[quarter / 2].steps[2 * step + 1].at + quarter % 2 * 2;
-        mma<F16>(products[kIsWhole ? quarter : 0], {{first[0], first[1], second[0], second[1]}},
-                 tokens.at[2 * step], tokens.at[2 * step + 1]);
+        mma<F16>(products[kIsWhole ? quarter : 0], weights[2 * quarter + step], tokens.at[2 * step],
+                 tokens.at[2 * step + 1]);
       }
     }
     KEEL_UNROLL
@@ -113,22 +136,22 @@ class HalfProduct {
       const float product =
           kIsWhole ? (products[0][i] + products[1][i]) + (products[2][i] + products[3][i])
                    : products[0][i];
-      sums[i] = fmaf(product, own[i % 2]->scale, sums[i]);
+      sums[i] = fmaf(product, own[i % 2].scale, sums[i]);
     }
   }
 
-  Codebook codebook_;
+  HalfDecoder<kDecoding> decoder_;
   int picks_;
 };
 
 // Each stream is loaded while the one before is decoded.
-template <class Product, class Inputs, int kTiles>
-__device__ __forceinline__ void multiply_piece(const TrellisShape& shape, StripCursor<1> strip,
-                                               int blocks, const Inputs& inputs, int picks,
+template <Codebook kCodebook, class Inputs, int kTiles>
+__device__ __forceinline__ void multiply_piece(int bits, StripCursor<1> strip, int blocks,
+                                               const Inputs& inputs, int picks,
                                                float (&sums)[kTiles][4]) {
-  const Product product(shape.codebook, picks);
-  visit_bits(shape.bits, [&](auto bits) {
-    using Own = Stream<decltype(bits)::value>;
+  const HalfProduct<kDecodingOf<kCodebook>, kTiles> product(picks);
+  visit_bits(bits, [&](auto own_bits) {
+    using Own = Stream<decltype(own_bits)::value, kCodebook>;
     const std::uint32_t* words = strip.streams();
     Own next(words);
     KEEL_NO_UNROLL

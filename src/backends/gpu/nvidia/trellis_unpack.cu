@@ -25,7 +25,7 @@ struct UnpackCall {
 };
 
 // The grid is blocks across by blocks down.
-template <class T, bool kMul1>
+template <class T, Codebook kCodebook>
 __global__ void __launch_bounds__(32 * kBlockStrips) unpack_block(const UnpackCall call) {
   const int strip = thread_index() / 32;
   const int lane = thread_index() % 32;
@@ -34,9 +34,8 @@ __global__ void __launch_bounds__(32 * kBlockStrips) unpack_block(const UnpackCa
                                stream_offset(call.shape, strip);
   Operands operands;
   visit_bits(call.shape.bits, [&](auto bits) {
-    using Own = Stream<decltype(bits)::value>;
-    operands =
-        Own(words + blockIdx.x * Own::kStride).template values<T, kMul1>(call.shape.codebook);
+    using Own = Stream<decltype(bits)::value, kCodebook>;
+    operands = Own(words + blockIdx.x * Own::kStride).template values<T>();
   });
   await_inputs();
   // A lane's operand i is what lane (g, i) wants for step t.
@@ -48,15 +47,6 @@ __global__ void __launch_bounds__(32 * kBlockStrips) unpack_block(const UnpackCa
 // Linear kernels fetch weights without waiting for the kernel before them. One that does not let
 // them start early has them wait for its own wait.
 __global__ void await_weights(const int /*unused*/) { await_inputs(); }
-
-// Calls visitor(served, is_mul1) with both as types.
-template <class Visitor>
-void visit_trellis_types(DType served, Codebook codebook, const Visitor& visitor) {
-  const auto with = [&](auto is_mul1) {
-    served == DType::f16 ? visitor(F16{}, is_mul1) : visitor(BF16{}, is_mul1);
-  };
-  codebook == Codebook::mul1 ? with(std::true_type{}) : with(std::false_type{});
-}
 
 Linear::Spec linear_of(const Trellis::Spec& spec, int rows) {
   return {.weight = {format_of(spec.served), rows, spec.weight.columns}, .served = spec.served};
@@ -92,12 +82,15 @@ void run(Gpu& gpu, const ops::Kernel<Linear>& linear, const Trellis::Spec& spec,
                           args.words + slab.first_sum / kTrellisPanelRows * shape.panel_words(),
                           {blocks, part.weight},
                           blocks};
-    visit_trellis_types(spec.served, shape.codebook, [&]<class T>(T, auto is_mul1) {
-      launch(gpu, unpack_block<T, decltype(is_mul1)::value>,
-             {.x = call.layout.blocks_across(),
-              .y = call.layout.blocks_down(),
-              .threads = 32 * kBlockStrips},
-             call);
+    visit_codebook(shape.codebook, [&](auto codebook) {
+      constexpr Codebook kCodebook = decltype(codebook)::value;
+      launch(
+          gpu,
+          spec.served == DType::f16 ? unpack_block<F16, kCodebook> : unpack_block<BF16, kCodebook>,
+          {.x = call.layout.blocks_across(),
+           .y = call.layout.blocks_down(),
+           .threads = 32 * kBlockStrips},
+          call);
     });
     launch(gpu, await_weights, {.threads = 64}, 0);
     slab.sums = {blocks + call.layout.bytes(), DType::f32, rows, part.weight.rows,

@@ -35,6 +35,16 @@ __device__ void mma(float (&c)[4], const Words4& a, std::uint32_t b0, std::uint3
 #undef KEEL_MMA
 }
 
+// A * B in float16, as words (g, 2t) and (g + 8, 2t).
+__device__ inline Words2 mma_halves(const Words4& a, std::uint32_t b0, std::uint32_t b1) {
+  Words2 d;
+  asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16"
+      " {%0, %1}, {%2, %3, %4, %5}, {%6, %7}, {%8, %8};"
+      : "=r"(d.at[0]), "=r"(d.at[1])
+      : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b0), "r"(b1), "r"(0));
+  return d;
+}
+
 // Loads four 8x8 tiles from shared memory. Lane i gives the address of row i % 8 of tile i / 8,
 // and gets word (g, 2t) of each tile, or of its transpose.
 __device__ inline Words4 load_tiles(const void* row) {
@@ -106,6 +116,12 @@ __device__ inline std::uint32_t both_as(std::uint32_t pair, bool high) {
 __device__ inline std::uint32_t add_bytes(std::uint32_t word, std::uint32_t sum) {
   asm("dp4a.u32.u32 %0, %1, 0x01010101, %0;" : "+r"(sum) : "r"(word));
   return sum;
+}
+
+// One half of a word, by way of the multiplier.
+__device__ inline std::uint32_t take_half(std::uint32_t word, bool high) {
+  asm("dp2a.lo.u32.u32 %0, %0, %1, 0;" : "+r"(word) : "r"(high ? 0x100 : 1));
+  return word;
 }
 
 // Each of the four low nibbles of `picks` takes one of the eight bytes, or with 8 added its sign.
