@@ -15,6 +15,10 @@ TOP = 5
 transformers.logging.disable_progress_bar()
 workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
 torch.set_num_threads(max(1, min(len(os.sched_getaffinity(0)), 16) // workers))
+# MKL picks each function's code in its first call. If threads share that call, one of them may get
+# the least accurate code, and put a reference off by more than the tolerance.
+for function in (torch.cos, torch.sin, torch.exp, torch.log, torch.sqrt, torch.tanh, torch.erf):
+    function(torch.ones(1))
 
 
 class Mismatch(AssertionError):
