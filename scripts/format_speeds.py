@@ -12,6 +12,7 @@ import json
 import math
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -61,6 +62,12 @@ def prepare(name: str, config: dict[str, Any], folder: Path) -> tuple[list[str],
     return [str(model), *flags], weights * bits / 8
 
 
+def middle(rates: Iterable[float | None]) -> float:
+    """A round has no decode rate if one request ended before the last began."""
+    found = [rate for rate in rates if rate is not None]
+    return median(found) if found else math.nan
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds a Llama config.json")
@@ -78,7 +85,7 @@ def main() -> None:
         if name == "Q4_0" or any(part in name for part in arguments.only)
     ]
 
-    def time(model: list[str]) -> tuple[float, float, float]:
+    def time(model: list[str]) -> tuple[float, float, float | None]:
         command = [arguments.keel, "bench", *model, "--device", arguments.device, "--json"]
         done = subprocess.run(
             [*command, "--cell", *arguments.cell], check=True, capture_output=True
@@ -92,7 +99,7 @@ def main() -> None:
             models = dict(zip(names, made, strict=True))
         rounds = [{name: time(models[name][0]) for name in names} for _ in range(arguments.rounds)]
     for name, (_, size) in models.items():
-        prefill, one, many = (median(each[name][i] for each in rounds) for i in range(3))
+        prefill, one, many = (middle(each[name][i] for each in rounds) for i in range(3))
         ratio = median(each[name][1] / each["Q4_0"][1] for each in rounds)
         rates = f"{prefill:,.0f} | {one:,.1f} | {many:,.0f}"
         print(f"| {name} | {size / 1e6:,.0f} | {rates} | {ratio * size / models['Q4_0'][1]:.0%} |")
