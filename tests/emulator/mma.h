@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "backends/gpu/tile/simt.h"
+#include "backends/gpu/tile/runs.h"
 
 namespace keel::gpu {
 
@@ -88,7 +88,7 @@ void mma(float (&c)[4], const Words4& a, std::uint32_t b0, std::uint32_t b1) {
   }
 }
 
-inline Words2 mma_halves(const Words4& a, std::uint32_t b0, std::uint32_t b1) {
+inline Run<std::uint32_t, 2> mma_halves(const Words4& a, std::uint32_t b0, std::uint32_t b1) {
   float c[4] = {};
   mma<F16>(c, a, b0, b1);
   return {{round_pair<F16>(c[0], c[1]), round_pair<F16>(c[2], c[3])}};

@@ -50,7 +50,8 @@ struct Columns {
     if (input.dtype == DType::f32) {
       inputs = *reinterpret_cast<const Words4*>(input.row<float>(row) + column);
     } else {
-      const Words2 words = *reinterpret_cast<const Words2*>(input.row<F16>(row) + column);
+      const auto words =
+          *reinterpret_cast<const Run<std::uint32_t, 2>*>(input.row<F16>(row) + column);
       inputs.at[0] = words.at[0];
       inputs.at[1] = words.at[1];
     }
@@ -58,7 +59,7 @@ struct Columns {
 
   __device__ __forceinline__ Quad widened(DType dtype) const {
     if (dtype == DType::f32) return reinterpret_bits<Quad>(inputs);
-    const Words2 words{{inputs.at[0], inputs.at[1]}};
+    const Run<std::uint32_t, 2> words{{inputs.at[0], inputs.at[1]}};
     if (dtype == DType::f16) return load_run<4>(reinterpret_bits<Run<F16, 4>>(words).at);
     return load_run<4>(reinterpret_bits<Run<BF16, 4>>(words).at);
   }

@@ -63,15 +63,15 @@ class HalfDecoder {
   // Step i of four has the lane's columns from 4i.
   template <class Stream>
   __device__ __forceinline__ Words4 operand(const Stream& stream, int step) const {
-    const Words2 low = pairs(stream.hashes(2 * step));
-    const Words2 high = pairs(stream.hashes(2 * step + 1));
+    const auto low = pairs(stream.hashes(2 * step));
+    const auto high = pairs(stream.hashes(2 * step + 1));
     return {{low.at[0], low.at[1], high.at[0], high.at[1]}};
   }
 
  private:
   static constexpr bool kIsWhole = kDecoding == Decoding::byte_sums;
 
-  __device__ __forceinline__ Words2 pairs(Words4 hashes) const {
+  __device__ __forceinline__ Run<std::uint32_t, 2> pairs(Words4 hashes) const {
     if constexpr (kIsWhole) {
       std::int32_t sums[4] = {};
       mma_unsigned(sums, hashes, ones_[0], ones_[1]);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/gpu/tile/simt.h"
+#include "backends/gpu/tile/runs.h"
 
 // NVIDIA's warp-wide tensor-core instructions, for cards with Features::tensor_cores.
 // With g = lane / 4 and t = lane % 4, and two 16-bit values in a word, a lane holds
@@ -36,8 +36,9 @@ __device__ void mma(float (&c)[4], const Words4& a, std::uint32_t b0, std::uint3
 }
 
 // A * B in float16, as words (g, 2t) and (g + 8, 2t).
-__device__ inline Words2 mma_halves(const Words4& a, std::uint32_t b0, std::uint32_t b1) {
-  Words2 d;
+__device__ inline Run<std::uint32_t, 2> mma_halves(const Words4& a, std::uint32_t b0,
+                                                   std::uint32_t b1) {
+  Run<std::uint32_t, 2> d;
   asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16"
       " {%0, %1}, {%2, %3, %4, %5}, {%6, %7}, {%8, %8};"
       : "=r"(d.at[0]), "=r"(d.at[1])

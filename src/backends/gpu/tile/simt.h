@@ -49,10 +49,6 @@ struct alignas(16) Words4 {
   std::uint32_t at[4];
 };
 
-struct alignas(8) Words2 {
-  std::uint32_t at[2];
-};
-
 __device__ inline int thread_index() { return static_cast<int>(threadIdx.x); }
 __device__ inline int block_threads() { return static_cast<int>(blockDim.x); }
 __device__ inline int lane_index() { return thread_index() % wave_size(); }
