@@ -78,6 +78,12 @@ InstructionSet avx512_vbmi() {
                       __builtin_cpu_supports("avx512vbmi2");
   return {"avx512_vbmi", kAvx512VbmiRoutines, usable ? "" : "this processor lacks AVX-512 VBMI2"};
 }
+
+InstructionSet avx512_zen() {
+  const InstructionSet needed = avx512_vbmi();
+  const char* slower = __builtin_cpu_is("amd") ? "" : "is faster only on AMD's processors";
+  return {"avx512_zen", kAvx512ZenRoutines, needed.objection.empty() ? slower : needed.objection};
+}
 #elif defined(__aarch64__)
 InstructionSet neon() {
   const bool usable = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
@@ -106,6 +112,7 @@ class CpuBackend final : public ops::Backend {
  public:
   explicit CpuBackend(ThreadPool& pool) : pool_(pool) {
 #if defined(__x86_64__)
+    add(avx512_zen(), trellis_kernel({pool, kAvx512ZenRoutines}));
     add(avx512_vbmi(), trellis_kernel({pool, kAvx512VbmiRoutines}));
     add_vector_kernels(avx512_bf16());
     add_vector_kernels(avx512_vnni());

@@ -30,7 +30,8 @@ struct ShortBlock {
   static constexpr int kLargest = 16383;
   static constexpr int kMiddle = 510;  // the usual sum
   static constexpr float kHalfStep = 0x1p-13F;
-  static constexpr int kTotalForHalves = 65400;  // of the magnitudes
+  static constexpr int kTotalForHalves = 65400;   // of the magnitudes
+  static constexpr int kLargestForHalves = 4095;  // a kernel may multiply a code by 8
 
   std::int16_t codes[kTrellisBlock];
   float slope;         // what a dot product with those values is multiplied by
@@ -131,8 +132,9 @@ struct Routines {
                   float* weights);
 };
 
-// The first five are only on x86-64.
-extern const Routines kAvx512VbmiRoutines;  // has only what EXL3 needs
+// The first six are only on x86-64.
+extern const Routines kAvx512ZenRoutines;  // these two have only what EXL3 needs
+extern const Routines kAvx512VbmiRoutines;
 extern const Routines kAvx512Bf16Routines;
 extern const Routines kAvx512VnniRoutines;
 extern const Routines kAvx512Routines;

@@ -44,9 +44,11 @@ inline void round_to_shorts(Codebook codebook, const float* values, ShortBlock& 
   std::int32_t magnitude = 0;
   for (int i = 0; i < kTrellisBlock; ++i)
     magnitude = std::max(magnitude, std::bit_cast<std::int32_t>(values[i]) & 0x7fffffff);
-  float scale = std::bit_cast<float>(magnitude) / ShortBlock::kLargest;
-  if (codebook != Codebook::mul1)
-    scale = std::max(scale, total_magnitude(values) / ShortBlock::kTotalForHalves);
+  const auto largest = std::bit_cast<float>(magnitude);
+  const float scale = codebook == Codebook::mul1
+                          ? largest / ShortBlock::kLargest
+                          : std::max(largest / ShortBlock::kLargestForHalves,
+                                     total_magnitude(values) / ShortBlock::kTotalForHalves);
   const float factor = scale > 0x1p-114F ? 1 / scale : 0;
   std::int32_t total = 0;
   for (int i = 0; i < kTrellisBlock; ++i) {
