@@ -124,8 +124,8 @@ void ExpertStacks::operator()(const ops::Choice* choices, Matrix input, Matrix r
   }
   for (const auto& [up, down, picks, all_rows] : trellis_stacks_) {
     const Matrix inner = all_rows.top(input.rows * picks);
-    up({}, input, inner, 0, choices);
-    down({}, inner, residual, 0, choices);
+    up({}, input, inner, decode_rows, choices);
+    down({}, inner, residual, decode_rows, choices);
   }
 }
 

@@ -15,7 +15,7 @@ struct TrellisSet {
   static constexpr int kMostParts = 3;
 
   struct Spec {
-    std::vector<Trellis::Spec> parts;  // all with experts, or none
+    std::vector<Trellis::Spec> parts;  // all with the same experts and choices, or none
   };
 
   struct Args {
@@ -26,7 +26,6 @@ struct TrellisSet {
   static std::string describe(const Spec& spec);
   static void twin(const Spec& spec, const Args& args);
 
-  // A kernel for experts must serve both lanes.
   static int rows_in(const Args& args, Lane lane);
   static Args only(const Args& args, Lane lane);
 

@@ -1,5 +1,6 @@
 #include "ops/trellis_set.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/rounding.h"
@@ -92,11 +93,18 @@ class TrellisProblem {
   void share_input(const TrellisProblem& first) {
     input_ = first.input_;
     gain_ = first.gain_;
+    choices_ = first.choices_;
   }
 
   // A block's first column is spread evenly over its rotation.
   void let_first_column_dominate() {
     for (int i = 0; i < spec.inputs; i += kTrellisBlock) input_scales_[i] = 1000;
+  }
+
+  // An even block's rotation is all in its first value.
+  void make_inputs_even() {
+    std::ranges::fill(input_scales_, 1);
+    input_.fill([](int row, int) { return row % 2 == 0 ? 0.5F : -0.5F; });
   }
 
   void start_from(const Table& output) {
@@ -167,6 +175,11 @@ TEST_P(Kernels, TrellisMatchesTheTwin) {
       {Size::large, 1024, 4096, 70, 4, mul1, add},
       {Size::large, 4096, 1408, 1, 3, mul1, swiglu, true},
       {Size::large, 128, 256, 300, 5, mcg},
+      {Size::large, 500, 1100, 900, 8, mul1, swiglu, false, 12},
+      {Size::large, 2048, 128, 200, 3, plain, add, false, 40},  // bands outnumber multiprocessors
+      {Size::large, 128, 256, 280, 4, mcg, none, false, 12},
+      {Size::large, 128, 128, 4200, 2, mul1, swiglu, false, 3},  // in two slabs
+      {Size::large, 128, 128, 4200, 6, mcg, add, false, 3},
       {Size::large, 7424, 14336, 2, 2, mul1, add},  // unpacked in two parts
   };
   for (const DType served : kDTypes) {
@@ -182,7 +195,9 @@ TEST_P(Kernels, TrellisMatchesTheTwin) {
   }
   const Trellis::Spec real{
       .weight = {4096, 4096, 3, mul1}, .inputs = 4096, .outputs = 4096, .served = DType::f16};
-  rig.expect_coverage<TrellisSet>({TrellisSet::Spec{{real}}});
+  Trellis::Spec stack = real;
+  stack.experts = 64;
+  rig.expect_coverage<TrellisSet>({TrellisSet::Spec{{real}}, TrellisSet::Spec{{stack}}});
 }
 
 // Each width of each codebook has its own loops, and a share of three or four blocks leaves one by
@@ -199,6 +214,28 @@ TEST_P(Kernels, TrellisRowAloneHasTheSameBitsAtEveryWidth) {
         expect_near(whole, expected);
         expect_same_bits(problem.run(rig, kernel, 1, 1), whole, 1);
       });
+    }
+  }
+}
+
+// Experts have loops of their own, whose tiles widen with their picks.
+TEST_P(Kernels, TrellisExpertsKeepTheirBitsAtEveryWidthOfStreamAndTile) {
+  if (rig.size() < Size::large) GTEST_SKIP() << "takes a large rig";
+  constexpr int kRows = 450;
+  for (const DType served : {DType::f16, DType::bf16}) {
+    for (const Codebook codebook : {Codebook::plain, Codebook::mcg, Codebook::mul1}) {
+      for (int bits = 1; bits <= 8; ++bits) {
+        const TrellisProblem problem(
+            rig.backend(),
+            {Size::large, 128, 384, kRows, bits, codebook, ops::Epilogue::add, false, 2}, served);
+        const Expected expected = problem.expect();
+        rig.for_each_kernel<TrellisSet>({{problem.spec}}, [&](const auto& kernel, ops::Lane) {
+          const Table whole = problem.run(rig, kernel, 0, kRows);
+          expect_near(whole, expected);
+          for (int count = bits; count < kRows; count += 48)
+            expect_same_bits(problem.run(rig, kernel, kRows - count, count), whole, kRows - count);
+        });
+      }
     }
   }
 }
@@ -266,7 +303,7 @@ void check_set(Rig& rig, DType served, std::initializer_list<TrellisCase> shapes
     for (const int few : {1, 2, 3}) {
       const std::vector<Table> some = run_set(rig, kernel, parts, rows - few, few);
       for (std::size_t i = 0; i < parts.size(); ++i)
-        expect_same_bits(some[i], whole[i], rows - few);
+        expect_same_bits(some[i], whole[i], (rows - few) * parts[i].output_rows());
     }
   });
 }
@@ -283,6 +320,9 @@ TEST_P(Kernels, TrellisSetsMatchTheTwinWithTheSameBitsForFewRows) {
     check_set(rig, served,
               {{kAny, 384, 384, 3, 3, mcg, none, true}, {kAny, 384, 384, 3, 2, mcg, swiglu, true}});
     check_set(rig, served, {{kAny, 128, 128, 3, 3, mcg}, {kAny, 128, 128, 3, 4, mul1, swiglu}});
+    check_set(rig, served,
+              {{kAny, 128, 128, 5, 3, mul1, none, false, 2},
+               {kAny, 128, 128, 5, 4, mcg, swiglu, false, 2}});
     if (rig.size() < Size::large) continue;
     check_set(rig, served,
               {{kAny, 4096, 1024, 9, 3, mul1, none, true},
@@ -307,6 +347,36 @@ TEST_P(Kernels, TrellisKeepsItsBitsAtTheLargestSums) {
     for (int row = 0; row < 9; row += 2)
       expect_same_bits(problem.run(rig, kernel, row, 1), whole, row);
   });
+}
+
+TEST_P(Kernels, TrellisTakesABlockThatRotatesToOneValue) {
+  for (const Codebook codebook : {Codebook::mcg, Codebook::mul1}) {
+    TrellisProblem problem(rig.backend(), {Size::small, 128, 128, 2, 3, codebook}, DType::f16);
+    problem.make_inputs_even();
+    const Expected expected = problem.expect();
+    rig.for_each_kernel<TrellisSet>({{problem.spec}}, [&](const auto& kernel, ops::Lane) {
+      const Table whole = problem.run(rig, kernel, 0, 2);
+      expect_near(whole, expected);
+      expect_same_bits(problem.run(rig, kernel, 1, 1), whole, 1);
+    });
+  }
+}
+
+TEST_P(Kernels, TrellisExpertsRunTheirLanesApart) {
+  constexpr int kRows = 3;
+  for (const ops::Epilogue epilogue : {ops::Epilogue::none, ops::Epilogue::add}) {
+    const TrellisProblem problem(
+        rig.backend(), {Size::small, 128, 128, kRows, 3, Codebook::mul1, epilogue, false, 3},
+        DType::f16);
+    rig.for_each_kernel<TrellisSet>({{problem.spec}}, [&](const auto& kernel, ops::Lane) {
+      Memory memory(rig.backend());
+      const TrellisSet::Args args{{problem.put(memory, 0, kRows)}, 1};
+      for (const ops::Lane lane : {ops::Lane::decode, ops::Lane::prompt})
+        rig.launch(kernel, {{problem.spec}}, kRows)(TrellisSet::only(args, lane));
+      expect_same_bits(problem.fetch(memory, args.parts[0].output),
+                       problem.run(rig, kernel, 0, kRows), 0);
+    });
+  }
 }
 
 TEST_P(Kernels, TrellisWithOneWrongWordFailsTheCheck) {

@@ -30,6 +30,7 @@ class GpuBackend final : public ops::Backend {
     kernels().add(nvidia::wgmma_w8a8_experts(*gpu_));
     kernels().add(nvidia::wgmma_attention(*gpu_));
     kernels().add(nvidia::unpacked_trellis(*gpu_, nvidia::wgmma_linear(*gpu_)));
+    kernels().add(nvidia::wgmma_trellis_experts(*gpu_));
 #endif
     kernels().add(nvidia::w8a8_linear(*gpu_));
     kernels().add(nvidia::w4a8_linear(*gpu_));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "backends/gpu/pick_sort.h"
 #include "backends/gpu/tile/reduce.h"
 #include "backends/gpu/tile/values.h"
@@ -61,7 +63,8 @@ struct TrellisSlab {
 
   __device__ int output_row(int pick) const { return (first_pick + pick) / spec.picks_in_output(); }
 
-  int usual_picks() const { return spec.experts == 0 ? picks : ceil_div(picks, spec.experts); }
+  // Of one weight, which a row chooses at most once.
+  int usual_picks() const { return ceil_div(picks, std::max(spec.experts, spec.choices)); }
 
   __device__ void prefetch_output_scales(int band) const {
     if (thread_index() < kTrellisBlock / 32) {
@@ -100,15 +103,18 @@ struct TrellisSlab {
     }
   }
 
+  __device__ __forceinline__ Quad load_before(int row, int column) const {
+    if (spec.epilogue == ops::Epilogue::none) return {};
+    return load_quad(args.output, row, column, spec.outputs);
+  }
+
   // `index` is the pick's weight. A caller that has what was there before leaves that out.
   __device__ __forceinline__ OutputTerms load_terms(int pick, int index, int column,
                                                     bool with_before = true) const {
     const int row = output_row(pick);
     return {load_quad(args.output_scales + index * spec.weight.rows, column, spec.outputs),
             load_quad(args.bias, column, spec.has_bias ? spec.outputs : 0),
-            with_before && spec.epilogue != ops::Epilogue::none
-                ? load_quad(args.output, row, column, spec.outputs)
-                : Quad{},
+            with_before ? load_before(row, column) : Quad{},
             spec.experts > 0 ? args.choices[first_pick + pick].weight : 1, row};
   }
 
@@ -184,6 +190,14 @@ __device__ __forceinline__ void rotate_own_inputs(const TrellisSlabs& slabs, Sto
 // Cuts a slab's picks into lists of at most `most`. For experts, it takes the start of `scratch`.
 SortedPicks list_picks(Gpu& gpu, const TrellisSlab& slab, int most, void* scratch);
 
+// The places in one of those lists, for experts.
+__device__ inline ExpertTile expert_list(const TrellisSlab& slab, const SortedPicks& lists,
+                                         int list) {
+  if (lists.tiles != nullptr) return lists.tiles[list];
+  const int weight = slab.weight_of(list);
+  return {max(weight, 0), list, weight < 0 ? 0 : 1};
+}
+
 // One of those lists, whose picks share a weight. Their order changes no bit.
 template <int kMost>
 struct PickList {
@@ -197,13 +211,9 @@ struct PickList {
 
   // The whole block calls this, on a list in shared memory.
   __device__ void fill(const TrellisSlab& slab, const SortedPicks& lists, int list) {
-    ExpertTile tile{0, list * kMost, min(slab.picks - list * kMost, kMost)};
-    if (lists.tiles != nullptr) {
-      tile = lists.tiles[list];
-    } else if (slab.spec.experts > 0) {
-      const int weight = slab.weight_of(list);
-      tile = {max(weight, 0), list, weight < 0 ? 0 : 1};
-    }
+    const ExpertTile tile =
+        slab.spec.experts > 0 ? expert_list(slab, lists, list)
+                              : ExpertTile{0, list * kMost, min(slab.picks - list * kMost, kMost)};
     if (thread_index() == 0) {
       index = tile.expert;
       count = tile.picks;

@@ -35,6 +35,7 @@ ops::Kernel<ops::DeltaRule> chunked_delta_rule(Gpu& gpu);
 ops::Kernel<ops::Experts> grouped_experts(Gpu& gpu);
 ops::Kernel<ops::Experts> wgmma_w8a8_experts(Gpu& gpu);
 ops::Kernel<ops::Experts> w8a8_experts(Gpu& gpu);
+ops::Kernel<ops::TrellisSet> wgmma_trellis_experts(Gpu& gpu);
 ops::Kernel<ops::TrellisSet> trellis(Gpu& gpu, void* mailbox);
 // Has the name of `linear`, which is one for prompt rows.
 ops::Kernel<ops::TrellisSet> unpacked_trellis(Gpu& gpu, const ops::Kernel<ops::Linear>& linear);

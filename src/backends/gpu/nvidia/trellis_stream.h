@@ -59,12 +59,16 @@ class Stream {
   __device__ __forceinline__ Stream(const std::uint32_t* first, const std::uint32_t* before) {
     assume_global(first);
     assume_global(before);
-    KEEL_UNROLL
-    for (int i = 0; i < kBits; ++i) words_[kBits - 1 - i] = first[i * kTrellisStreams];
-    words_[kBits] = *before;
+    load(first, before);
   }
   __device__ __forceinline__ explicit Stream(const std::uint32_t* first)
       : Stream(first, first + before_offset()) {}
+
+  __device__ __forceinline__ static Stream in_shared_memory(const std::uint32_t* first) {
+    Stream stream;
+    stream.load(first, first + before_offset());
+    return stream;
+  }
 
   // Step i of eight has columns 2i and 2i + 1 of the lane's 16, in rows g and g + 8, as an A
   // operand.
@@ -85,6 +89,14 @@ class Stream {
   }
 
  private:
+  Stream() = default;
+
+  __device__ __forceinline__ void load(const std::uint32_t* first, const std::uint32_t* before) {
+    KEEL_UNROLL
+    for (int i = 0; i < kBits; ++i) words_[kBits - 1 - i] = first[i * kTrellisStreams];
+    words_[kBits] = *before;
+  }
+
   __device__ static constexpr int first_bit(int value) {
     return (kStreamValues - 1 - value) * kBits;
   }
