@@ -89,15 +89,19 @@ std::vector<ExpertGroup> groups_of(const Loader& load, const ExpertStacks::Spec&
   const auto is_scattered = [&](const WeightSpec& weight) {
     return !load.tensors().column_order(weight.parts[0]).empty();
   };
-  if (load.share().has_whole_experts() || is_trellis(load, routed) || is_trellis(load, shared) ||
-      shared.inner != routed.inner || is_scattered(shared.up) || is_scattered(shared.down) ||
-      load.format_for(shared.up) != load.format_for(routed.up) ||
-      load.format_for(shared.down) != load.format_for(routed.down)) {
+  const auto has_like_format = [&] {
+    if (is_trellis(load, routed) || is_trellis(load, shared))
+      return is_trellis(load, routed) && is_trellis(load, shared);
+    return !is_scattered(shared.up) && !is_scattered(shared.down) &&
+           load.format_for(shared.up) == load.format_for(routed.up) &&
+           load.format_for(shared.down) == load.format_for(routed.down);
+  };
+  if (load.share().has_whole_experts() || shared.inner != routed.inner || !has_like_format()) {
     groups.push_back(std::move(shared));
     return groups;
   }
   routed.add(prefix);
-  return {routed};
+  return split_by_bits(load, routed);
 }
 
 }  // namespace keel::layers

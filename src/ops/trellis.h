@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "ops/linear.h"
@@ -57,6 +58,9 @@ struct Trellis {
     const int index = args.choices[pick].expert - spec.first_expert;
     return index >= 0 && index < spec.experts ? index : -1;
   }
+
+  // With experts, one of the two matrices has a row for each pick.
+  static int batch_rows(const Args& args) { return std::min(args.input.rows, args.output.rows); }
 
   // How many rows' picks a kernel should take at once, as it keeps an input and sums for each.
   static constexpr int kMostRowsAtOnce = 512;

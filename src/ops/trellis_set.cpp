@@ -3,12 +3,6 @@
 #include <algorithm>
 
 namespace keel::ops {
-namespace {
-
-// With experts, one of the two matrices has a row for each pick.
-int batch_rows(const Trellis::Args& part) { return std::min(part.input.rows, part.output.rows); }
-
-}  // namespace
 
 std::string TrellisSet::describe(const Spec& spec) {
   std::string text;
@@ -23,7 +17,8 @@ void TrellisSet::twin(const Spec& spec, const Args& args) {
 }
 
 int TrellisSet::rows_in(const Args& args, Lane lane) {
-  return lane == Lane::decode ? args.decode_rows : batch_rows(args.parts[0]) - args.decode_rows;
+  return lane == Lane::decode ? args.decode_rows
+                              : Trellis::batch_rows(args.parts[0]) - args.decode_rows;
 }
 
 TrellisSet::Args TrellisSet::only(const Args& args, Lane lane) {
@@ -32,8 +27,8 @@ TrellisSet::Args TrellisSet::only(const Args& args, Lane lane) {
   Args own{args.parts, lane == Lane::decode ? rows : 0};
   for (Trellis::Args& part : own.parts) {
     if (part.input.rows == 0) break;
-    const int inputs = part.input.rows / batch_rows(part);
-    const int outputs = part.output.rows / batch_rows(part);
+    const int inputs = part.input.rows / Trellis::batch_rows(part);
+    const int outputs = part.output.rows / Trellis::batch_rows(part);
     if (part.choices != nullptr) part.choices += std::ptrdiff_t{first} * inputs * outputs;
     part.input = part.input.slice_rows(first * inputs, rows * inputs);
     part.output = part.output.slice_rows(first * outputs, rows * outputs);

@@ -323,7 +323,13 @@ TEST_P(Kernels, TrellisSetsMatchTheTwinWithTheSameBitsForFewRows) {
     check_set(rig, served,
               {{kAny, 128, 128, 5, 3, mul1, none, false, 2},
                {kAny, 128, 128, 5, 4, mcg, swiglu, false, 2}});
+    check_set(rig, served,
+              {{kAny, 128, 128, 5, 3, mul1, none, false, 2},
+               {kAny, 128, 128, 5, 4, mul1, swiglu, false, 2}});
     if (rig.size() < Size::large) continue;
+    check_set(rig, served,
+              {{kAny, 256, 384, 300, 3, mcg, none, false, 4},
+               {kAny, 256, 384, 300, 2, mcg, swiglu, false, 4}});
     check_set(rig, served,
               {{kAny, 4096, 1024, 9, 3, mul1, none, true},
                {kAny, 1024, 1024, 9, 4, mul1, none, true},

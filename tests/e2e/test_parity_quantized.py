@@ -33,6 +33,10 @@ CONFIGS = {
     "moe": QWEN3_MOE | WIDE | {"num_experts": 4},
     "hybrid": HYBRID | WIDE | INTERVAL,
     "hybrid-moe": HYBRID_MOE | WIDE | INTERVAL | {"num_experts": 4},
+    "like-shared": HYBRID_MOE
+    | WIDE
+    | INTERVAL
+    | {"num_experts": 4, "shared_expert_intermediate_size": 256},
     # Rounding can change a row's choice of experts, which swamps every other error. Not so here.
     "every-expert": QWEN3_MOE | WIDE | {"num_experts": 3},
 }
@@ -222,6 +226,7 @@ def test_a_gate_that_is_plain_widens_its_partner_with_a_warning(run, tmp_path):
         ("hybrid", "mul1", "2048x256 4 bits mul1"),
         ("every-expert", "mul1", r"1 of 256x256 5 bits mul1 \+add"),
         ("hybrid-moe", "mcg", r"2 of 256x256 3 bits mcg \+swiglu"),
+        ("like-shared", "mul1", r"3 of 256x256 3 bits mul1 \+swiglu"),
     ],
 )
 def test_exl3(run, steady, tmp_path, family, codebook, kernel):

@@ -2,7 +2,7 @@
 //
 // A pass rotates the inputs, and then a dense set is one launch. Its shares follow from its shape,
 // so the number of rows cannot change a bit. A band's leader rotates its sums into the output. An
-// expert's band has a thread block to itself.
+// expert's band has a thread block to itself, and for few rows a set of experts is one launch too.
 
 #include <algorithm>
 
@@ -123,11 +123,23 @@ void multiply(Gpu& gpu, TrellisCall call, void* scratch) {
   });
 }
 
-void run_experts(Gpu& gpu, const Trellis::Spec& spec, const Trellis::Args& args, void* scratch) {
-  const int bands = spec.weight.rows / kTrellisBlock;
-  for_slabs(spec, args, scratch, [&](const TrellisSlab& slab) {
-    multiply(gpu, {{{slab}, 1}, {bands, spec.weight.columns / kTrellisBlock, bands}}, scratch);
-    rotate_outputs(gpu, slab);
+// Each part has scratch memory of its own, so they must be of one size.
+void run_experts(Gpu& gpu, std::span<const Trellis::Spec> specs, const Trellis::Args* args,
+                 void* scratch) {
+  const TrellisShape& shape = specs[0].weight;
+  const int parts = static_cast<int>(specs.size());
+  const int bands = parts * shape.rows / kTrellisBlock;
+  const std::size_t part_floats =
+      trellis_scratch_bytes(specs[0], Trellis::batch_rows(*args)) / sizeof(float);
+  for_slabs(specs[0], *args, scratch, [&](const TrellisSlab& first) {
+    TrellisSlabs slabs{.count = parts};
+    for (int i = 0; i < parts; ++i) {
+      slabs.at[i] = {specs[i], args[i], first.first_pick, first.picks, first.inputs, first.sums};
+      slabs.at[i].inputs.data = first.inputs.row<float>(0) + i * part_floats;
+      slabs.at[i].sums.data = first.sums.row<float>(0) + i * part_floats;
+    }
+    multiply(gpu, {slabs, {bands, shape.columns / kTrellisBlock, bands}}, scratch);
+    for (int i = 0; i < parts; ++i) rotate_outputs(gpu, slabs.at[i]);
   });
 }
 
@@ -162,24 +174,29 @@ void run_dense(Gpu& gpu, Words4* mailbox, std::span<const Trellis::Spec> specs,
 void run(Gpu& gpu, Words4* mailbox, const TrellisSet::Spec& spec, const TrellisSet::Args& args,
          void* scratch) {
   const std::span parts(spec.parts);
-  if (parts[0].experts == 0 && std::ranges::all_of(parts, [&](const Trellis::Spec& part) {
-        return part.weight.codebook == parts[0].weight.codebook;
-      })) {
-    return run_dense(gpu, mailbox, parts, args.parts.data(), scratch);
-  }
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    parts[i].experts > 0 ? run_experts(gpu, parts[i], args.parts[i], scratch)
-                         : run_dense(gpu, mailbox, parts.subspan(i, 1), &args.parts[i], scratch);
+  const Trellis::Spec& first = parts[0];
+  const bool is_dense = first.experts == 0;
+  const auto can_join = [&](const Trellis::Spec& part) {
+    return part.weight.codebook == first.weight.codebook &&
+           (is_dense || part.weight.rows == first.weight.rows);
+  };
+  const bool are_joined = std::ranges::all_of(parts, can_join) &&
+                          (is_dense || Trellis::batch_rows(args.parts[0]) <= kMostRows);
+  const std::size_t step = are_joined ? parts.size() : 1;
+  for (std::size_t i = 0; i < parts.size(); i += step) {
+    is_dense ? run_dense(gpu, mailbox, parts.subspan(i, step), &args.parts[i], scratch)
+             : run_experts(gpu, parts.subspan(i, step), &args.parts[i], scratch);
   }
 }
 
 std::size_t scratch_bytes(const TrellisSet::Spec& spec, int max_rows) {
+  const int joined_rows = std::min(max_rows, kMostRows);
   std::size_t most = 0;
   for (const Trellis::Spec& part : spec.parts) {
-    most =
-        std::max(most, part.experts > 0 ? trellis_scratch_bytes(part, max_rows)
-                                        : sizeof(float) * spec.parts.size() *
-                                              std::min(max_rows, kMostRows) * part.weight.columns);
+    if (part.experts > 0) most = std::max(most, trellis_scratch_bytes(part, max_rows));
+    const std::size_t joined = part.experts > 0 ? trellis_scratch_bytes(part, joined_rows)
+                                                : sizeof(float) * joined_rows * part.weight.columns;
+    most = std::max(most, spec.parts.size() * joined);
   }
   return most;
 }
