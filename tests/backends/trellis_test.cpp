@@ -220,20 +220,21 @@ TEST_P(Kernels, TrellisRowAloneHasTheSameBitsAtEveryWidth) {
 
 // Experts have loops of their own, whose tiles widen with their picks.
 TEST_P(Kernels, TrellisExpertsKeepTheirBitsAtEveryWidthOfStreamAndTile) {
-  if (rig.size() < Size::large) GTEST_SKIP() << "takes a large rig";
-  constexpr int kRows = 450;
+  const int rows = rig.size() == Size::large ? 450 : 9;
+  const int columns = rig.size() == Size::small ? 128 : 384;
   for (const DType served : {DType::f16, DType::bf16}) {
     for (const Codebook codebook : {Codebook::plain, Codebook::mcg, Codebook::mul1}) {
       for (int bits = 1; bits <= 8; ++bits) {
         const TrellisProblem problem(
             rig.backend(),
-            {Size::large, 128, 384, kRows, bits, codebook, ops::Epilogue::add, false, 2}, served);
+            {Size::small, 128, columns, rows, bits, codebook, ops::Epilogue::add, false, 2},
+            served);
         const Expected expected = problem.expect();
         rig.for_each_kernel<TrellisSet>({{problem.spec}}, [&](const auto& kernel, ops::Lane) {
-          const Table whole = problem.run(rig, kernel, 0, kRows);
+          const Table whole = problem.run(rig, kernel, 0, rows);
           expect_near(whole, expected);
-          for (int count = bits; count < kRows; count += 48)
-            expect_same_bits(problem.run(rig, kernel, kRows - count, count), whole, kRows - count);
+          for (int count = bits; count < rows; count += 48)
+            expect_same_bits(problem.run(rig, kernel, rows - count, count), whole, rows - count);
         });
       }
     }
