@@ -64,6 +64,17 @@ std::vector<ExpertGroup> split_by_bits(const Loader& load, const ExpertGroup& wh
   return groups;
 }
 
+// In width and format. EXL3's bits may differ.
+bool are_alike(const Loader& load, const ExpertGroup& routed, const ExpertGroup& shared) {
+  const bool is_exl3 = is_trellis(load, routed);
+  if (shared.inner != routed.inner || is_trellis(load, shared) != is_exl3) return false;
+  const auto matches = [&](const WeightSpec& own, const WeightSpec& others) {
+    return load.tensors().column_order(own.parts[0]).empty() &&
+           load.format_for(own) == load.format_for(others);
+  };
+  return is_exl3 || (matches(shared.up, routed.up) && matches(shared.down, routed.down));
+}
+
 }  // namespace
 
 bool is_trellis(const Loader& load, const ExpertGroup& group) {
@@ -79,29 +90,17 @@ bool is_trellis(const Loader& load, const ExpertGroup& group) {
 // A shared expert that is like the others costs no op of its own.
 std::vector<ExpertGroup> groups_of(const Loader& load, const ExpertStacks::Spec& spec) {
   ExpertGroup routed = routed_experts(load, spec);
-  std::vector<ExpertGroup> groups = split_by_bits(load, routed);
-  if (spec.shared_inner == 0) return groups;
+  if (spec.shared_inner == 0) return split_by_bits(load, routed);
   const std::string prefix = spec.prefix + "shared_expert.";
   ExpertGroup shared{.first = spec.experts, .inner = spec.shared_inner, .hidden = spec.hidden};
   shared.keep(load.share().of_width(spec.shared_inner, kInnerValues));
   shared.add(prefix);
   take_orders(load, shared);
-  const auto is_scattered = [&](const WeightSpec& weight) {
-    return !load.tensors().column_order(weight.parts[0]).empty();
-  };
-  const auto has_like_format = [&] {
-    if (is_trellis(load, routed) || is_trellis(load, shared))
-      return is_trellis(load, routed) && is_trellis(load, shared);
-    return !is_scattered(shared.up) && !is_scattered(shared.down) &&
-           load.format_for(shared.up) == load.format_for(routed.up) &&
-           load.format_for(shared.down) == load.format_for(routed.down);
-  };
-  if (load.share().has_whole_experts() || shared.inner != routed.inner || !has_like_format()) {
-    groups.push_back(std::move(shared));
-    return groups;
-  }
-  routed.add(prefix);
-  return split_by_bits(load, routed);
+  const bool joins = !load.share().has_whole_experts() && are_alike(load, routed, shared);
+  if (joins) routed.add(prefix);
+  std::vector<ExpertGroup> groups = split_by_bits(load, routed);
+  if (!joins) groups.push_back(std::move(shared));
+  return groups;
 }
 
 }  // namespace keel::layers
