@@ -20,7 +20,8 @@ struct Trellis {
     int inputs = 0;  // the weight's, without what fills up its blocks
     int outputs = 0;
     // In float32 nothing is rounded. Otherwise a kernel may round the rotated input to this type or
-    // to integers of about 10 bits or more, and the codebook's values to this type or not at all.
+    // to integers of about 10 bits or more. It may round the codebook's values to this type or to
+    // multiples of 2^-12, or leave out their rounding to float16.
     DType served = DType::f32;
     NormSpec norm;  // none or rms
     bool has_bias = false;

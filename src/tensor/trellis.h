@@ -25,6 +25,7 @@ std::string_view name_of(Codebook codebook);
 
 inline constexpr int kTrellisBlock = 128;
 inline constexpr int kTrellisPanelRows = 32;
+inline constexpr int kTrellisBandPanels = kTrellisBlock / kTrellisPanelRows;
 inline constexpr int kTrellisTileColumns = 16;
 inline constexpr int kTrellisStreams = 16;
 inline constexpr int kStreamValues = 32;
@@ -41,7 +42,7 @@ struct TrellisShape {
     return std::size_t{1} * tiles_across() * tile_words();
   }
   // A band is a block of rows.
-  std::size_t band_bytes() const { return 4 * panel_words() * (kTrellisBlock / kTrellisPanelRows); }
+  std::size_t band_bytes() const { return 4 * panel_words() * kTrellisBandPanels; }
   KEEL_HOST_DEVICE std::size_t words() const { return panel_words() * (rows / kTrellisPanelRows); }
 
   bool operator==(const TrellisShape&) const = default;

@@ -84,8 +84,8 @@ def test_skipped_kernels_give_way_to_the_next_in_line(serve, run_keel, model):
     def kernels(log):
         return set(re.findall(r"kernel for (?:linear|attention) .*?: (\w+)", log))
 
-    tuned = ["avx512_zen", "avx512_vbmi", "avx512_bf16", "avx512_vnni", "avx512", "avx2", "neon"]
-    tuned += ["wgmma", "mma", "mma_whole", "mma_flash", "mma_split"]
+    tuned = ["avx512_zen", "avx512_fp16", "avx512_vbmi", "avx512_bf16", "avx512_vnni", "avx512"]
+    tuned += ["avx2", "neon", "wgmma", "mma", "mma_whole", "mma_flash", "mma_split"]
     with serve(*model, "--skip-kernels", *tuned, "fastest") as server:
         assert kernels(server.log) == {"portable"}
         assert "on request" in server.log and "no kernel called fastest" in server.log

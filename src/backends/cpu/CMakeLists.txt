@@ -11,6 +11,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 if(NOT KEEL_SANITIZE)
   # These leave their plain loops to the compiler's vectorizer.
-  set_source_files_properties(attention.cpp experts.cpp score.cpp trellis.cpp
+  set_source_files_properties(attention.cpp experts.cpp score.cpp trellis_part.cpp
                               PROPERTIES COMPILE_OPTIONS -O3)
 endif()

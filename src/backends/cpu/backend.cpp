@@ -79,6 +79,16 @@ InstructionSet avx512_vbmi() {
   return {"avx512_vbmi", kAvx512VbmiRoutines, usable ? "" : "this processor lacks AVX-512 VBMI2"};
 }
 
+InstructionSet avx512_fp16() {
+  // Not every compiler's __builtin_cpu_supports knows it.
+  constexpr unsigned int kFp16 = 1U << 23;
+  unsigned int unused = 0;
+  unsigned int features = 0;
+  __get_cpuid_count(7, 0, &unused, &unused, &unused, &features);
+  const bool usable = avx512_vbmi().objection.empty() && (features & kFp16) != 0;
+  return {"avx512_fp16", kAvx512Fp16Routines, usable ? "" : "this processor lacks AVX-512 FP16"};
+}
+
 InstructionSet avx512_zen() {
   const InstructionSet needed = avx512_vbmi();
   const char* slower = __builtin_cpu_is("amd") ? "" : "is faster only on AMD's processors";
@@ -113,6 +123,7 @@ class CpuBackend final : public ops::Backend {
   explicit CpuBackend(ThreadPool& pool) : pool_(pool) {
 #if defined(__x86_64__)
     add(avx512_zen(), trellis_kernel({pool, kAvx512ZenRoutines}));
+    add(avx512_fp16(), trellis_kernel({pool, kAvx512Fp16Routines}));
     add(avx512_vbmi(), trellis_kernel({pool, kAvx512VbmiRoutines}));
     add_vector_kernels(avx512_bf16());
     add_vector_kernels(avx512_vnni());

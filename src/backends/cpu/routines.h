@@ -25,11 +25,10 @@ struct InputBlock {
 };
 
 // A block of a rotated row in integers, as large as lets their products with a codebook's sum to an
-// int. mul1's values are then its sums of bytes, and the others' count in kHalfStep.
+// int. mul1's values are then its sums of bytes, and the others' take up to 16 bits.
 struct ShortBlock {
   static constexpr int kLargest = 16383;
-  static constexpr int kMiddle = 510;  // the usual sum
-  static constexpr float kHalfStep = 0x1p-13F;
+  static constexpr int kMiddle = 510;             // the usual sum
   static constexpr int kTotalForHalves = 65400;   // of the magnitudes
   static constexpr int kLargestForHalves = 4095;  // a kernel may multiply a code by 8
 
@@ -37,6 +36,20 @@ struct ShortBlock {
   float slope;         // what a dot product with those values is multiplied by
   std::int32_t start;  // takes kMiddle out of each
   float offset;        // what is then added
+};
+
+// An EXL3 panel times ShortBlocks, for one codebook. `outputs` is the panel's first sum in the
+// first row. A row that is alone takes another way to the same bits, and is prepared for it once.
+struct ShortProducts {
+  static constexpr int kPreparedBytes = 16 * kTrellisBlock;  // at most, for a block
+
+  float step;  // what one of the integers that stand for the codebook's values is worth
+  // `inputs` are ordered by block and then by row.
+  void (*multiply_rows)(const TrellisShape&, const std::uint32_t* panel, const ShortBlock* inputs,
+                        int rows, float* outputs);
+  void (*prepare_lone_row)(const TrellisShape&, const ShortBlock* inputs, void* prepared);
+  void (*multiply_lone_row)(const TrellisShape&, const std::uint32_t* panel,
+                            const ShortBlock* inputs, const void* prepared, float* outputs);
 };
 
 // Attention takes keys in spans that start at multiples of this, and merges the spans in order.
@@ -89,15 +102,13 @@ struct Routines {
   // EXL3's rotations of whole blocks, in place. An input is scaled before, and an output after.
   void (*rotate_input)(float* values, const float* scales, int count);
   void (*rotate_output)(float* values, const float* scales, int count);
-  void (*round_to_shorts)(Codebook, const float* values, ShortBlock& block);
+  void (*round_to_shorts)(Codebook, float step, const float* values, ShortBlock& block);
   // `inputs` are up to Trellis::kMostRowsAtOnce rotated rows, ordered by tile and then by row.
   // `outputs` is the panel's first sum in the first of as many rows.
   void (*multiply_trellis_floats)(const TrellisShape&, const std::uint32_t* panel,
                                   const float* inputs, int rows, float* outputs);
-  // The same with unrounded values, and inputs ordered by block and then by row.
-  bool shorts_suit_only_mul1 = true;
-  void (*multiply_trellis_shorts)(const TrellisShape&, const std::uint32_t* panel,
-                                  const ShortBlock* inputs, int rows, float* outputs);
+  // Null for a codebook that is faster in floats.
+  const ShortProducts* (*short_products)(Codebook);
 
   // Makes LowRank::kRankMultiple hidden values, from as many rows of weights.
   void (*project_down)(const float* input, const float* weights, int inputs, float* hidden);
@@ -132,8 +143,9 @@ struct Routines {
                   float* weights);
 };
 
-// The first six are only on x86-64.
-extern const Routines kAvx512ZenRoutines;  // these two have only what EXL3 needs
+// The first seven are only on x86-64.
+extern const Routines kAvx512ZenRoutines;  // these three have only what EXL3 needs
+extern const Routines kAvx512Fp16Routines;
 extern const Routines kAvx512VbmiRoutines;
 extern const Routines kAvx512Bf16Routines;
 extern const Routines kAvx512VnniRoutines;

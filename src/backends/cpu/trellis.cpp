@@ -1,195 +1,146 @@
-#include "ops/trellis.h"
-
+#include <array>
 #include <atomic>
+#include <optional>
 
-#include "backends/cpu/kernels.h"
-#include "backends/cpu/parallel.h"
-#include "backends/cpu/places.h"
+#include "backends/cpu/trellis_part.h"
 
-// One pass rotates the picks' inputs, and the next multiplies each weight's panels by all of them.
-// The thread that completes a band rotates its sums back. Experts that add to one row take turns in
-// a third pass.
+// One pass rotates the picks' inputs for every part of a set, and the next multiplies each weight's
+// panels by all of them. The thread that completes a band rotates its sums back. Experts that add
+// to one row take turns in a third pass.
 namespace keel::cpu {
 namespace {
 
 using ops::Trellis;
+using ops::TrellisSet;
 
-constexpr int kBandPanels = kTrellisBlock / kTrellisPanelRows;
-// Of a row with no norm, that a thread rotates at a time.
-constexpr int kRunColumns = 1024;
+int picks_at_once(const TrellisSet::Spec& spec, int rows) {
+  for (const Trellis::Spec& part : spec.parts) rows = std::min(rows, Trellis::rows_at_once(part));
+  return rows * spec.parts[0].choices;
+}
 
-class TrellisProduct {
+class TrellisProducts {
  public:
-  TrellisProduct(Machine machine, const Trellis::Spec& spec, int output_rows, Carver& carver)
-      : machine_(machine),
-        spec_(spec),
-        room_(std::min(output_rows,
-                       Trellis::rows_at_once(spec) * spec.choices / spec.picks_in_output()) *
-              spec.picks_in_output()),
-        places_(std::max(spec.experts, 1), room_, room_, carver),
-        rotated_(carver.take<float>(std::size_t{1} * machine.pool.size() * spec.weight.columns)),
-        takes_shorts_(spec.served != DType::f32 && (spec.weight.codebook == Codebook::mul1 ||
-                                                    !machine.routines.shorts_suit_only_mul1)),
-        floats_(
-            carver.take<float>(takes_shorts_ ? 0 : std::size_t{1} * room_ * spec.weight.columns)),
-        shorts_(carver.take<ShortBlock>(
-            takes_shorts_ ? std::size_t{1} * room_ * spec.weight.columns / kTrellisBlock : 0)),
-        sums_(carver.take<float>(std::size_t{1} * room_ * spec.weight.rows)),
-        panels_done_(carver.take<int>(std::size_t{1} * room_ * bands())) {}
+  TrellisProducts(Machine machine, const TrellisSet::Spec& spec, const TrellisSet::Args& args,
+                  int room, Carver& carver)
+      : pool_(machine.pool),
+        first_(spec.parts[0]),
+        args_(args.parts[0]),
+        is_gated_(TrellisSet::is_gated(spec.parts)),
+        round_{{std::max(first_.experts, 1), room, room, carver},
+               carver.take<TrellisRound::Worker>(pool_.size()),
+               room} {
+    const int columns = first_.weight.columns;
+    for (int worker = 0; worker < pool_.size(); ++worker) {
+      const TrellisRound::Worker own{
+          carver.take<float>(columns),
+          carver.take<std::byte>(std::size_t{ShortProducts::kPreparedBytes} * columns /
+                                 kTrellisBlock)};
+      if (round_.workers != nullptr) round_.workers[worker] = own;
+    }
+    for (const Trellis::Spec& part : spec.parts) {
+      parts_.at(count_).emplace(machine.routines, part, args.parts.at(count_), round_, carver);
+      bands_ += parts_.at(count_++)->panels() / kTrellisBandPanels;
+    }
+    panels_done_ = carver.take<int>(std::size_t{1} * room * bands_);
+  }
 
-  void run(const Trellis::Args& args) {
-    const int each = spec_.picks_in_output();
-    const int all = args.output.rows * each;
-    for (first_pick_ = 0; first_pick_ < all; first_pick_ += room_) {
-      const int picks = std::min(room_, all - first_pick_);
-      places_.sort(
-          picks, [&](int pick) { return Trellis::weight_of(spec_, args, first_pick_ + pick); },
+  void run() {
+    const int all = args_.output.rows * first_.picks_in_output();
+    for (round_.first_pick = 0; round_.first_pick < all; round_.first_pick += round_.room) {
+      const int picks = std::min(round_.room, all - round_.first_pick);
+      round_.places.sort(
+          picks,
+          [&](int pick) { return Trellis::weight_of(first_, args_, round_.first_pick + pick); },
           [](int rows) { return std::min(rows, Trellis::kMostRowsAtOnce); });
-      rotate_inputs(args, picks);
-      multiply(args);
-      if (each == 1) continue;
-      for_each_in_runs(machine_.pool, picks / each, rows_worth_a_thread(each * spec_.outputs),
-                       [&](int row, int) {
-                         for (int pick = row * each; pick < (row + 1) * each; ++pick) {
-                           if (places_.of(pick) != Places::kNone)
-                             write(args, places_.of(pick), 0, spec_.outputs);
-                         }
-                       });
+      rotate_inputs();
+      multiply();
+      if (first_.picks_in_output() > 1) add_choices(picks);
     }
   }
 
  private:
-  float* floats_of(const Places::Block& block) const {
-    return floats_ + std::ptrdiff_t{block.first} * spec_.weight.columns;
-  }
-
-  ShortBlock* shorts_of(const Places::Block& block) const {
-    return shorts_ + std::ptrdiff_t{block.first} * (spec_.weight.columns / kTrellisBlock);
-  }
-
-  int bands() const { return spec_.weight.rows / kTrellisBlock; }
-  float* sums_of(int place) const { return sums_ + std::ptrdiff_t{place} * spec_.weight.rows; }
-
-  void rotate_inputs(const Trellis::Args& args, int picks) const {
-    const int columns = spec_.weight.columns;
-    const int width = spec_.norm.kind == ops::NormKind::none ? kRunColumns : columns;
-    const int runs = ceil_div(columns, width);
-    for_each_in_runs(machine_.pool, picks * runs, rows_worth_a_thread(16 * width),
-                     [&](int index, int worker) {
-                       const int place = places_.of(index / runs);
-                       const int first = index % runs * width;
-                       if (place != Places::kNone)
-                         rotate_run(args, place, first, std::min(width, columns - first), worker);
-                     });
-  }
-
-  void rotate_run(const Trellis::Args& args, int place, int first, int count, int worker) const {
-    const Routines& routines = machine_.routines;
-    const int columns = spec_.weight.columns;
-    const Places::Block& block = places_.block_of(place);
-    float* values = rotated_ + std::ptrdiff_t{worker} * columns;
-    const float* input =
-        args.input.row<float>(spec_.input_row(first_pick_ + places_.pick_at(place)));
-    const int real = std::clamp(spec_.inputs - first, 0, count);
-    if (spec_.norm.kind != ops::NormKind::none) {
-      routines.normalize(spec_.norm, args.norm, input, real, values);
-    } else {
-      std::copy_n(input + first, real, values);
-    }
-    std::fill(values + real, values + count, 0.0F);
-    routines.rotate_input(
-        values, args.input_scales + std::ptrdiff_t{block.expert} * columns + first, count);
-    const int row = place - block.first;
-    for (int k = 0; k < count && takes_shorts_; k += kTrellisBlock) {
-      routines.round_to_shorts(spec_.weight.codebook, values + k,
-                               shorts_of(block)[(first + k) / kTrellisBlock * block.rows + row]);
-    }
-    for (int k = 0; k < count && !takes_shorts_; k += kTrellisTileColumns) {
-      std::copy_n(values + k, kTrellisTileColumns,
-                  floats_of(block) + (first + k) * block.rows + row * kTrellisTileColumns);
-    }
-  }
-
-  void multiply(const Trellis::Args& args) const {
-    const TrellisShape& shape = spec_.weight;
-    const int panels = shape.rows / kTrellisPanelRows;
-    std::fill_n(panels_done_, places_.block_count() * bands(), 0);
-    for_each_in_runs(machine_.pool, places_.block_count() * panels, 1, [&](int index, int) {
-      const Places::Block& block = places_.block(index / panels);
-      const int panel = index % panels;
-      const std::uint32_t* own =
-          args.words + block.expert * shape.words() + panel * shape.panel_words();
-      float* sums = sums_of(block.first) + panel * kTrellisPanelRows;
-      if (takes_shorts_) {
-        machine_.routines.multiply_trellis_shorts(shape, own, shorts_of(block), block.rows, sums);
-      } else {
-        machine_.routines.multiply_trellis_floats(shape, own, floats_of(block), block.rows, sums);
-      }
-      if (++std::atomic_ref(panels_done_[index / kBandPanels]) == kBandPanels) {
-        finish_band(args, block, panel / kBandPanels * kTrellisBlock);
-      }
+  // Calls body(part, index, worker) for each index below count(part), in one pass.
+  template <class Count, class Body>
+  void for_parts(int grain, const Count& count, const Body& body) const {
+    std::array<int, TrellisSet::kMostParts + 1> starts{};
+    for (int i = 0; i < count_; ++i) starts.at(i + 1) = starts.at(i) + count(*parts_.at(i));
+    for_each_in_runs(pool_, starts.at(count_), grain, [&](int index, int worker) {
+      int i = 0;
+      while (index >= starts.at(i + 1)) ++i;
+      body(*parts_.at(i), starts.at(i), index - starts.at(i), worker);
     });
   }
 
-  void finish_band(const Trellis::Args& args, const Places::Block& block, int first) const {
-    const float* scales =
-        args.output_scales + std::ptrdiff_t{block.expert} * spec_.weight.rows + first;
-    const int count = std::clamp(spec_.outputs - first, 0, kTrellisBlock);
-    for (int place = block.first; place < block.first + block.rows; ++place) {
-      float* sums = sums_of(place) + first;
-      machine_.routines.rotate_output(sums, scales, kTrellisBlock);
-      for (int n = 0; n < count && spec_.has_bias; ++n) sums[n] += args.bias[first + n];
-      if (spec_.picks_in_output() == 1) write(args, place, first, count);
-    }
+  void rotate_inputs() const {
+    for_parts(
+        rows_worth_a_thread(16 * parts_[0]->run_columns()),
+        [&](const TrellisPart& part) { return round_.places.count() * part.runs(); },
+        [](const TrellisPart& part, int, int index, int worker) {
+          part.rotate_run(index / part.runs(), index % part.runs(), worker);
+        });
   }
 
-  void write(const Trellis::Args& args, int place, int first, int count) const {
-    const int pick = first_pick_ + places_.pick_at(place);
-    float* sums = sums_of(place) + first;
-    float* output = args.output.row<float>(pick / spec_.picks_in_output()) + first;
-    if (spec_.epilogue == ops::Epilogue::add) {
-      const float share = spec_.experts > 0 ? args.choices[pick].weight : 1;
-      for (int n = 0; n < count; ++n) output[n] += share * sums[n];
-    } else if (spec_.epilogue == ops::Epilogue::swiglu) {
-      for (int n = 0; n < count; ++n) {
-        sums[n] = spec_.limit.of_gate(sums[n]);
-        output[n] = spec_.limit.of_up(output[n]);
-      }
-      machine_.routines.multiply_by_silu(sums, count, output);
-    } else {
-      std::copy_n(sums, count, output);
-    }
+  void multiply() const {
+    const int blocks = round_.places.block_count();
+    std::fill_n(panels_done_, blocks * bands_, 0);
+    for (int worker = 0; worker < pool_.size(); ++worker)
+      round_.workers[worker].prepared_from = nullptr;
+    for_parts(
+        1, [&](const TrellisPart& part) { return blocks * part.panels(); },
+        [&](const TrellisPart& part, int start, int index, int worker) {
+          const Places::Block& block = round_.places.block(index / part.panels());
+          const int panel = index % part.panels();
+          part.multiply_panel(block, panel, worker);
+          // A gate's band and the one that it multiplies are counted as one.
+          const int band = (is_gated_ ? index : start + index) / kTrellisBandPanels;
+          if (++std::atomic_ref(panels_done_[band]) < (is_gated_ ? 2 : 1) * kTrellisBandPanels)
+            return;
+          if (is_gated_) parts_[0]->finish_band(block, panel / kTrellisBandPanels);
+          (is_gated_ ? *parts_[1] : part).finish_band(block, panel / kTrellisBandPanels);
+        });
   }
 
-  Machine machine_;
-  const Trellis::Spec& spec_;
-  int room_;  // in picks
-  Places places_;
-  float* rotated_;  // a row for each thread
-  bool takes_shorts_;
-  float* floats_;  // the inputs are these or the next
-  ShortBlock* shorts_;
-  float* sums_;
-  int* panels_done_;    // for each band of each block
-  int first_pick_ = 0;  // of those in hand
+  void add_choices(int picks) const {
+    const int each = first_.picks_in_output();
+    for_parts(
+        rows_worth_a_thread(each * first_.outputs),
+        [&](const TrellisPart&) { return picks / each; },
+        [&](const TrellisPart& part, int, int row, int) {
+          for (int pick = row * each; pick < (row + 1) * each; ++pick) {
+            if (const int place = round_.places.of(pick); place != Places::kNone)
+              part.write(place, 0, part.outputs());
+          }
+        });
+  }
+
+  ThreadPool& pool_;
+  const Trellis::Spec& first_;  // these two say what the parts' picks are
+  const Trellis::Args& args_;
+  bool is_gated_;
+  TrellisRound round_;
+  std::array<std::optional<TrellisPart>, TrellisSet::kMostParts> parts_;
+  int count_ = 0;
+  int bands_ = 0;     // of all parts
+  int* panels_done_;  // for each band of each block
 };
 
 }  // namespace
 
-ops::Kernel<ops::TrellisSet> trellis_kernel(Machine machine) {
-  return ops::TrellisSet::in_turn(
-      {.run =
-           [machine](const Trellis::Spec& spec, const Trellis::Args& args, void* scratch) {
-             Carver carver(scratch);
-             TrellisProduct(machine, spec, args.output.rows, carver).run(args);
-           },
-       .scratch_bytes =
-           [machine](const Trellis::Spec& spec, int max_rows) {
-             Carver carver;
-             const TrellisProduct product(machine, spec,
-                                          max_rows * spec.choices / spec.picks_in_output(), carver);
-             return carver.used();
-           }});
+ops::Kernel<TrellisSet> trellis_kernel(Machine machine) {
+  return {.run =
+              [machine](const TrellisSet::Spec& spec, const TrellisSet::Args& args, void* scratch) {
+                Carver carver(scratch);
+                const int room = picks_at_once(spec, Trellis::batch_rows(args.parts[0]));
+                TrellisProducts(machine, spec, args, room, carver).run();
+              },
+          .scratch_bytes =
+              [machine](const TrellisSet::Spec& spec, int max_rows) {
+                Carver carver;
+                const TrellisSet::Args none{};
+                const TrellisProducts products(machine, spec, none, picks_at_once(spec, max_rows),
+                                               carver);
+                return carver.used();
+              }};
 }
 
 }  // namespace keel::cpu

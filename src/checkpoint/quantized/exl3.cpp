@@ -51,13 +51,13 @@ std::vector<float> read_scales(const StoredTensor& tensor) {
 void read_band(const StoredTensor& tensor, const TrellisShape& shape, int band,
                std::uint32_t* into) {
   const int bits = shape.bits;
-  std::vector<std::uint32_t> stored(kTrellisBlock / kTrellisPanelRows * shape.tile_words());
+  std::vector<std::uint32_t> stored(kTrellisBandPanels * shape.tile_words());
   for (int across = 0; across < shape.tiles_across(); ++across) {
     const std::uint64_t place = std::uint64_t{1} * across * (shape.rows / kTrellisBlock) + band;
     tensor.file->read(tensor.offset + place * 4 * stored.size(),
                       std::as_writable_bytes(std::span(stored)));
     const std::uint32_t* word = stored.data();
-    for (int panel = 0; panel < kTrellisBlock / kTrellisPanelRows; ++panel) {
+    for (int panel = 0; panel < kTrellisBandPanels; ++panel) {
       std::uint32_t* tile = into + panel * shape.panel_words() + across * shape.tile_words();
       for (int stream = 0; stream < kTrellisStreams; ++stream) {
         for (int i = 0; i < bits; ++i) tile[i * kTrellisStreams + stream] = *word++;

@@ -24,7 +24,7 @@ inline constexpr Routines kRoutines{
     .rotate_output = rotate_and_scale<false>,
     .round_to_shorts = round_to_shorts,
     .multiply_trellis_floats = multiply_trellis_floats,
-    .multiply_trellis_shorts = multiply_trellis_shorts<WordHashes>,
+    .short_products = only_mul1_in_shorts,
     .project_down = project_down,
     .project_up = project_up,
     .activate = activate_sums,

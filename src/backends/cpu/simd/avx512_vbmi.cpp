@@ -13,32 +13,34 @@ KEEL_BEGIN_TARGET("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx512vbmi,avx5
 namespace keel::cpu {
 namespace {
 
-template <class Mul1, template <Codebook> class Other>
-void multiply_by_codebook(const TrellisShape& shape, const std::uint32_t* words,
-                          const ShortBlock* inputs, int rows, float* outputs) {
-  using enum Codebook;
-  (shape.codebook == mul1 ? multiply_trellis_shorts<Mul1>
-   : shape.codebook == mcg
-       ? multiply_trellis_shorts<Other<mcg>>
-       : multiply_trellis_shorts<Other<plain>>)(shape, words, inputs, rows, outputs);
+using enum Codebook;
+
+template <class Mul1, class Mcg, class Plain>
+const ShortProducts* products_of(Codebook codebook) {
+  if (codebook == mul1) return &kShortProducts<Mul1>;
+  return codebook == mcg ? &kShortProducts<Mcg> : &kShortProducts<Plain>;
 }
 
-template <class Mul1, template <Codebook> class Other>
+template <class... ByCodebook>
 constexpr Routines kTrellisRoutines{.normalize = normalize,
                                     .rotate_input = rotate_and_scale<true>,
                                     .rotate_output = rotate_and_scale<false>,
                                     .round_to_shorts = round_to_shorts,
                                     .multiply_trellis_floats = multiply_trellis_floats,
-                                    .shorts_suit_only_mul1 = false,
-                                    .multiply_trellis_shorts = multiply_by_codebook<Mul1, Other>,
+                                    .short_products = products_of<ByCodebook...>,
                                     .multiply_by_silu = multiply_by_silu};
+
+template <class Sum>
+constexpr Routines kHalvesRoutines =
+    kTrellisRoutines<PairedHalves<mul1, SumOfBytes>, PairedHalves<mcg, Sum>,
+                     PairedHalves<plain, Sum>>;
 
 }  // namespace
 
-constinit const Routines kAvx512VbmiRoutines =
-    kTrellisRoutines<PairedHalves<Codebook::mul1>, PairedHalves>;
+constinit const Routines kAvx512VbmiRoutines = kHalvesRoutines<SumOfSteps>;
+constinit const Routines kAvx512Fp16Routines = kHalvesRoutines<SumOfFloats>;
 constinit const Routines kAvx512ZenRoutines =
-    kTrellisRoutines<PairedValues<SummedHashes>, LookedUpInputs>;
+    kTrellisRoutines<PairedValues<SummedHashes>, LookedUpInputs<mcg>, LookedUpInputs<plain>>;
 
 }  // namespace keel::cpu
 

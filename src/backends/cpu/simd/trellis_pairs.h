@@ -8,7 +8,7 @@ namespace {
 
 using U16 = std::uint16_t __attribute__((vector_size(64)));
 
-// What unrounded_value() makes of half a hash, in ShortBlock::kHalfStep, is its mantissa times a
+// What unrounded_value() makes of half a hash, in steps of 2^-13, is its mantissa times a
 // signed power of two that its top six bits look up.
 inline U16 mantissas_of(U16 halves) {
   // A mask and then a flip. g++ 12 would copy a constant for the result to replace.
@@ -35,7 +35,39 @@ inline U16 steps_of(U16 halves) {
   return mantissas_of(halves) * bits_as<U16>(power);
 }
 
-template <Codebook kCodebook>
+// These make the integers that stand for values from the two halves of their hashes.
+struct SumOfBytes {
+  static constexpr float kStep = kMul1Slope;
+
+  static U32 of(U16 low, U16 high) {
+    return add_byte_pairs(bits_as<U32>(low)) + add_byte_pairs(bits_as<U32>(high));
+  }
+};
+
+struct SumOfSteps {
+  static constexpr float kStep = 0x1p-13F;
+
+  static U32 of(U16 low, U16 high) { return bits_as<U32>(steps_of(low) + steps_of(high)); }
+};
+
+// Needs AVX512-FP16, whose intrinsics not every compiler has. The flip raises each exponent by 12,
+// which is as far as a flip can.
+struct SumOfFloats {
+  static constexpr float kStep = 0x1p-12F;
+
+  static U32 of(U16 low, U16 high) {
+    asm("vpternlogd $0x6a, %3, %2, %0\n"
+        "vpternlogd $0x6a, %3, %2, %1\n"
+        "vaddph %1, %0, %0\n"
+        "vcvtph2w %0, %0"
+        : "+&v"(low), "+&v"(high)
+        : "v"(U16{} + std::uint16_t{kHalfMask}),
+          "v"(U16{} + std::uint16_t{kHalfFlip + (12 << 10)}));
+    return bits_as<U32>(low);
+  }
+};
+
+template <Codebook kCodebook, class Sum>
 inline U32 values_of(U16 states) {
   constexpr auto kLow = static_cast<std::uint16_t>(multiplier_of(kCodebook));
   constexpr auto kHigh = static_cast<std::uint16_t>(multiplier_of(kCodebook) >> 16);
@@ -46,9 +78,7 @@ inline U32 values_of(U16 states) {
     low += static_cast<std::uint16_t>(kAddend);
     high += static_cast<std::uint16_t>(kAddend >> 16) - bits_as<U16>(low < before);
   }
-  if constexpr (kCodebook == Codebook::mul1)
-    return add_byte_pairs(bits_as<U32>(low)) + add_byte_pairs(bits_as<U32>(high));
-  return bits_as<U32>(steps_of(low) + steps_of(high));
+  return Sum::of(low, high);
 }
 
 // A word of every stream. Word -1 is the last of the stream before.
@@ -59,8 +89,10 @@ inline __m512i stream_words(const std::uint32_t* tile, int index) {
 }
 
 // One instruction cuts two states from the stream. A hash is then two halves, in two vectors.
-template <Codebook kCodebook>
+template <Codebook kCodebook, class Sum>
 struct HalfHashes {
+  static constexpr float kStep = Sum::kStep;
+
   // Calls use(value, pairs) with the integers of each even value and the next, side by side.
   template <int kBits, class Use>
   [[gnu::always_inline]] static void for_pairs(const std::uint32_t* tile, const Use& use) {
@@ -81,19 +113,21 @@ struct HalfHashes {
                                    0x0000'0101'0000'0101ULL * kBits;
       const auto states = bits_as<U16>(_mm512_maskz_multishift_epi64_epi8(
           ~__mmask64{0}, _mm512_set1_epi64(static_cast<std::int64_t>(starts)), window));
-      use(value, values_of<kCodebook>(states));
+      use(value, values_of<kCodebook, Sum>(states));
     }
   }
 };
 
-// What multiply_trellis_shorts() takes, from something that has for_pairs().
+// What kShortProducts takes, from something that has for_pairs().
 template <class Source>
 struct PairedValues {
+  static constexpr float kStep = Source::kStep;
+
   struct OneRow {
     explicit OneRow(const ShortBlock& input) : codes(input.codes) {}
 
     template <int kBits>
-    [[gnu::noinline, gnu::flatten]] void add_dots(const std::uint32_t* tile, Dots& dots) const {
+    [[gnu::always_inline]] void add_dots(const std::uint32_t* tile, Dots& dots) const {
       U32 sums[2] = {dots.low, dots.high};
       for (int first = 0; first < kTrellisBlock; first += kTrellisTileColumns) {
         prefetch_tiles(tile, kBits);
@@ -124,8 +158,8 @@ struct PairedValues {
   }
 };
 
-template <Codebook kCodebook>
-using PairedHalves = PairedValues<HalfHashes<kCodebook>>;
+template <Codebook kCodebook, class Sum>
+using PairedHalves = PairedValues<HalfHashes<kCodebook, Sum>>;
 
 }  // namespace
 }  // namespace keel::cpu

@@ -39,7 +39,7 @@ inline float total_magnitude(const float* values) {
   return sum_of_lanes(total);
 }
 
-inline void round_to_shorts(Codebook codebook, const float* values, ShortBlock& block) {
+inline void round_to_shorts(Codebook codebook, float step, const float* values, ShortBlock& block) {
   // Comparing bits ranks NaN highest, so it reaches the slope and from there the output.
   std::int32_t magnitude = 0;
   for (int i = 0; i < kTrellisBlock; ++i)
@@ -57,7 +57,7 @@ inline void round_to_shorts(Codebook codebook, const float* values, ShortBlock& 
     total += block.codes[i];
   }
   if (codebook != Codebook::mul1) total = 0;
-  block.slope = scale * (codebook == Codebook::mul1 ? kMul1Slope : ShortBlock::kHalfStep);
+  block.slope = scale * step;
   block.start = static_cast<std::int32_t>(-ShortBlock::kMiddle * std::int64_t{total});
   block.offset =
       scale * static_cast<float>(total) * (ShortBlock::kMiddle * kMul1Slope + kMul1Offset);

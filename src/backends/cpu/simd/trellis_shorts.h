@@ -16,6 +16,8 @@ struct Dots {
 
 // Decodes a block of mul1's columns with a hash to a lane.
 struct WordHashes {
+  static constexpr float kStep = kMul1Slope;
+
   // One row's codes, each as a word. It has no use for whole sums of bytes, since each half of a
   // lane then meets the same input.
   struct OneRow {
@@ -24,7 +26,7 @@ struct WordHashes {
     }
 
     template <int kBits>
-    [[gnu::noinline, gnu::flatten]] void add_dots(const std::uint32_t* tile, Dots& dots) const {
+    [[gnu::always_inline]] void add_dots(const std::uint32_t* tile, Dots& dots) const {
       const U32 multiplier = U32{} + multiplier_of(Codebook::mul1);
       U32 sums[2] = {dots.low, dots.high};
       for (int first = 0; first < kTrellisBlock; first += kTrellisTileColumns) {
@@ -103,29 +105,59 @@ inline void add_decoded_block(const Dots* pairs, const ShortBlock* inputs, int r
 }
 
 template <class Hashes>
-void multiply_trellis_shorts(const TrellisShape& shape, const std::uint32_t* words,
-                             const ShortBlock* inputs, int rows, float* outputs) {
+void multiply_short_rows(const TrellisShape& shape, const std::uint32_t* words,
+                         const ShortBlock* inputs, int rows, float* outputs) {
   PanelSums sums(rows);
   for (int first = 0; first < shape.columns; first += kTrellisBlock, inputs += rows) {
-    if (rows == 1) {
-      const typename Hashes::OneRow row(*inputs);
-      for (int vector = 0; vector < kStreamVectors; ++vector) {
-        Dots dots{splat_quad(&inputs->start), splat_quad(&inputs->start)};
-        with_constant<8>(shape.bits, [&]<int kBits> {
-          row.template add_dots<kBits>(words + vector * kLanes, dots);
-        });
-        add_scaled(dots, *inputs, *sums.of(vector));
-      }
-    } else {
-      for (int vector = 0; vector < kStreamVectors; ++vector) {
-        Dots pairs[kTrellisBlock / 2];
-        Hashes::decode(shape, words + vector * kLanes, pairs);
-        add_decoded_block(pairs, inputs, rows, sums.of(vector));
-      }
+    for (int vector = 0; vector < kStreamVectors; ++vector) {
+      Dots pairs[kTrellisBlock / 2];
+      Hashes::decode(shape, words + vector * kLanes, pairs);
+      add_decoded_block(pairs, inputs, rows, sums.of(vector));
     }
     words += kBlockTiles * shape.tile_words();
   }
   sums.write(outputs, shape.rows);
+}
+
+template <class Row>
+void prepare_lone_row(const TrellisShape& shape, const ShortBlock* inputs, void* prepared) {
+  static_assert(sizeof(Row) <= ShortProducts::kPreparedBytes);
+  for (int block = 0; block < shape.columns / kTrellisBlock; ++block)
+    new (static_cast<Row*>(prepared) + block) Row(inputs[block]);
+}
+
+template <class Row, int kBits>
+[[gnu::noinline, gnu::flatten]] void add_lone_row(int columns, const std::uint32_t* words,
+                                                  const ShortBlock* inputs, const Row* row,
+                                                  PanelSums& sums) {
+  for (; columns > 0; columns -= kTrellisBlock, ++inputs, ++row) {
+#pragma GCC unroll 1
+    for (int vector = 0; vector < kStreamVectors; ++vector) {
+      Dots dots{splat_quad(&inputs->start), splat_quad(&inputs->start)};
+      row->template add_dots<kBits>(words + vector * kLanes, dots);
+      add_scaled(dots, *inputs, *sums.of(vector));
+    }
+    words += kBlockTiles * kBits * kTrellisStreams;
+  }
+}
+
+template <class Row>
+void multiply_lone_row(const TrellisShape& shape, const std::uint32_t* words,
+                       const ShortBlock* inputs, const void* prepared, float* outputs) {
+  PanelSums sums(1);
+  with_constant<8>(shape.bits, [&]<int kBits> {
+    add_lone_row<Row, kBits>(shape.columns, words, inputs, static_cast<const Row*>(prepared), sums);
+  });
+  sums.write(outputs, shape.rows);
+}
+
+template <class Hashes>
+constexpr ShortProducts kShortProducts{Hashes::kStep, multiply_short_rows<Hashes>,
+                                       prepare_lone_row<typename Hashes::OneRow>,
+                                       multiply_lone_row<typename Hashes::OneRow>};
+
+inline const ShortProducts* only_mul1_in_shorts(Codebook codebook) {
+  return codebook == Codebook::mul1 ? &kShortProducts<WordHashes> : nullptr;
 }
 
 }  // namespace

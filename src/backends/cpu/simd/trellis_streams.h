@@ -30,7 +30,7 @@ template <int kBits, class Use>
   }
 }
 
-inline void prefetch_tiles(const std::uint32_t* tile, int bits) {
+[[gnu::always_inline]] inline void prefetch_tiles(const std::uint32_t* tile, int bits) {
   prefetch<Cache::second>(tile, 4096, 4 * bits * kTrellisStreams);
 }
 

@@ -50,6 +50,8 @@ template <Codebook kCodebook, int kBits, class Use>
 
 // mul1's sums of bytes: the second of a pair is moved up, and the first is added to it.
 struct SummedHashes {
+  static constexpr float kStep = kMul1Slope;
+
   template <int kBits, class Use>
   [[gnu::always_inline]] static void for_pairs(const std::uint32_t* tile, const Use& use) {
     const U32 ones = U32{} + 0x0101'0101;
@@ -68,7 +70,7 @@ struct SummedHashes {
 // In the other codebooks, half a hash is a mantissa times a signed power of two. For one row it
 // looks up the input times that power, so only the mantissa is left to multiply by.
 template <Codebook kCodebook>
-struct LookedUpInputs : PairedHalves<kCodebook> {
+struct LookedUpInputs : PairedHalves<kCodebook, SumOfSteps> {
   struct OneRow {
     explicit OneRow(const ShortBlock& input) {
       const U16 columns = {0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3,
@@ -88,7 +90,7 @@ struct LookedUpInputs : PairedHalves<kCodebook> {
     }
 
     template <int kBits>
-    [[gnu::noinline, gnu::flatten]] void add_dots(const std::uint32_t* tile, Dots& dots) const {
+    [[gnu::always_inline]] void add_dots(const std::uint32_t* tile, Dots& dots) const {
       U32 sums[2][2] = {{dots.low}, {dots.high}};
       for (int first = 0; first < kTrellisBlock; first += kTrellisTileColumns) {
         prefetch_tiles(tile, kBits);

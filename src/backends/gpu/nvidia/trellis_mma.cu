@@ -152,7 +152,7 @@ Shares deal(const Gpu& gpu, int bands, int band_blocks) {
 void run_dense(Gpu& gpu, Words4* mailbox, std::span<const Trellis::Spec> specs,
                const Trellis::Args* args, void* scratch) {
   const int columns = specs[0].weight.columns;
-  const bool is_gated = specs.size() == 2 && specs[1].epilogue == ops::Epilogue::swiglu;
+  const bool is_gated = TrellisSet::is_gated(specs);
   int bands = 0;
   for (const Trellis::Spec& spec : specs.first(is_gated ? 1 : specs.size())) {
     bands += spec.weight.rows / kTrellisBlock;

@@ -21,7 +21,6 @@ using ops::Trellis;
 using ops::TrellisSet;
 
 constexpr int kBoxPicks = 32;  // in one copy
-constexpr int kBandPanels = kTrellisBlock / kTrellisPanelRows;
 constexpr int kMultiplyThreads = 2 * kGroupThreads;
 constexpr int kThreads = kMultiplyThreads + kGroupThreads;
 
@@ -33,7 +32,7 @@ struct Lists {
   static constexpr int kResident = kThreadBlocks;  // on a multiprocessor
   // A stage is 64 columns of the picks' inputs, and then of each panel.
   static constexpr int kInputBytes = kPicks * kSwizzledRowBytes;
-  static constexpr int kStageBytes = kInputBytes + kBandPanels * kPanelBytes;
+  static constexpr int kStageBytes = kInputBytes + kTrellisBandPanels * kPanelBytes;
   static constexpr int kStages = 200 * 1024 / kResident / kStageBytes;
 };
 
@@ -73,8 +72,8 @@ struct ExpertBands {
     const int run_words = kBlockSteps * shape.tile_words();
     for_bands([&](const ExpertTile& tile, int band) {
       const std::uint32_t* words = slab.args.words + tile.expert * shape.words() +
-                                   (band * kBandPanels + panel) * shape.panel_words();
-      const int boxes = ceil_div(ceil_div(tile.picks, kBoxPicks) - panel, kBandPanels);
+                                   (band * kTrellisBandPanels + panel) * shape.panel_words();
+      const int boxes = ceil_div(ceil_div(tile.picks, kBoxPicks) - panel, kTrellisBandPanels);
       for (int across = 0; across < shape.columns / kBlockColumns; ++across, ring.advance()) {
         ring.await_drained();
         if (threadIdx.x % 32 == 0) {
@@ -83,7 +82,7 @@ struct ExpertBands {
                     4 * run_words, ring.filled(), Reuse::never);
           KEEL_NO_UNROLL
           for (int box = 0; box < boxes; ++box) {
-            const int first = (box * kBandPanels + panel) * kBoxPicks;
+            const int first = (box * kTrellisBandPanels + panel) * kBoxPicks;
             inputs.copy(ring.stage() + first * kSwizzledRowBytes, ring.filled(), tile.first + first,
                         across);
           }
@@ -172,12 +171,13 @@ template <class L, class T, Codebook kCodebook>
 __global__ void __launch_bounds__(kThreads, L::kResident)
     trellis_wgmma([[maybe_unused]] const __grid_constant__ ExpertBands<L> call) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-  const Ring<L::kStageBytes> ring(swizzled_memory(), L::kStages, kBandPanels, kMultiplyThreads);
+  const Ring<L::kStageBytes> ring(swizzled_memory(), L::kStages, kTrellisBandPanels,
+                                  kMultiplyThreads);
   call.inputs.warm_up();
   begin_kernel();
   if (group_index() == 2) {
     keep_registers<L::kResident == 1 ? 40 : 32>();
-    call.feed(ring, uniform(thread_index() / 32 % kBandPanels));
+    call.feed(ring, uniform(thread_index() / 32 % kTrellisBandPanels));
   } else {
     claim_registers<L::kResident == 1 ? 232 : 104>();
     call.template multiply<T, kCodebook>(ring);
