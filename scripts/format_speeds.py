@@ -39,11 +39,14 @@ SCHEMES: dict[str, tuple[dict[str, Any], float]] = {
     "GPTQ, symmetric, groups of 128": ({"quant_method": "gptq", "bits": 4}, 4.156),
     "AWQ, groups of 128": ({"quant_method": "awq", "bits": 4}, 4.156),
     "FP8, blocks of 128": ({"quant_method": "fp8", "weight_block_size": [128, 128]}, 8),
+    "EXL3, 1 bit, mul1": (exl3(1, "mul1"), 1),
     "EXL3, 2 bits, mul1": (exl3(2, "mul1"), 2),
     "EXL3, 3 bits, mul1": (exl3(3, "mul1"), 3),
     "EXL3, 4 bits, mul1": (exl3(4, "mul1"), 4),
     "EXL3, 3 bits, mcg": (exl3(3, "mcg"), 3),
     "EXL3, 4 bits, mcg": (exl3(4, "mcg"), 4),
+    "EXL3, 3 bits, 3inst": (exl3(3, "3inst"), 3),
+    "EXL3, 4 bits, 3inst": (exl3(4, "3inst"), 4),
 }
 
 

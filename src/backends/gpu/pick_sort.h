@@ -22,6 +22,7 @@ struct SortedPicks {
   ExpertTile* tiles = nullptr;
   int* picks = nullptr;   // by place
   int* places = nullptr;  // by pick, for those that the stack holds
+  int* placed = nullptr;  // how many those are
 };
 
 struct PicksToSort {

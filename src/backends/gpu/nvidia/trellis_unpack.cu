@@ -37,11 +37,19 @@ __global__ void __launch_bounds__(32 * kBlockStrips) unpack_block(const UnpackCa
     using Own = Stream<decltype(bits)::value, kCodebook>;
     operands = Own(words + blockIdx.x * Own::kStride).template values<T>();
   });
+  // A lane's operand i is what lane (g, i) wants for step t. Stored from there, it would fill half
+  // of a sector. The extra operand in a row spreads the steps over the banks.
+  __shared__ Words4 exchange[kBlockStrips][kBlockSteps][kStripLanes + 1];
+  KEEL_UNROLL
+  for (int i = 0; i < kBlockSteps; ++i)
+    exchange[strip][lane % 4][lane / 4 * 4 + i] = operands.steps[i];
+  __syncwarp();
   await_inputs();
-  // A lane's operand i is what lane (g, i) wants for step t.
   std::byte* first = call.blocks + call.layout.block_offset(blockIdx.y, blockIdx.x) +
-                     piece_offset<WeightFormat::f16>(strip, lane / 4 * 4) + lane % 4 * kPieceStride;
-  *reinterpret_cast<Operands*>(first) = operands;
+                     piece_offset<WeightFormat::f16>(strip, lane);
+  KEEL_UNROLL
+  for (int step = 0; step < kBlockSteps; ++step)
+    *reinterpret_cast<Words4*>(first + step * kPieceStride) = exchange[strip][step][lane];
 }
 
 // Linear kernels fetch weights without waiting for the kernel before them. One that does not let

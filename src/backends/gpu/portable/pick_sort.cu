@@ -53,6 +53,7 @@ __global__ void __launch_bounds__(1024) count_and_place(const SortCall call) {
     }
   }
   __syncthreads();
+  if (thread_index() == 0) *call.placed = taken[0];
   for (int i = taken[1] + thread_index(); i < call.tile_count; i += block_threads()) {
     call.tiles[i] = {};
   }
@@ -66,7 +67,7 @@ __global__ void __launch_bounds__(1024) count_and_place(const SortCall call) {
 }  // namespace
 
 std::size_t sorted_picks_bytes(int picks) {
-  return round_up((sizeof(ExpertTile) + 2 * sizeof(int)) * picks, 256);
+  return round_up((sizeof(ExpertTile) + 2 * sizeof(int)) * picks + sizeof(int), 256);
 }
 
 SortedPicks sort_picks(Gpu& gpu, const PicksToSort& picks, void* scratch) {
@@ -75,7 +76,8 @@ SortedPicks sort_picks(Gpu& gpu, const PicksToSort& picks, void* scratch) {
   const int held = picks.rows * std::min(picks.row_choices, picks.experts);
   auto* order = static_cast<int*>(scratch);
   const SortedPicks sorted{std::min(held, picks.experts + held / picks.tile_picks),
-                           reinterpret_cast<ExpertTile*>(order + 2 * count), order, order + count};
+                           reinterpret_cast<ExpertTile*>(order + 2 * count + 1), order,
+                           order + count, order + 2 * count};
   launch(gpu, count_and_place, {.threads = threads_for(std::max(count, picks.experts), 2)},
          {picks, sorted});
   return sorted;
