@@ -21,7 +21,8 @@ struct Trellis {
     int outputs = 0;
     // In float32 nothing is rounded. Otherwise a kernel may round the rotated input to this type or
     // to integers of about 10 bits or more. It may round the codebook's values to this type or to
-    // multiples of 2^-12, or leave out their rounding to float16.
+    // multiples of 2^-12, or leave out their rounding to float16. Or it may round the input and the
+    // whole weight, rotations and all, to this type.
     DType served = DType::f32;
     NormSpec norm;  // none or rms
     bool has_bias = false;

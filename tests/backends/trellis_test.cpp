@@ -180,7 +180,7 @@ TEST_P(Kernels, TrellisMatchesTheTwin) {
       {Size::large, 128, 256, 280, 4, mcg, none, false, 12},
       {Size::large, 128, 128, 4200, 2, mul1, swiglu, false, 3},  // in two slabs
       {Size::large, 128, 128, 4200, 6, mcg, add, false, 3},
-      {Size::large, 7424, 14336, 2, 2, mul1, add},  // unpacked in two parts
+      {Size::large, 8900, 14336, 2, 2, mul1, add},  // unpacked in two parts
   };
   for (const DType served : kDTypes) {
     for (const TrellisCase& shape : kCases) {
@@ -280,6 +280,33 @@ std::vector<Table> run_set(Rig& rig, const ops::Kernel<TrellisSet>& kernel,
   return outputs;
 }
 
+// The parts write to slices of one matrix, as q, k and v do.
+void expect_same_side_by_side(Rig& rig, const ops::Kernel<TrellisSet>& kernel,
+                              const std::vector<TrellisProblem>& parts,
+                              const std::vector<Table>& apart) {
+  const int rows = apart[0].rows();
+  int columns = 0;
+  for (const Table& own : apart) columns += own.columns();
+  Table expected(apart[0].view().dtype, rows, columns);
+  Table joined = expected;
+  Memory memory(rig.backend());
+  const Matrix output = memory.put(joined);
+  TrellisSet::Spec spec;
+  TrellisSet::Args args;
+  for (int i = 0, first = 0; first < columns; first += apart[i++].columns()) {
+    spec.parts.push_back(parts[i].spec);
+    args.parts[i] = parts[i].put(memory, 0, rows);
+    args.parts[i].output = output.slice_columns(first, apart[i].columns());
+    for (int row = 0; row < rows; ++row) {
+      for (int n = 0; n < apart[i].columns(); ++n)
+        set(expected.view(), row, first + n, apart[i].at(row, n));
+    }
+  }
+  rig.launch(kernel, spec, rows)(args);
+  memory.fetch(joined, output);
+  expect_same_bits(joined, expected, 0);
+}
+
 void check_set(Rig& rig, DType served, std::initializer_list<TrellisCase> shapes) {
   std::vector<TrellisProblem> parts;
   TrellisSet::Spec spec;
@@ -301,6 +328,7 @@ void check_set(Rig& rig, DType served, std::initializer_list<TrellisCase> shapes
     const std::vector<Table> whole = run_set(rig, kernel, parts, 0, rows);
     for (std::size_t i = is_gated ? 1 : 0; i < parts.size(); ++i)
       expect_near(whole[i], expected[i]);
+    if (!is_gated) expect_same_side_by_side(rig, kernel, parts, whole);
     for (const int few : {1, 2, 3}) {
       const std::vector<Table> some = run_set(rig, kernel, parts, rows - few, few);
       for (std::size_t i = 0; i < parts.size(); ++i)
@@ -320,6 +348,9 @@ TEST_P(Kernels, TrellisSetsMatchTheTwinWithTheSameBitsForFewRows) {
                {kAny, 128, 384, 9, 5, mul1, none, true}});
     check_set(rig, served,
               {{kAny, 384, 384, 3, 3, mcg, none, true}, {kAny, 384, 384, 3, 2, mcg, swiglu, true}});
+    check_set(
+        rig, served,
+        {{kAny, 136, 192, 3, 3, plain, none, true}, {kAny, 136, 192, 3, 5, plain, swiglu, true}});
     check_set(rig, served, {{kAny, 128, 128, 3, 3, mcg}, {kAny, 128, 128, 3, 4, mul1, swiglu}});
     check_set(rig, served,
               {{kAny, 128, 128, 5, 3, mul1, none, false, 2},
@@ -335,6 +366,10 @@ TEST_P(Kernels, TrellisSetsMatchTheTwinWithTheSameBitsForFewRows) {
               {{kAny, 4096, 1024, 9, 3, mul1, none, true},
                {kAny, 1024, 1024, 9, 4, mul1, none, true},
                {kAny, 1024, 1024, 9, 6, mul1, none, true}});
+    // Unpacked in two parts.
+    check_set(rig, served,
+              {{kAny, 4400, 14336, 3, 2, mul1, none, true},
+               {kAny, 4400, 14336, 3, 2, mul1, swiglu, true}});
     check_set(rig, served,
               {{kAny, 14336, 640, 131, 3, mul1, none, true},
                {kAny, 14336, 640, 131, 4, mul1, swiglu, true}});

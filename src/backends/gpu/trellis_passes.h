@@ -55,7 +55,6 @@ struct TrellisSlab {
   int picks;
   Matrix inputs;  // these two have a row for each
   Matrix sums;
-  int first_sum = 0;  // the weight's row that `sums` starts at
 
   KEEL_HOST_DEVICE int weight_of(int pick) const {
     return ops::Trellis::weight_of(spec, args, first_pick + pick);

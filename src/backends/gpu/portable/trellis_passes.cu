@@ -22,14 +22,11 @@ __global__ void __launch_bounds__(kRotationThreads)
   begin_kernel();
   const int each = slab.spec.picks_in_output();
   const int column = blockIdx.y * kRotationColumns + 4 * thread_index();
-  // A team beyond the sums is in a wave with others, and must not write.
-  const int output_column =
-      column < slab.sums.columns ? slab.first_sum + column : slab.spec.outputs;
   for (int i = 0; i < each; ++i) {
     const int pick = blockIdx.x * each + i;
     const int index = slab.weight_of(pick);
     if (index < 0) continue;
-    slab.finish(pick, index, output_column, load_quad(slab.sums, pick, column, slab.sums.columns));
+    slab.finish(pick, index, column, load_quad(slab.sums, pick, column, slab.sums.columns));
   }
 }
 
