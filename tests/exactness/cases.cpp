@@ -265,8 +265,9 @@ std::vector<Case> every_format() {
     made.subject.config.insert(1, R"("quantization_config": )" + scheme + R"("},)");
   };
   for (const char* family : {"llama", "qwen3_moe"}) {
-    add_exl3(Target::cpu, family, "mul1");
-    for (const char* codebook : {"mul1", "mcg"}) add_exl3(Target::gpu, family, codebook);
+    for (const Target target : {Target::cpu, Target::gpu}) {
+      for (const char* codebook : {"mul1", "mcg"}) add_exl3(target, family, codebook);
+    }
   }
   const Precision both{"int4_k_fp8_cache",
                        {.dtype = DType::f16,

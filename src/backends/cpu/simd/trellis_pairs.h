@@ -74,9 +74,11 @@ inline U32 values_of(U16 states) {
   U16 low = states * kLow;
   U16 high = states * kHigh + bits_as<U16>(_mm512_mulhi_epu16(raw(states), raw(U16{} + kLow)));
   if constexpr (constexpr std::uint32_t kAddend = addend_of(kCodebook); kAddend != 0) {
-    const U16 before = low;
-    low += static_cast<std::uint16_t>(kAddend);
-    high += static_cast<std::uint16_t>(kAddend >> 16) - bits_as<U16>(low < before);
+    const U16 addend = U16{} + static_cast<std::uint16_t>(kAddend);
+    low += addend;
+    high += static_cast<std::uint16_t>(kAddend >> 16);
+    const __mmask32 carries = _mm512_cmplt_epu16_mask(raw(low), raw(addend));
+    high = bits_as<U16>(_mm512_mask_add_epi16(raw(high), carries, raw(high), raw(U16{} + 1)));
   }
   return Sum::of(low, high);
 }
