@@ -59,7 +59,8 @@ class TrellisProducts {
   }
 
  private:
-  // Calls body(part, index, worker) for each index below count(part), in one pass.
+  // Calls body(part, start, index, worker) for each index below count(part), in one pass. `start`
+  // is the sum of the earlier parts' counts.
   template <class Count, class Body>
   void for_parts(int grain, const Count& count, const Body& body) const {
     std::array<int, TrellisSet::kMostParts + 1> starts{};
