@@ -68,8 +68,6 @@ void multiply(Gpu& gpu, const ops::Kernel<Linear>& linear, Parts parts, const Tr
   TrellisBands bands{.sides = sides, .blocks = scratch};
   std::ranges::copy(parts, bands.specs);
   std::copy_n(args, parts.size(), bands.args);
-  Matrix output = args->output;
-  output.columns = spec.output_columns();
   for (int first = 0; first < rows; first += height) {
     spec.weight.rows = std::min(height, rows - first);
     bands.first_band = first / (sides * kTrellisBlock);
@@ -81,7 +79,7 @@ void multiply(Gpu& gpu, const ops::Kernel<Linear>& linear, Parts parts, const Tr
                {.weight = scratch,
                 .bias = bands.bias,
                 .input = input,
-                .output = output.slice_columns(first / sides, spec.output_columns())},
+                .output = args->output.slice_columns(first / sides, spec.output_columns())},
                nullptr);
   }
 }
